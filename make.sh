@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# Builds Poireau into the current directory. Compiler flags live here and nowhere else.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+read -ra compiler <<<"${CC:-cc}"
+read -ra extra_flags <<<"${CFLAGS:-}"
+read -ra extra_link_flags <<<"${LDFLAGS:-}"
+
+common_flags=(
+    -std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Wshadow
+    -Wno-unused-parameter -Wno-missing-field-initializers
+)
+# -fno-builtin-*: the compiler must not turn our calls into calls to the functions that we define.
+preload_flags=(
+    -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt -falign-functions=32
+    -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
+)
+# -z now: lazy binding needs kilobytes of the host's stack.
+preload_link_flags=(-shared "-Wl,-z,now,-z,relro,-z,nodelete,--build-id,--as-needed" -ldl)
+# The unwinder is a private copy of libgcc's. next.c needs the SysV hash table, and a symbol table
+# that shares no page with code.
+library_link_flags=(
+    -static-libgcc "-Wl,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE"
+    "-Wl,--hash-style=both,-z,separate-code"
+)
+
+usage() {
+    cat <<'TEXT'
+usage: ./make.sh [COMMAND]
+  (none)   build libpoireau.so, and the helpers of trace and replay, in the current directory
+  setup    install missing system packages and .venv
+  demo     find the leak in a small daemon
+  test     run the linters and the tests; further arguments go to pytest, and skip the linters
+  bench    run the benchmarks; further arguments pick sections
+  flags    print the flags that the library is compiled with
+TEXT
+}
+
+# Overwriting a library in place kills the processes that have it mapped, so rename.
+compile() {
+    local target=$1 draft=".$1.$$"
+    shift
+    if ! "${compiler[@]}" "${common_flags[@]}" "${extra_flags[@]}" "$@" "${extra_link_flags[@]}" \
+        -o "$draft"; then
+        rm -f "$draft"
+        echo "make.sh: could not build $target. ./make.sh setup installs a compiler and sys/sdt.h." >&2
+        return 1
+    fi
+    # Probes are bound to the inode, so keep it when nothing changed.
+    if cmp -s "$draft" "$target"; then rm "$draft"; else mv -f "$draft" "$target"; fi
+}
+
+build() {
+    compile libpoireau.so "${preload_flags[@]}" "$root"/libpoireau/*.c \
+        "${preload_link_flags[@]}" "${library_link_flags[@]}"
+}
+
+prepare() {
+    "$root/tools/setup.sh" "$1"
+    cd "$root"
+    build
+}
+
+command=${1:-build}
+shift || true
+case $command in
+build) build ;;
+flags) echo "${common_flags[*]} ${preload_flags[*]}" ;;
+setup) "$root/tools/setup.sh" "${1:-use}" ;;
+demo)
+    prepare use
+    exec demo/run.sh
+    ;;
+test)
+    prepare test
+    [ $# -gt 0 ] || tools/lint.sh
+    exec .venv/bin/python -m pytest "$@"
+    ;;
+bench)
+    prepare bench
+    exec .venv/bin/python -m bench "$@"
+    ;;
+-h | --help | help) usage ;;
+*)
+    usage >&2
+    exit 2
+    ;;
+esac
