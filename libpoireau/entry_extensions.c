@@ -53,6 +53,8 @@ static word resize(enum next_index index, word argument[static 6], size_t positi
     if (block && block->slot) {
         if (!(copy = NEXT(malloc)(block->usable)))
             return 0;
+        // The zeroing variants clear only what lies past the old block's usable size.
+        memset((char *)copy + block->usable, 0, NEXT(malloc_usable_size)(copy) - block->usable);
         argument[position] = (word)memcpy(copy, block->sample.address, block->usable);
     } else if (block) {
         owned_take(block->sample.address);

@@ -1,0 +1,5 @@
+import sys
+
+from poireau.commands.main import main
+
+sys.exit(main())

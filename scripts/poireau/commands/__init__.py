@@ -1,0 +1,1 @@
+"""One module a command. They parse arguments and wire the other packages together."""

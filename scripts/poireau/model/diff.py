@@ -1,0 +1,74 @@
+"""Compares two profiles, which may come from different runs and different builds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import hypot
+
+from poireau.model.profile import Profile, Site
+from poireau.model.stacks import Frame, Frames
+
+
+@dataclass(frozen=True)
+class Change:
+    frames: Frames
+    old_bytes: int
+    new_bytes: int
+    low: int  # the 95% interval of new_bytes - old_bytes
+    high: int
+
+    @property
+    def bytes(self) -> int:
+        return self.new_bytes - self.old_bytes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Profile
+    new: Profile
+    total: Change
+    changes: list[Change]  # most growth first
+
+    @property
+    def grown(self) -> list[Change]:
+        """Those that grew by more than sampling explains."""
+        return [change for change in self.changes if change.low > 0]
+
+
+def _lasting_name(frame: Frame) -> Hashable:
+    """Lines, addresses and directories move in a rebuild. Names do not."""
+    return frame.function or (os.path.basename(frame.module or ""), frame.address)
+
+
+def _spread(sites: list[Site], profile: Profile) -> tuple[int, float, float]:
+    """The sites' bytes, and how far below and above that the truth may be."""
+    if not sites:
+        return 0, 0.0, profile.unseen_bytes or 0
+    estimates = [site.estimate for site in sites]
+    return (
+        sum(estimate.bytes for estimate in estimates),
+        hypot(*(estimate.bytes - estimate.bytes_low for estimate in estimates)),
+        hypot(*(estimate.bytes_high - estimate.bytes for estimate in estimates)),
+    )
+
+
+def compare(old: Profile, new: Profile) -> Comparison:
+    def change(before: list[Site], after: list[Site]) -> Change:
+        old_bytes, old_below, old_above = _spread(before, old)
+        new_bytes, new_below, new_above = _spread(after, new)
+        growth = new_bytes - old_bytes
+        return Change(
+            (after or before)[0].frames,
+            old_bytes,
+            new_bytes,
+            round(growth - hypot(new_below, old_above)),
+            round(growth + hypot(new_above, old_below)),
+        )
+
+    pairs: defaultdict[Hashable, tuple[list[Site], list[Site]]] = defaultdict(lambda: ([], []))
+    for side, profile in enumerate((old, new)):
+        for site in profile.sites:
+            pairs[tuple(map(_lasting_name, site.frames))][side].append(site)
+    changes = sorted((change(*pair) for pair in pairs.values()), key=lambda c: -c.bytes)
+    return Comparison(old, new, change([Site((), old.estimate)], [Site((), new.estimate)]), changes)

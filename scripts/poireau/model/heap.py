@@ -1,0 +1,166 @@
+"""The sampled heap of any number of processes. Its memory follows live samples, not history."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from poireau.model.estimates import weigh
+from poireau.model.events import (
+    Decline,
+    Ending,
+    Event,
+    Fault,
+    Moment,
+    Process,
+    Release,
+    Sample,
+    State,
+    Turnover,
+)
+from poireau.model.stacks import Stack, StackTable
+
+MAX_FAULTS = 16
+HISTORY_POINTS = 256
+
+
+class Point(NamedTuple):
+    time: float
+    bytes: float
+    anonymous: int | None
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.processes: dict[Hashable, Process] = {}
+        self.stacks = StackTable()
+        self.retired: defaultdict[Stack, Turnover] = defaultdict(Turnover)
+        self.since: float | None = None  # when events began to be seen
+        self.now: float | None = None
+        self.events = 0
+        self.lost_events = 0
+        self.unrepaired_losses = 0
+        self.unparsed_lines = 0
+        self.unmatched_frees = 0
+        self.level = 0.0
+        self.peak_level = 0.0
+        self.peak_time: float | None = None
+        self.history: list[Point] = []
+        self._history_step = 0.001
+        # What was live at the peak is what is live now, less the one and plus the other.
+        self._born_since_peak: set[int] = set()
+        self._freed_since_peak: list[Sample] = []
+
+    def process(
+        self, key: Hashable, pid: int | None, name: str | None, period: int, state: State
+    ) -> Process:
+        if key not in self.processes:
+            self.processes[key] = Process(key, pid, name, period, state)
+        return self.processes[key]
+
+    def apply(self, events: Iterable[Event]) -> None:
+        """Applying an event twice in a row changes nothing, since perf repeats a few."""
+        for event in events:
+            if type(event) is Sample:
+                self._add(event)
+            elif type(event) is Release:
+                self._release(event)
+            elif isinstance(event, Fault):
+                self._fault(event)
+            elif isinstance(event, Decline):
+                event.process.declined += 1
+            elif isinstance(event, Ending) and not event.process.is_over:
+                event.process.state, event.process.ended = event.state, event.time
+
+    def _add(self, sample: Sample) -> None:
+        if sample.process.live.setdefault(sample.id, sample) is not sample:
+            return
+        self.level += sample.weight
+        if self.level > self.peak_level + 0.5:  # not by rounding alone
+            self.peak_level, self.peak_time = self.level, sample.time
+            self._born_since_peak.clear()
+            self._freed_since_peak.clear()
+        else:
+            self._born_since_peak.add(id(sample))
+
+    def _drop(self, sample: Sample) -> None:
+        self.level -= sample.weight
+        if id(sample) in self._born_since_peak:
+            self._born_since_peak.remove(id(sample))
+        else:
+            self._freed_since_peak.append(sample)
+
+    def _release(self, release: Release) -> None:
+        process = release.process
+        sample = process.live.pop(release.id, None)
+        if sample:
+            self._drop(sample)
+            turnover = process.turnover[sample.stack]
+            turnover.freed.add(sample.size, sample.weight)
+            if release.time is not None and sample.time is not None:
+                turnover.lifetime += release.time - sample.time
+        elif any(release.id == earlier.id for _, earlier in process.recent):
+            return
+        elif process.started is None:
+            self.unmatched_frees += 1
+            process.unmatched_bytes += weigh(release.size, process.period)
+        process.recent.append((sample, release))
+
+    def _fault(self, fault: Fault) -> None:
+        """perf reports the access alone. The rest of the story is in the books."""
+        process = fault.process
+        if len(process.faults) >= MAX_FAULTS or any(
+            (known.kind, known.address) == (fault.kind, fault.address) for known in process.faults
+        ):
+            return
+        sample = process.live.get(fault.id or 0)
+        for earlier, release in process.recent:
+            if release.id == fault.id:
+                sample = earlier
+                fault = fault._replace(freed=Moment(release.time, release.thread, release.stack))
+        if sample:
+            fault = fault._replace(allocated=Moment(sample.time, sample.thread, sample.stack))
+        process.faults.append(fault)
+
+    def restate(self, process: Process, live: dict[int, Sample]) -> None:
+        """Makes a process's live samples exactly these, keeping those that it already has."""
+        for identifier in process.live.keys() - live.keys():
+            self._drop(process.live.pop(identifier))
+        for sample in live.values():
+            self._add(sample)
+
+    def lend_stack(self, sample: Sample) -> None:
+        """Gives this sample's stack to its twin in the books, which has none."""
+        twin = sample.process.live.get(sample.id)
+        if twin:
+            sample.process.live[sample.id] = named = twin._replace(stack=sample.stack)
+            if id(twin) in self._born_since_peak:
+                self._born_since_peak.remove(id(twin))
+                self._born_since_peak.add(id(named))
+
+    def retire(self, process: Process) -> None:
+        """Forgets a process, except for what it adds to the allocated view."""
+        for sample in process.live.values():
+            self._drop(sample)
+            self.retired[sample.stack].freed.add(sample.size, sample.weight)
+        for stack, turnover in process.turnover.items():
+            self.retired[stack].freed.merge(turnover.freed)
+        process.live.clear()
+        process.turnover.clear()
+        process.recent.clear()
+        self.processes.pop(process.key, None)
+
+    def at_peak(self) -> list[Sample]:
+        live = (sample for process in self.processes.values() for sample in process.live.values())
+        return [s for s in live if id(s) not in self._born_since_peak] + self._freed_since_peak
+
+    def advance(self, time: float) -> None:
+        """Moves the clock, and keeps a history that thins out as it lengthens."""
+        self.since = time if self.since is None else min(self.since, time)
+        self.now = time if self.now is None else max(self.now, time)
+        if self.history and self.now < self.history[-1].time + self._history_step:
+            return
+        sizes = [p.memory.anonymous for p in self.processes.values() if p.memory and not p.is_over]
+        self.history.append(Point(self.now, max(self.level, 0.0), sum(sizes) if sizes else None))
+        if len(self.history) > HISTORY_POINTS:
+            self._history_step = 2 * (self.now - self.history[0].time) / HISTORY_POINTS
+            del self.history[1::2]

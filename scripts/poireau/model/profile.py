@@ -1,0 +1,122 @@
+"""A finished profile: all that a renderer needs, and all that a saved one holds.
+
+Field names are those of the JSON format in docs/formats.md.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from poireau.model.estimates import Estimate
+from poireau.model.stacks import Frames
+
+FORMAT = 1
+VIEWS = ("live", "peak", "allocated")
+AGE_BINS = 20
+
+
+class Block(NamedTuple):
+    size: int
+    age_seconds: float | None
+    pid: int | None
+    period_bytes: int
+
+
+@dataclass(slots=True)
+class Site:
+    frames: Frames
+    estimate: Estimate
+    cut: bool = False
+    oldest_seconds: float | None = None
+    verdict: str | None = None
+    growing: bool | None = None
+    growth_bytes_per_second: float | None = None
+    observed_seconds: float | None = None
+    bytes_by_age: tuple[int, ...] = ()  # in equal parts of observed_seconds, oldest first
+    allocated_bytes: int | None = None
+    allocated_objects: int | None = None
+    freed_samples: int | None = None
+    mean_lifetime_seconds: float | None = None
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass(slots=True)
+class ProcessSummary:
+    estimate: Estimate
+    pid: int | None = None
+    name: str | None = None
+    state: str = "recorded"
+    period_bytes: int | None = None
+    observed_seconds: float | None = None
+    complete: bool = False  # observed since it started
+    rss_bytes: int | None = None
+    anonymous_bytes: int | None = None
+
+
+@dataclass(slots=True)
+class FreeSummary:
+    kind: str
+    size: int
+    address: int | None = None
+    pid: int | None = None
+    seconds_ago: float | None = None
+    lifetime_seconds: float | None = None
+    allocated: Frames = ()
+    freed: Frames = ()
+
+
+@dataclass(slots=True)
+class FaultSummary:
+    kind: str
+    pid: int | None = None
+    address: int | None = None
+    offset: int | None = None
+    size: int | None = None
+    allocated: Frames = ()
+    freed: Frames = ()
+    accessed: Frames = ()
+    allocated_thread: int | None = None
+    freed_thread: int | None = None
+    accessed_thread: int | None = None
+    # Since the observation began.
+    allocated_seconds: float | None = None
+    freed_seconds: float | None = None
+    accessed_seconds: float | None = None
+
+
+class HistoryPoint(NamedTuple):
+    seconds: float
+    bytes: int
+    anonymous_bytes: int | None
+
+
+@dataclass(slots=True)
+class Profile:
+    estimate: Estimate
+    view: str = "live"
+    occasion: str | None = None  # what a follower is answering
+    time: float | None = None  # seconds since 1970
+    period_bytes: int | None = None
+    min_age_seconds: float = 0.0
+    observed_seconds: float | None = None
+    rss_bytes: int | None = None
+    unseen_bytes: int | None = None
+    lost_events: int = 0
+    unparsed_lines: int = 0
+    unmatched_frees: int = 0
+    declined_samples: int = 0
+    ignored_sites: int = 0
+    ignored_samples: int = 0
+    ignored_bytes: int = 0
+    ignored_objects: int = 0
+    notes: list[str] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    processes: list[ProcessSummary] = field(default_factory=list)
+    faults: list[FaultSummary] = field(default_factory=list)
+    recent_frees: list[FreeSummary] = field(default_factory=list)
+    history: list[HistoryPoint] = field(default_factory=list)
+
+    @property
+    def growing_sites(self) -> list[Site]:
+        """Fastest first."""
+        growing = (site for site in self.sites if site.growing)
+        return sorted(growing, key=lambda site: -(site.growth_bytes_per_second or 0))

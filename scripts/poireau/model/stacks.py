@@ -1,0 +1,75 @@
+"""Frames, and stacks that are equal only when they are the same object."""
+
+import os
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+MAX_FRAMES = 1024
+
+
+class Frame(NamedTuple):
+    """A ledger's frames start with a module and an address alone; symbols fills in the rest."""
+
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    build_id: str | None = None
+    address: int | None = None  # of the call, within the module
+    offset: int | None = None  # of the call, within the function; perf gives this instead
+    inlined: bool = False
+
+    @property
+    def name(self) -> str:
+        if self.function:
+            return self.function
+        module = os.path.basename(self.module or "")
+        if self.address is None:
+            return f"[unknown in {module}]" if module else "[unknown]"
+        return f"{module}+{self.address:#x}" if module else f"{self.address:#x}"
+
+    @property
+    def place(self) -> str:
+        """Where to look for a named function: the file and line, or else the module."""
+        if self.file:
+            return os.path.basename(self.file) + (f":{self.line}" if self.line else "")
+        return os.path.basename(self.module or "") if self.function else ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.place})" if self.place else self.name
+
+    @property
+    def identity(self) -> Hashable:
+        """Calls from one source line are one call, however the compiler copied it."""
+        return self[:4] if self.line else self
+
+
+Frames = tuple[Frame, ...]  # innermost first
+
+
+class Stack:
+    __slots__ = ("__weakref__", "cut", "frames")
+
+    def __init__(self, frames: Frames = (), cut: bool = False) -> None:
+        self.frames = frames
+        self.cut = cut  # the outer frames are missing
+
+
+NO_STACK = Stack()
+# Maps each stack to one whose frames have all the names that can be found.
+Namer = Callable[[Collection[Stack]], Mapping[Stack, Stack]]
+
+
+class StackTable:
+    """Gives equal frames one Stack, for as long as anything refers to it."""
+
+    def __init__(self) -> None:
+        self._stacks: WeakValueDictionary[tuple[Frames, bool], Stack] = WeakValueDictionary()
+
+    def get(self, frames: Frames, cut: bool = False) -> Stack:
+        if not frames:
+            return NO_STACK
+        key = (frames[:MAX_FRAMES], cut or len(frames) > MAX_FRAMES)
+        return self._stacks.setdefault(key, Stack(*key))

@@ -1,0 +1,1 @@
+"""Readers that turn perf output, ledgers and saved profiles into the model."""

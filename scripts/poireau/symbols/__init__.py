@@ -1,0 +1,1 @@
+"""Turns addresses into functions, files and lines, and never guesses."""

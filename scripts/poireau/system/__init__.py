@@ -1,0 +1,1 @@
+"""Thin layers over files, /proc and ELF, for every other package."""
