@@ -123,7 +123,6 @@ class Process:
     modules: list[Module] = field(default_factory=list)
     # The peak as the library saw it, which no lost event can spoil.
     peak: dict[Stack, Amount] = field(default_factory=dict)
-    peak_time: float | None = None
 
     @property
     def is_over(self) -> bool:

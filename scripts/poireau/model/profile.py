@@ -16,9 +16,9 @@ AGE_BINS = 20
 
 class Block(NamedTuple):
     size: int
-    age_seconds: float | None
-    pid: int | None
     period_bytes: int
+    age_seconds: float | None = None
+    pid: int | None = None
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class FaultSummary:
 class HistoryPoint(NamedTuple):
     seconds: float
     bytes: int
-    anonymous_bytes: int | None
+    anonymous_bytes: int | None = None
 
 
 @dataclass(slots=True)

@@ -51,7 +51,7 @@ def age(sample: Sample, windows: Windows) -> float | None:
 def describe(group: Group, amount: Amount, period: int, windows: Windows) -> Site:
     site = Site(group.stack.frames, amount.estimate(period), group.stack.cut)
     site.blocks = tuple(
-        Block(sample.size, age(sample, windows), sample.process.pid, sample.process.period)
+        Block(sample.size, sample.process.period, age(sample, windows), sample.process.pid)
         for sample in group.shown
     )
     ages = (block.age_seconds for block in site.blocks if block.age_seconds is not None)

@@ -1,0 +1,118 @@
+"""Opens a saved file as people really save it, and says what kind it is."""
+
+import codecs
+import os
+import re
+import select
+import stat
+import zlib
+from collections.abc import Callable
+from typing import Literal
+
+from poireau.messages import PoireauError
+from poireau.sources import ledger_format
+from poireau.units import MIB
+
+Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
+TRACE_MAGIC = b"poireau trace\n"
+_CHUNK = MIB // 4
+_SNIFFED = 4096
+JSON_START = re.compile(rb'^[ \t]*\{\s*(?:"\w+"\s*:|\}|\Z)', re.MULTILINE)
+
+
+class Input:
+    """Undoes gzip, a byte-order mark and UTF-16. "-" is standard input."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.label = "standard input" if path == "-" else path
+        try:
+            self._descriptor = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise PoireauError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+        status = os.fstat(self._descriptor)
+        self.is_file = stat.S_ISREG(status.st_mode)
+        self.size = status.st_size
+        self.position = 0
+        self.is_compressed = False
+        self.is_truncated = False
+        self._inflater = zlib.decompressobj(31)
+        self._decode: Callable[[bytes], str] | None = None
+        self._ahead = b""
+        self.kind: Kind | None = None
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _raw(self) -> bytes:
+        try:
+            data = os.read(self._descriptor, _CHUNK)
+        except OSError as error:
+            raise PoireauError(f"cannot read {self.label}: {error.strerror}.") from error
+        self.position += len(data)
+        return data
+
+    def _inflate(self, data: bytes = b"") -> bytes:
+        while not self.is_truncated:
+            inflater = self._inflater
+            data = data or (inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
+            data = data or self._raw()
+            if inflater.eof and not data.strip(b"\0"):
+                break
+            if inflater.eof:  # files may be joined end to end
+                inflater = self._inflater = zlib.decompressobj(31)
+            try:
+                if plain := inflater.decompress(data, _CHUNK):
+                    return plain
+                self.is_truncated = not data
+            except zlib.error:
+                self.is_truncated = True
+            data = b""
+        return b""
+
+    def _next(self) -> bytes:
+        return self._inflate() if self.is_compressed else self._raw()
+
+    def read(self) -> bytes:
+        """Some bytes, as UTF-8 if they are text. Empty at the end."""
+        if self.kind is None:
+            self.sniff()
+        data, self._ahead = self._ahead or self._next(), b""
+        return self._decode(data).encode() or (data and self.read()) if self._decode else data
+
+    def sniff(self) -> Kind:
+        if self.kind:
+            return self.kind
+        data = self._raw()
+        while 0 < len(data) < _SNIFFED and select.select([self], [], [], 0.1)[0]:
+            if not (more := self._raw()):
+                break
+            data += more
+        if data.startswith(b"\x1f\x8b"):
+            self.is_compressed = True
+            data = self._inflate(data)
+        self._ahead = start = data.removeprefix(codecs.BOM_UTF8)
+        if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            self._decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+            start = data[:_SNIFFED].decode("utf-16", "replace").encode()
+        self.kind = _kind(start[:_SNIFFED], is_compressed=self.is_compressed)
+        return self.kind
+
+
+def _kind(start: bytes, *, is_compressed: bool) -> Kind:
+    if start.startswith(ledger_format.MAGIC[:15]):
+        return "ledger"
+    if start.startswith(TRACE_MAGIC):
+        return "trace"
+    if start.startswith(b"PERFILE2"):
+        return "perf.data"
+    if is_compressed and start.startswith(b"\x0a\x04\x08"):
+        return "pprof"
+    if start.count(b"\0") > 2:
+        return "binary"
+    if start.lstrip().lower().startswith(b"<!doctype html"):
+        return "html"
+    return "json" if JSON_START.search(start) else "text"

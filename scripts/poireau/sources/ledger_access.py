@@ -1,0 +1,131 @@
+"""Gets at a ledger's bytes: in a file, or in the memory of a running process."""
+
+import contextlib
+import fcntl
+import os
+from pathlib import Path
+
+from poireau.messages import PoireauError
+from poireau.sources import ledger_format
+from poireau.system import files, library, procfs
+from poireau.units import GIB
+
+
+class Access:
+    """Owns a descriptor. One for /proc/PID/mem reads nothing once the process exits or execs."""
+
+    def __init__(self, descriptor: int, label: str, pid: int | None = None, base: int = 0) -> None:
+        self._descriptor = descriptor
+        self._base = base
+        self.label = label
+        self.pid = pid
+
+    @property
+    def is_file(self) -> bool:
+        return self._base == 0
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            return os.pread(self._descriptor, size, self._base + offset)
+        except (OSError, OverflowError):
+            return b""
+
+    def is_in_use(self) -> bool:
+        """The library's mapping holds a lock on its file, which works across namespaces."""
+        if not self.is_file:
+            return bool(self.read(0, 1))
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def find_writer(self, pid: int) -> None:
+        """Trusts the pid in a file only if that process really has the file mapped."""
+        with contextlib.suppress(OSError):
+            inode = os.fstat(self._descriptor).st_ino
+            if any(mapping.inode == inode for mapping in _marked(pid)):
+                self.pid = pid
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = -1
+
+
+def _marked(pid: int) -> list[procfs.Mapping]:
+    return [m for m in procfs.mappings(pid) if m.start % GIB == ledger_format.ADDRESS_MARK]
+
+
+def in_file(path: str, *, follow: bool = True) -> Access:
+    try:
+        return Access(files.open_regular(path, follow=follow), path)
+    except OSError as error:
+        advice = "Run this as its owner, or as root." if isinstance(error, PermissionError) else ""
+        raise PoireauError(f"cannot read {path}: {error.strerror}. {advice}".strip()) from error
+
+
+def in_process(pid: int) -> Access | None:
+    """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
+    for mapping in _marked(pid):
+        descriptor = library.open_mapped(pid, mapping) if mapping.inode else None
+        label = f"the ledger of process {pid}"
+        if descriptor is not None:
+            access = Access(descriptor, label, pid)
+        else:
+            memory = os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY)
+            access = Access(memory, label, pid, mapping.start)
+        if access.read(0, len(ledger_format.MAGIC)) == ledger_format.MAGIC:
+            if not _is_inherited(access, pid):
+                return access
+        access.close()
+    return None
+
+
+def _is_inherited(access: Access, pid: int) -> bool:
+    """The child of a raw clone still maps its parent's ledger, until its own first sample."""
+    own_pid = procfs.status(pid).get("NSpid", [str(pid)])[-1]
+    return str(ledger_format.header(access.read, access.label).pid) != own_pid
+
+
+def paths_in(directory: str) -> list[str]:
+    try:
+        names = sorted(os.listdir(directory))
+    except OSError as error:
+        raise PoireauError(f"cannot list {directory}: {error.strerror}. Check the path.") from error
+    return [os.path.join(directory, n) for n in names if n.endswith(".ledger") and n[0] != "."]
+
+
+def no_such_process(pid: int) -> PoireauError:
+    return PoireauError(
+        f"there is no process {pid}. Check the pid; for one that has died, run `poireau report` "
+        "on its POIREAU_LEDGER_DIR."
+    )
+
+
+def not_loaded(pid: int) -> PoireauError:
+    return PoireauError(
+        f"process {pid} ({procfs.name(pid)}) has not loaded libpoireau.so. Restart it with "
+        "LD_PRELOAD=$(poireau lib), or under `poireau run`."
+    )
+
+
+def refusal(pid: int) -> PoireauError:
+    """Says which of the kernel's checks failed."""
+    user = procfs.status(pid).get("Uid", ["?"])[0]
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if os.geteuid() == 0:
+        reason = "root needs CAP_SYS_PTRACE for that (docker run --cap-add SYS_PTRACE)"
+    elif user != str(os.geteuid()):
+        reason = f"it belongs to another user (uid {user})"
+    elif not os.access(f"/proc/{pid}/mem", os.R_OK):
+        reason = "it is not dumpable, as after a change of user or prctl(PR_SET_DUMPABLE, 0)"
+    elif scope.exists() and scope.read_text().strip() != "0":
+        reason = f"Yama forbids it (kernel.yama.ptrace_scope is {scope.read_text().strip()})"
+    else:
+        reason = "a security module or a missing capability forbids it"
+    return PoireauError(
+        f"permission to read the memory of process {pid} was refused: {reason}. Run this with "
+        "sudo, or start the program with POIREAU_LEDGER_DIR=DIR and use `poireau report DIR`."
+    )

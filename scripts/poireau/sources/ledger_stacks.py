@@ -1,0 +1,63 @@
+"""A ledger's stacks and modules. They never change once written, so each is read once."""
+
+from poireau.model.events import Module
+from poireau.model.stacks import NO_STACK, Frame, Stack, StackTable
+from poireau.sources import ledger_format as layout
+from poireau.units import GIB
+
+MAX_MODULES = 8192
+MAX_DISTINCT_FRAMES = 1_000_000
+MAX_FRAMES = 20_000_000
+_COST_OF_A_STACK = 16  # in frames
+
+
+class LedgerStacks:
+    def __init__(self, read: layout.Read, table: StackTable, modules: list[Module]) -> None:
+        self._read = read
+        self._table = table
+        self._module_list = modules
+        self._modules: dict[int, Module] = {}
+        self._searched = layout.RECORDS_OFFSET
+        self._frames: dict[int, Frame] = {}
+        self._stacks: dict[int, Stack] = {0: NO_STACK}
+        self._frames_left = MAX_FRAMES
+        self.damaged = 0
+
+    def add_module(self, identifier: int, offset: int) -> None:
+        if identifier not in self._modules and len(self._modules) < MAX_MODULES:
+            if module := layout.module(self._read, offset):
+                self._modules[identifier] = module
+                self._module_list.append(module)
+
+    def _search_modules(self, end: int) -> None:
+        """A stack's modules lie before it, and seldom before the last search ended."""
+        start, self._searched = self._searched, max(self._searched, min(end, GIB))
+        for kind, offset, words in layout.records(self._read, self._searched, start):
+            if kind == layout.MODULE:
+                self.add_module(words[0] & layout.LOW, offset)
+
+    def _frame(self, word: int, stack_offset: int) -> Frame:
+        identifier, returns_to = divmod(word, 2**48)
+        if identifier and identifier not in self._modules:
+            self._search_modules(stack_offset)
+        if len(self._frames) >= MAX_DISTINCT_FRAMES:
+            return Frame()
+        module = self._modules.get(identifier)
+        path, build_id = module[:2] if module else (None, None)
+        frame = Frame(module=path, build_id=build_id, address=max(returns_to - 1, 0))
+        return self._frames.setdefault(word, frame)
+
+    def at(self, place: int) -> Stack:
+        """The stack whose offset is the low half of this word."""
+        offset = place & layout.LOW
+        if known := self._stacks.get(offset):
+            return known
+        if self._frames_left <= 0:
+            self.damaged += 1
+            return NO_STACK
+        record = layout.stack(self._read, offset)
+        self.damaged += not record
+        words, cut = record or ((), False)
+        self._frames_left -= len(words) + _COST_OF_A_STACK
+        frames = tuple(self._frames.get(word) or self._frame(word, offset) for word in words)
+        return self._stacks.setdefault(offset, self._table.get(frames, cut))

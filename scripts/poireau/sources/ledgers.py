@@ -1,0 +1,101 @@
+"""Finds the ledgers of a changing set of processes, and keeps them open."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+
+from poireau.messages import PoireauError, say
+from poireau.model.events import Process
+from poireau.model.heap import Heap
+from poireau.sources import ledger_access
+from poireau.sources.ledger import Ledger
+from poireau.sources.ledger_access import Access
+from poireau.system import library, procfs
+
+
+class Ledgers:
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self.open: dict[Process, Ledger] = {}
+        self._seen_paths: set[str] = set()
+
+    def add(self, access: Access) -> Ledger | None:
+        """Takes the access over. None if the ledger is already open, or has just gone."""
+        try:
+            ledger = Ledger(self._heap, access)
+            if ledger.process not in self.open:
+                if ledger.reload():
+                    self.open[ledger.process] = ledger
+                    self._heap.advance(time.monotonic())
+                    return ledger
+                ledger.process.state = "ended"
+        except PoireauError:
+            access.close()
+            raise
+        access.close()
+        return None
+
+    def require(self, pid: int) -> None:
+        """Adds a process that the user named, or says why not."""
+        try:
+            if access := ledger_access.in_process(pid):
+                self.add(access)
+                return
+            found = list(library.loaded_in(pid))
+        except PermissionError as error:
+            raise ledger_access.refusal(pid) from error
+        except OSError as error:
+            raise ledger_access.no_such_process(pid) from error
+        for descriptor in found:
+            os.close(descriptor)
+        if not procfs.task(pid):
+            raise ledger_access.no_such_process(pid)
+        if not found:
+            raise ledger_access.not_loaded(pid)
+        # A forked child opens its ledger at its first sample.
+
+    def look_at(self, pids: Iterable[int]) -> None:
+        """Adds those of the processes that have a ledger which we may read."""
+        known = {ledger.access.pid for p, ledger in self.open.items() if not p.is_over}
+        for pid in pids:
+            if pid not in known:
+                with contextlib.suppress(OSError, PoireauError):
+                    if access := ledger_access.in_process(pid):
+                        self.add(access)
+
+    def look_in(self, directory: str, *, running_only: bool = False) -> None:
+        """Adds the files that are new. One that cannot be read is a warning."""
+        paths = ledger_access.paths_in(directory)
+        self._seen_paths.intersection_update(paths)
+        for path in paths:
+            if path in self._seen_paths:
+                continue
+            self._seen_paths.add(path)
+            try:
+                access = ledger_access.in_file(path, follow=False)
+                if running_only and not access.is_in_use():
+                    access.close()
+                elif (ledger := self.add(access)) and ledger.process.is_over:
+                    self.close(ledger.process)
+            except PoireauError as error:
+                if os.path.lexists(path):
+                    say(f"skipping a ledger: {error}")
+
+    def close(self, process: Process) -> None:
+        if ledger := self.open.pop(process, None):
+            ledger.access.close()
+
+    def lose(self, process: Process) -> None:
+        """For a ledger in memory that has gone, taking its last events and its fate with it."""
+        if not process.is_over:
+            process.state, process.ended = "ended", self.open[process].synced
+        self.close(process)
+
+    def reload(self) -> None:
+        for process, ledger in list(self.open.items()):
+            if not ledger.reload():
+                self.lose(process)
+            elif process.is_over:
+                self.close(process)
+        self._heap.advance(time.monotonic())

@@ -1,0 +1,79 @@
+"""Reads the call-graph lines of `perf script` and `perf trace`."""
+
+import os
+import re
+
+from poireau.model.stacks import MAX_FRAMES, Frame, Stack, StackTable
+
+_ADDRESS = re.compile(r"([0-9a-f]{1,16})(?: |$)")
+_OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
+_MODULE = re.compile(r"(?:^| )\(((?:[/\[].*)|inlined)\)$")
+_END_OF_COPY = "ffffffffffffffff"
+# Our frames, for when perf prints no module beside them.
+_OWN_FUNCTION = re.compile(r"(?:probe|sampled?)_(?:[mc]alloc|realloc|allocate|free|fault|exit)")
+_TRACE_INDENT = b" " * 36
+_MOST_CACHED = 20_000
+
+
+def _frame(line: bytes) -> Frame:
+    text = line.decode(errors="backslashreplace").strip()
+    address = None
+    if not line.startswith(_TRACE_INDENT) and (match := _ADDRESS.match(text)):
+        address, text = int(match[1], 16), text[match.end() :]
+    module = None
+    if match := _MODULE.search(text):
+        module, text = match[1], text[: match.start()]
+    offset = None
+    if match := _OFFSET.search(text):
+        offset, text = int(match[1], 16), text[: match.start()]
+    elif re.fullmatch(r"\[0x[0-9a-f]{1,16}\]", text):
+        address, text = int(text[1:-1], 16), ""
+    inlined = module == "inlined"
+    if module in ("inlined", "[unknown]"):
+        module = None
+    if text in ("", "[unknown]"):
+        return Frame(module=module, address=address)
+    return Frame(text.partition("@")[0] or text, module=module, offset=offset, inlined=inlined)
+
+
+def _without_ours(frames: list[Frame]) -> list[Frame]:
+    """The innermost frames are the library's, under whatever name it was installed."""
+    module = next((frame.module for frame in frames if not frame.inlined), None)
+    named_ours = bool(frames and _OWN_FUNCTION.match(frames[0].function or ""))
+    if module and (named_ours or "poireau" in os.path.basename(module)):
+        ours = [i for i, frame in enumerate(frames) if frame.module == module]
+        # An inlined frame belongs to the next one that has a module.
+        last = next(
+            (i for i, f in enumerate(frames) if f.module != module and not f.inlined), len(frames)
+        )
+        frames = frames[max(i for i in ours if i < last) + 1 :]
+        return [frame for frame in frames if frame.module != module]
+    while frames and _OWN_FUNCTION.match(frames[0].function or ""):
+        frames = frames[1:]
+    return frames
+
+
+class FrameReader:
+    """Parses each distinct stack once."""
+
+    def __init__(self, table: StackTable) -> None:
+        self._table = table
+        self.known: dict[bytes, Stack] = {}
+        self._lines: dict[bytes, Frame] = {}
+
+    def stack(self, text: bytes) -> Stack:
+        if known := self.known.get(text):
+            return known
+        if len(self.known) + len(self._lines) > _MOST_CACHED:
+            self.known.clear()
+            self._lines.clear()
+        lines = [line[:4096] for line in text.split(b"\n", MAX_FRAMES + 16)[: MAX_FRAMES + 16]]
+        frames = [
+            self._lines.get(line) or self._lines.setdefault(line, _frame(line))
+            for line in lines
+            if line.strip()
+        ]
+        cut = bool(frames) and frames[-1].address == int(_END_OF_COPY, 16)
+        stack = self._table.get(tuple(_without_ours(frames[:-1] if cut else frames)), cut)
+        self.known[text] = stack
+        return stack

@@ -1,0 +1,295 @@
+"""Turns the text of `perf script` and `perf trace` into events.
+
+A thread's name may hold anything, so a line is anchored on its event's name and read outwards.
+"""
+
+import re
+from collections.abc import Hashable
+from math import expm1
+from typing import NamedTuple
+
+from poireau.model.events import (
+    FAULT_KINDS,
+    Decline,
+    Ending,
+    Event,
+    Fault,
+    Moment,
+    Process,
+    Release,
+    Sample,
+    State,
+)
+from poireau.model.heap import Heap
+from poireau.model.stacks import Stack
+from poireau.sources.perf_frames import FrameReader
+from poireau.units import LARGEST_PERIOD, MIB
+
+LONGEST_RECORD = 4 * MIB
+_MOST_CACHED = 10_000
+
+_EVENT = re.compile(
+    rb"poireau\w*:(\w+)(?:: +|\()(?:\([0-9a-f]+\)|__probe_ip: \w+,?)?"
+    + b"".join(rb"(?: ?arg%d(?:=|: )(\w{1,20}),?)?" % n for n in range(1, 9))
+    + rb"(?![\w-])"
+)
+_NEW_RECORD = re.compile(rb"\n(?!\t| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w*:|PERF_RECORD_)))")
+_FRAME_LINE = re.compile(rb"\t| {36}| {4,}[0-9a-f]+ ")
+_SCRIPT_PREFIX = re.compile(
+    rb"(?:(.*?) *(?<![^ ])(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?"
+    rb"(?:(\d{1,12}\.\d+): +)(?:\d+ +)?\w*$"
+)
+_TIMELESS_PREFIX = re.compile(
+    rb"(.*?) *(?<![^ ])(?:(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?()\w*$"
+)
+_TRACE_PREFIX = re.compile(rb" *(\d{1,15}\.\d+) +(?:\( *[\d. ms]*\): )?(?:(.*)/(\d{1,9}) )?\w*$")
+_LOST = re.compile(rb"PERF_RECORD_LOST(?:_SAMPLES)? lost (\d{1,18})|^LOST (\d{1,18}) events!")
+_TASK = re.compile(
+    rb"(?:(\d{1,12}\.\d+): +)?PERF_RECORD_(?:(FORK|EXIT)\((\d{1,9}):(\d{1,9})\):\((\d{1,9}):"
+    rb"|(COMM exec): .*:(\d{1,9})/(\d{1,9})$)"
+)
+_HARMLESS = re.compile(rb"\s*$|#|.*(?:PERF_RECORD_|otel_memory:)")
+
+
+class _Shape(NamedTuple):
+    """Where an event keeps the id, address and size of its blocks, and then period and image."""
+
+    ends: int | None
+    begins: int | None
+    origin: int
+
+
+_SHAPES = {
+    b"malloc": _Shape(None, 1, 4),
+    b"calloc": _Shape(None, 3, 6),
+    b"realloc": _Shape(None, 3, 6),
+    b"realloc_from_tracked": _Shape(1, 4, 7),
+    b"realloc_to_regular": _Shape(1, None, 6),
+    b"free": _Shape(1, None, 4),
+    b"calloc_overflow": _Shape(None, None, 3),
+    b"mmap_failed": _Shape(None, None, 5),
+    b"fault": _Shape(None, None, 6),
+    b"exit": _Shape(None, None, 1),
+}
+
+
+class _Who(NamedTuple):
+    name: str | None
+    pid: int | None
+    thread: int | None
+
+
+def _who(name: bytes | None, pid: bytes | None, thread: bytes | None) -> _Who:
+    text = (name or b"").strip().decode(errors="backslashreplace") or None
+    return _Who(text, int(pid) if pid else None, int(thread) if thread else None)
+
+
+class PerfText:
+    """Takes text in pieces of any size. An event is complete when the next one begins."""
+
+    def __init__(self, heap: Heap, period: int, state: State = "recorded") -> None:
+        self._heap = heap
+        self._period = period  # for events that carry none
+        self._state: State = state
+        self._frames = FrameReader(heap.stacks)
+        self._pending = b""
+        self._names: dict[bytes, bytes] = {}
+        self._speakers: dict[bytes, _Who] = {}
+        self._origins: dict[Hashable, Process] = {}
+        self._by_pid: dict[int, Process] = {}
+        self._pid_of_thread: dict[int, int] = {}
+        self.forks: list[tuple[int, int]] | None = None  # (parent, child), if the caller wants them
+        self.first_time: float | None = None
+        self.last_time: float | None = None
+        self.assumed_period = False
+
+    def feed(self, data: bytes) -> list[Event]:
+        text = self._pending + data
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n")
+        end = _start_of_last_record(text)
+        if len(text) - end > LONGEST_RECORD:
+            self._heap.unparsed_lines += 1
+            text = text[:end]
+        self._pending = text[end:]
+        return self._parse(text[:end])
+
+    def flush(self, *, final: bool = False) -> list[Event]:
+        """For when the input has paused. A line cut short could hold a wrong number."""
+        text, newline, self._pending = self._pending.rpartition(b"\n")
+        if final and self._pending.strip():
+            whole = self._pending.rstrip().endswith(b")") or self._ends_whole(self._pending)
+            self._heap.unparsed_lines += not whole
+            text, self._pending = text + newline + self._pending if whole else text, b""
+        return self._parse(text)
+
+    def _ends_whole(self, line: bytes) -> bool:
+        """Whether a last line with no newline ends as the library's earlier ones did."""
+        match = _EVENT.search(line)
+        return not match or not self._origins or self.assumed_period or any(
+            line.rstrip().endswith(b"=%d" % p.key) for p in self._origins.values() if isinstance(p.key, int)
+        )
+
+    def _parse(self, text: bytes) -> list[Event]:
+        events: list[Event] = []
+        known = self._frames.known
+        for block in _BLANK_BEFORE_FRAME.sub(b"\n", text).split(b"\n\n"):
+            head, _, frames = block.partition(b"\n")
+            if stack := known.get(frames):
+                self._read_record(head, stack, events)
+                continue
+            for record in _NEW_RECORD.split(block):
+                head, _, frames = record.partition(b"\n")
+                if not self._read_record(head, self._frames.stack(frames), events):
+                    self._heap.unparsed_lines += len(frames.splitlines())
+        return events
+
+    def _read_record(self, line: bytes, stack: Stack, events: list[Event]) -> bool:
+        """False if the line is not understood."""
+        match = _EVENT.search(line)
+        if not match:
+            return self._read_other(line, events)
+        fields = match.groups()
+        try:
+            kind = self._names.get(fields[0]) or self._name(fields[0])
+            ends, begins, origin = _SHAPES[kind]
+            prefix = line[: match.start()]
+            speaker, _, clock = prefix.rpartition(b":")[0].rpartition(b" ")
+            if who := self._speakers.get(speaker):
+                time: float | None = float(clock)
+            else:
+                who, time = self._read_prefix(prefix, line[match.end(1)] == ord("("), speaker, clock)
+            key = (who, fields[origin], fields[origin + 1])
+            process = self._origins.get(key) or self._process(*key)
+            # Both halves of a realloc are read before either counts.
+            if begins:
+                size = int(fields[begins + 2], 0)
+                weight = size / -expm1(-size / process.period)
+                identifier, address = int(fields[begins], 0), int(fields[begins + 1], 0)
+                sample = (process, identifier, address, size, weight, time, who.thread, stack)
+            if ends:
+                identifier, address = int(fields[ends], 0), int(fields[ends + 1], 0)
+                size = int(fields[ends + 2], 0) or 1
+                release = (process, identifier, address, size, kind != b"free", time, who.thread, stack)
+                events.append(_new(Release, release))
+            if begins:
+                events.append(_new(Sample, sample))
+            elif not ends:
+                events += _rare_event(kind, fields, process, Moment(time, who.thread, stack))
+        except (KeyError, TypeError, ValueError, ZeroDivisionError):
+            self._heap.unparsed_lines += 1
+            return False
+        self._heap.events += 1
+        if time is not None:
+            self.last_time = time
+            if self.first_time is None:
+                self.first_time = time
+        return True
+
+    def _name(self, event: bytes) -> bytes:
+        """perf and we both add numbers to keep event names apart."""
+        name = event.rstrip(b"0123456789_")
+        return self._names.setdefault(event, name) if len(self._names) < _MOST_CACHED else name
+
+    def _read_prefix(
+        self, prefix: bytes, is_trace: bool, speaker: bytes, clock: bytes
+    ) -> tuple[_Who, float | None]:
+        prefix = prefix[-256:]
+        if is_trace and (match := _TRACE_PREFIX.match(prefix)):
+            return _who(match[2], None, match[3]), float(match[1]) / 1000
+        if match := _SCRIPT_PREFIX.search(prefix):
+            who = _who(*match.groups()[:3])
+            if len(self._speakers) > _MOST_CACHED:
+                self._speakers.clear()
+            if clock == match[4] and speaker:
+                self._speakers[speaker] = who
+            return who, float(match[4])
+        match = _TIMELESS_PREFIX.match(prefix)
+        return _who(*match.groups()[:3]) if match else _Who(None, None, None), None
+
+    def _process(self, who: _Who, period_text: bytes | None, image: bytes | None) -> Process:
+        """The original library names no image, so its processes are told apart by pid, if at all."""
+        period = int(period_text, 0) if period_text and image else self._period
+        if not 1 <= period <= LARGEST_PERIOD:
+            raise ValueError(period)
+        self.assumed_period |= not image
+        pid = who.pid or self._pid_of_thread.get(who.thread or 0)
+        if image:
+            process = self._heap.process(int(image, 0), pid, who.name, period, self._state)
+            process.pid = process.pid or pid or who.thread
+        else:
+            key = (pid, self._heap.events if pid else 0)
+            process = self._by_pid.get(pid or 0) or self._heap.process(
+                key, pid, who.name, period, self._state
+            )
+        if pid:
+            self._by_pid[pid] = process
+        if who.name and who.thread == process.pid:
+            process.name = who.name
+        if len(self._origins) > _MOST_CACHED:
+            self._origins.clear()
+        return self._origins.setdefault((who, period_text, image), process)
+
+    def forget(self, process: Process) -> None:
+        """For a process that the heap has retired."""
+        self._origins.clear()
+        if self._by_pid.get(process.pid or 0) is process:
+            del self._by_pid[process.pid or 0]
+
+    def _read_other(self, line: bytes, events: list[Event]) -> bool:
+        line = line[-4096:]
+        if match := _LOST.search(line):
+            self._heap.lost_events += int(match[1] or match[2])
+            self._heap.unrepaired_losses += 1
+        elif match := _TASK.search(line):
+            time = float(match[1]) if match[1] else None
+            pid, thread = int(match[3] or match[7]), int(match[4] or match[8])
+            self._read_task(match[2] or match[6], pid, thread, int(match[5] or 0), time, events)
+        elif not _HARMLESS.match(line):
+            self._heap.unparsed_lines += 1
+            return False
+        return True
+
+    def _read_task(
+        self, kind: bytes, pid: int, thread: int, parent: int, time: float | None, events: list[Event]
+    ) -> None:
+        if kind == b"EXIT":
+            self._pid_of_thread.pop(thread, None)
+        elif len(self._pid_of_thread) < 10 * _MOST_CACHED:
+            self._pid_of_thread[thread] = pid
+        if kind == b"FORK" and pid == thread and self.forks is not None:
+            self.forks.append((parent, pid))
+        if pid == thread and (process := self._by_pid.get(pid)) and not isinstance(process.key, int):
+            if kind != b"EXIT":  # the pid now stands for another image, whose ids start again
+                self.forget(process)
+                events.append(Ending(process, "exited", time))
+
+
+_new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
+_BLANK_BEFORE_FRAME = re.compile(rb"\n\n+(?=\t| {36})")
+
+
+def _start_of_last_record(text: bytes) -> int:
+    """Its frames may be yet to come."""
+    end = text.rfind(b"\n")
+    while end > 0:
+        start = text.rfind(b"\n", 0, end) + 1
+        line = text[start:end]
+        if line.strip() and (not _FRAME_LINE.match(line) or _EVENT.search(line)):
+            return start
+        end = start - 1
+    return 0
+
+
+def _rare_event(
+    kind: bytes, fields: tuple[bytes, ...], process: Process, moment: Moment
+) -> list[Event]:
+    if kind == b"exit":
+        return [Ending(process, "exited", moment.time)]
+    if kind == b"mmap_failed":
+        return [Decline(process, moment.time)]
+    if kind == b"fault":
+        code, address, identifier, block, size = (int(field or b"0", 0) for field in fields[1:6])
+        name = FAULT_KINDS[code]
+        return [Fault(process, name, identifier, address, block, size, moment.time, moment)]
+    return []

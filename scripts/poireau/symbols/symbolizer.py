@@ -1,0 +1,123 @@
+"""Names the frames of stacks, remembering each answer."""
+
+import os
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from poireau.model.events import Process
+from poireau.model.stacks import Frame, Frames, Stack
+from poireau.symbols import locate, tools
+from poireau.symbols.tools import Source
+from poireau.system.elf import Elf, Symbols
+
+_MOST_HELD = 400  # descriptors
+_Key = tuple[str, str | None]  # path and build id
+
+
+@dataclass
+class _Module:
+    binary: Elf | None = None
+    root: str = ""
+    debug: Elf | None = None
+    searched: bool = False
+    names: dict[int, Frames] = field(default_factory=dict)
+
+    def close(self) -> None:
+        for elf in (self.binary, self.debug):
+            if elf:
+                os.close(elf.descriptor)
+        self.binary, self.debug, self.searched = None, None, False
+
+
+def _function_at(symbols: Symbols, address: int) -> str | None:
+    """Only a symbol whose size covers the address, or a stripped file would give wrong names."""
+    end = bisect_right(symbols.functions, (address, 2**64))
+    covering = [s for s in symbols.functions[max(end - 8, 0) : end] if address < s.address + s.size]
+    names = [symbols.name(symbol) for symbol in covering if symbol.address == covering[-1].address]
+    return min(filter(None, names), key=lambda name: (name[0] == "_", len(name)), default=None)
+
+
+class Symbolizer:
+    def __init__(self, debug_directories: Sequence[str] = ()) -> None:
+        self._directories = debug_directories
+        self._modules: dict[_Key, _Module] = {}
+        self._held: WeakKeyDictionary[Stack, Stack] = WeakKeyDictionary()
+        self.unresolved: set[str] = set()
+
+    def hold(self, processes: Iterable[Process]) -> None:
+        """Opens the files of new modules now, since they may be out of reach once a process ends."""
+        for process in processes:
+            while process.modules:
+                module = process.modules.pop()
+                known = self._modules.setdefault((module.path, module.build_id), _Module())
+                if not known.binary:
+                    self._make_room()
+                    known.binary = locate.binary(process, module, self._directories)
+                    known.root = "" if process.is_over else f"/proc/{process.pid}/root"
+
+    def _make_room(self) -> None:
+        held = [module for module in self._modules.values() if module.binary or module.debug]
+        for module in held[: max(len(held) - _MOST_HELD, 0)]:
+            module.close()
+
+    def _look_up(self, key: _Key, addresses: list[int]) -> dict[int, list[Source]]:
+        module = self._modules.setdefault(key, _Module())
+        if not module.searched and not (module.binary and module.binary.has_lines):
+            module.debug = locate.debug_file(*key, module.binary, self._directories, module.root)
+        module.searched = True
+        elf = module.debug or module.binary
+        if not elf:
+            if key[0].startswith("/"):
+                self.unresolved.add(key[0])
+            return {}
+        lines = tools.sources(elf, addresses) if elf.has_lines else {}
+        found = {a: calls for a, calls in lines.items() if calls and calls[-1].function and calls[-1].file}
+        if missing := [address for address in addresses if address not in found]:
+            symbols = elf.symbols()
+            found |= {a: [Source(_function_at(symbols, a), None, None)] for a in missing}
+        return found
+
+    def _learn(self, frames: Iterable[Frame]) -> None:
+        wanted: defaultdict[_Key, list[int]] = defaultdict(list)
+        for frame in frames:
+            key = (frame.module or "", frame.build_id)
+            if key in self._modules and frame.address is not None:
+                if frame.address not in self._modules[key].names:
+                    wanted[key].append(frame.address)
+        found = {key: self._look_up(key, addresses) for key, addresses in wanted.items()}
+        calls = (call for module in found.values() for chain in module.values() for call in chain)
+        names = tools.readable({call.function for call in calls if call.function})
+        for (path, build_id), addresses in wanted.items():
+            shown = os.fsencode(path).decode(errors="backslashreplace")
+            for address in addresses:
+                chain = found[path, build_id].get(address) or [Source(None, None, None)]
+                self._modules[path, build_id].names[address] = tuple(
+                    Frame(
+                        names.get(call.function or ""),
+                        call.file and os.path.normpath(call.file),
+                        call.line,
+                        shown,
+                        build_id,
+                        address,
+                        inlined=depth < len(chain),
+                    )
+                    for depth, call in enumerate(chain, start=1)
+                )
+
+    def _named(self, frame: Frame) -> Frames:
+        module = self._modules.get((frame.module or "", frame.build_id))
+        if not module or frame.function or frame.address is None:
+            return (frame,)
+        return module.names.get(frame.address, (frame,))
+
+    def __call__(self, stacks: Collection[Stack]) -> dict[Stack, Stack]:
+        new = [stack for stack in stacks if stack not in self._held]
+        frames = {frame for stack in new for frame in stack.frames}
+        self._learn(frame for frame in frames if not frame.function)
+        named = {frame: self._named(frame) for frame in frames}
+        for stack in new:
+            self._held[stack] = Stack(tuple(f for raw in stack.frames for f in named[raw]), stack.cut)
+        return {stack: self._held[stack] for stack in stacks}

@@ -1,0 +1,169 @@
+"""The few facts that we need from a 64-bit ELF file, read within bounds: it may be hostile.
+
+pyelftools would do, but a production host often has only the standard library.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+_LARGEST_TABLE = 256 * 2**20
+_LARGEST_NOTES = 2**20
+_PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
+_SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 2, 8, 11
+_NT_BUILD_ID = _NT_STAPSDT = 3
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
+
+
+class Segment(NamedTuple):
+    type: int
+    offset: int
+    address: int
+    size: int
+
+
+class Section(NamedTuple):
+    type: int
+    offset: int
+    size: int
+    link: int
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int
+    name: int  # an offset for Symbols.name
+
+
+class Symbols(NamedTuple):
+    functions: list[Symbol]  # in order of address
+    strings: bytes
+
+    def name(self, symbol: Symbol) -> str:
+        return _string(self.strings, symbol.name)
+
+
+class Probe(NamedTuple):
+    provider: str
+    name: str
+    file_offset: int
+    operands: list[str]
+
+
+def _string(table: bytes, offset: int) -> str:
+    return table[offset : offset + 4096].partition(b"\0")[0].decode(errors="backslashreplace")
+
+
+def _notes(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
+    at = 0
+    while at + 12 <= len(data):
+        name_size, size, kind = struct.unpack_from("<III", data, at)
+        start = at + 12 + (name_size + 3) // 4 * 4
+        yield data[at + 12 : at + 12 + name_size].rstrip(b"\0"), kind, data[start : start + size]
+        at = start + (size + 3) // 4 * 4
+
+
+class Elf:
+    """Borrows the descriptor. A file that is not ELF has no segments and no sections."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        header = self._read(0, 64)
+        self.is_valid = len(header) == 64 and header.startswith(b"\x7fELF\x02\x01")
+        self._header = header if self.is_valid else bytes(64)
+
+    def _read(self, offset: int, size: int, limit: int = _LARGEST_TABLE) -> bytes:
+        try:
+            return os.pread(self.descriptor, size, offset) if size <= limit else b""
+        except (OSError, OverflowError):
+            return b""
+
+    def _table(self, layout: str, offset: int, size: int) -> Iterator[tuple[int, ...]]:
+        data = self._read(offset, size)
+        return struct.iter_unpack(layout, data[: len(data) - len(data) % struct.calcsize(layout)])
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        offset, count = struct.unpack_from("<Q16xH", self._header, 32)
+        return [Segment(*row) for row in self._table("<I4xQQ8xQ16x", offset, min(count, 256) * 56)]
+
+    @cached_property
+    def _section_list(self) -> list[tuple[int, Section]]:
+        offset, count = struct.unpack_from("<Q12xH", self._header, 40)
+        rows = self._table("<II16xQQI20x", offset, count * 64)
+        return [(row[0], Section(*row[1:])) for row in rows]
+
+    def _content(self, index: int) -> bytes:
+        if index >= len(self._section_list):
+            return b""
+        section = self._section_list[index][1]
+        return self._read(section.offset, section.size)
+
+    @cached_property
+    def sections(self) -> dict[str, Section]:
+        names = self._content(struct.unpack_from("<H", self._header, 62)[0])
+        return {_string(names, n): s for n, s in self._section_list if s.type != _SHT_NOBITS}
+
+    def _small_section(self, name: str) -> bytes:
+        section = self.sections.get(name)
+        return self._read(section.offset, section.size, _LARGEST_NOTES) if section else b""
+
+    @cached_property
+    def build_id(self) -> str | None:
+        notes = [s for s in self.segments if s.type == _PT_NOTE][:16]
+        places = [self._small_section(".note.gnu.build-id")]
+        places += [self._read(note.offset, note.size, _LARGEST_NOTES) for note in notes]
+        for place in places:
+            for owner, kind, content in _notes(place):
+                if (owner, kind) == (b"GNU", _NT_BUILD_ID):
+                    return content[:32].hex()
+        return None
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(segment.type == _PT_INTERP for segment in self.segments)
+
+    @property
+    def has_lines(self) -> bool:
+        return ".debug_line" in self.sections or ".zdebug_line" in self.sections
+
+    @property
+    def debug_link(self) -> tuple[str, int] | None:
+        """The debug file's name and its CRC-32."""
+        link = self._small_section(".gnu_debuglink")
+        name = os.path.basename(_string(link, 0))
+        return (name, int.from_bytes(link[-4:], "little")) if name else None
+
+    def symbols(self, *, exported: bool = False) -> Symbols:
+        """The functions that the file defines."""
+        for wanted in (_SHT_DYNSYM,) if exported else (_SHT_SYMTAB, _SHT_DYNSYM):
+            for _, section in self._section_list:
+                if section.type == wanted:
+                    rows = self._table("<IBxHQQ", section.offset, section.size)
+                    functions = [
+                        Symbol(address, size, name)
+                        for name, info, index, address, size in rows
+                        if index and size and info & 15 in _FUNCTION_TYPES
+                    ]
+                    return Symbols(sorted(functions), self._content(section.link))
+        return Symbols([], b"")
+
+    def exports(self, function: str) -> bool:
+        symbols = self.symbols(exported=True)
+        return any(symbols.name(symbol) == function for symbol in symbols.functions)
+
+    def probes(self) -> list[Probe]:
+        found = []
+        for owner, kind, content in _notes(self._small_section(".note.stapsdt")):
+            words = content[24:].decode("latin-1").split("\0")
+            if (owner, kind) != (b"stapsdt", _NT_STAPSDT) or len(words) < 3:
+                continue
+            address = int.from_bytes(content[:8], "little")
+            found += [
+                Probe(words[0], words[1], address - s.address + s.offset, words[2].split())
+                for s in self.segments
+                if s.type == _PT_LOAD and 0 <= address - s.address < s.size
+            ]
+        return found

@@ -1,0 +1,126 @@
+"""What /proc says about a process. Any of them may vanish between two calls."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+DELETED = " (deleted)"
+
+
+class Task(NamedTuple):
+    """One process, told apart from a later one with the same pid."""
+
+    pid: int
+    start_ticks: int
+
+    def is_alive(self) -> bool:
+        return task(self.pid) == self
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    inode: int
+    path: str
+
+
+def _read(pid: int | str, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the name, so that index 0 is field 3 of proc(5)."""
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def task(pid: int) -> Task | None:
+    fields = _stat(pid)
+    # A leader that has exited is a zombie even while its other threads run.
+    if not fields or (fields[0] in (b"Z", b"X") and int(fields[17]) <= 1):
+        return None
+    return Task(pid, int(fields[19]))
+
+
+def pids() -> list[int]:
+    return [int(entry) for entry in os.listdir("/proc") if entry.isdigit()]
+
+
+def family(roots: Iterable[int]) -> list[int]:
+    """The roots and all their descendants."""
+    children = defaultdict(list)
+    for pid in pids():
+        if fields := _stat(pid):
+            children[int(fields[1])].append(pid)
+    found = list(roots)
+    for pid in found:
+        found += children.pop(pid, [])
+    return list(dict.fromkeys(found))
+
+
+def status(pid: int) -> dict[str, list[str]]:
+    lines = (line.partition(":") for line in _read(pid, "status").decode("latin-1").split("\n"))
+    return {key: value.split() for key, _, value in lines if key}
+
+
+def name(pid: int) -> str | None:
+    return _read(pid, "comm").removesuffix(b"\n").decode(errors="backslashreplace") or None
+
+
+def memory(pid: int) -> tuple[int, int] | None:
+    """Resident bytes, and the anonymous part of them."""
+    pages = [int(field) * os.sysconf("SC_PAGE_SIZE") for field in _read(pid, "statm").split()]
+    return (pages[1], pages[1] - pages[2]) if pages and pages[1] else None
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(entry) for entry in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def environment(pid: int) -> dict[str, str]:
+    pairs = (os.fsdecode(entry).partition("=") for entry in _read(pid, "environ").split(b"\0"))
+    return {key: value for key, _, value in pairs}
+
+
+def clock_offset(pid: int) -> float:
+    """How far the process's CLOCK_MONOTONIC is ahead of ours."""
+
+    def offset(who: int | str) -> float:
+        fields = _read(who, "timens_offsets").split()
+        return int(fields[1]) + int(fields[2]) / 1e9 if len(fields) > 2 else 0.0
+
+    return offset(pid) - offset("self")
+
+
+def live_thread(pid: int) -> int:
+    """A thread whose /proc entries work, which the leader's do not once it has exited."""
+    if _stat(pid)[:1] == [b"Z"]:
+        return next((thread for thread in threads(pid) if thread != pid), pid)
+    return pid
+
+
+def mappings(pid: int) -> list[Mapping]:
+    """Raises OSError when the process is gone or not ours to look at."""
+    with open(f"/proc/{live_thread(pid)}/maps", "rb") as file:
+        lines = [line.rstrip(b"\n").split(None, 5) for line in file]
+    return [
+        Mapping(int(start, 16), int(end, 16), int(fields[4]), os.fsdecode(b"".join(fields[5:])))
+        for fields in lines
+        for start, _, end in [fields[0].partition(b"-")]
+    ]
+
+
+def ways_to(pid: int, mapping: Mapping) -> list[str]:
+    """Paths that may lead to a mapped file, whatever its namespace, and even if it is deleted."""
+    return [
+        f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}",
+        f"/proc/{pid}/root{mapping.path}",
+        mapping.path,
+    ]
