@@ -110,6 +110,8 @@ class Profile:
     ignored_objects: int = 0
     notes: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
+    # Sites with nothing live. Known only when asked for, and never saved.
+    emptied_sites: list[Site] | None = None
     processes: list[ProcessSummary] = field(default_factory=list)
     faults: list[FaultSummary] = field(default_factory=list)
     recent_frees: list[FreeSummary] = field(default_factory=list)

@@ -25,6 +25,8 @@ class Selection:
     processes: Collection[Process] | None = None
     hidden: Callable[[Sample], bool] | None = None
     with_frees: bool = False
+    with_emptied: bool = False
+    period: int = DEFAULT_PERIOD  # for when no process says
 
 
 def chosen_processes(heap: Heap, selection: Selection) -> list[Process]:
@@ -110,7 +112,7 @@ class _Groups:
                 first.shown += group.shown
                 first.summed.merge(group.summed)
                 first.turnover.merge(group.turnover)
-        return [group for group in merged.values() if group.shown or group.summed.samples]
+        return list(merged.values())
 
 
 def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tuple[_Groups, Windows]:
@@ -140,7 +142,7 @@ def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tupl
     everything = selection.view == "allocated"
     for process in processes:
         for stack, turnover in process.turnover.items():
-            if everything or stack in groups.by_stack:
+            if everything or selection.with_emptied or stack in groups.by_stack:
                 groups.of(stack).turnover.merge(turnover)
             if everything:
                 groups.add_sum(process, stack, turnover.freed)
@@ -168,9 +170,9 @@ def _describe_process(process: Process, amount: Amount, window: Window | None) -
 def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     chosen = chosen_processes(heap, selection)
     processes = _without_replaced(chosen) if selection.view == "live" else chosen
-    period = max((process.period for process in chosen), default=DEFAULT_PERIOD)
+    period = max((process.period for process in chosen), default=selection.period)
     groups, windows = _collect(heap, selection, processes)
-    described, everything = [], Amount()
+    described, emptied, everything = [], [], Amount()
     for group in groups.merged(name):
         amount = total((group.summed, sites.add_up(group.shown)))
         everything.merge(amount)
@@ -181,7 +183,7 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
             sites.add_verdict(site, group, windows)
         if group.summed.samples:
             site.blocks = ()
-        described.append(site)
+        (described if amount.samples else emptied).append(site)
     summaries = [_describe_process(p, groups.by_process[p], w) for p, w in windows.items()]
     profile = Profile(
         everything.estimate(period),
@@ -200,6 +202,8 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
         processes=sorted(summaries, key=lambda s: (-s.estimate.bytes, s.pid or 0)),
         faults=incidents.faults(heap, chosen, name),
     )
+    if selection.with_emptied and selection.view == "live":
+        profile.emptied_sites = emptied
     died = [process for process in chosen if process.state in ("killed", "ended")]
     profile.recent_frees = incidents.frees(heap, chosen if selection.with_frees else died, name)
     if len(heap.history) > 2 and len(chosen) == len(heap.processes):

@@ -47,6 +47,12 @@ class Input:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def is_ready(self) -> bool:
+        """Whether read() has something to go on."""
+        if self.is_file or self._ahead or self._inflater.unconsumed_tail:
+            return True
+        return bool(select.select([self], [], [], 0)[0])
+
     def _raw(self) -> bytes:
         try:
             data = os.read(self._descriptor, _CHUNK)

@@ -28,7 +28,7 @@ _Words = tuple[int, ...]
 
 
 class Ledger:
-    def __init__(self, heap: Heap, access: Access) -> None:
+    def __init__(self, heap: Heap, access: Access, *, with_perf: bool = False) -> None:
         self._heap = heap
         self.access = access
         self._header = header = layout.header(access.read, access.label)
@@ -46,13 +46,20 @@ class Ledger:
                 f"POIREAU_LEDGER_DIR could not be used ({os.strerror(header.file_error % 4096)}), "
                 "so the ledger will not outlive the process."
             )
-        self.has_stacks = not header.flags & layout.NO_STACKS
+        # With no stacks here, perf keeps the books and the table only checks them.
+        self.is_second_to_perf = with_perf and bool(header.flags & layout.NO_STACKS)
+        if header.flags & layout.NO_STACKS:
+            process.warning = "POIREAU_STACKS=0 is set, so only the events that perf saw have stacks."
         self.synced = 0.0  # the books reflect every event before this time
         self._last_seen = process.started
         self._next_event = 0
         self._stalled_at: int | None = None
         self._stacks = LedgerStacks(access.read, heap.stacks, process.modules)
         self._torn = 0
+
+    @property
+    def events(self) -> int:
+        return self._header.events
 
     def _time(self, nanoseconds: int) -> float:
         return nanoseconds / 1e9 - self._offset
@@ -152,9 +159,10 @@ class Ledger:
         if not self.access.read(0, 1):
             return False
         self._heap.restate(self.process, live)
-        self._take_tallies(tallies)
-        self._take_recent([words for words in ring if words])
-        self.process.faults = [self._fault(words) for words in faults[:MAX_FAULTS]]
+        if not self.is_second_to_perf:
+            self._take_tallies(tallies)
+            self._take_recent([words for words in ring if words])
+            self.process.faults = [self._fault(words) for words in faults[:MAX_FAULTS]]
         self._settle_end(live, ring)
         self.process.damaged = self._torn + self._stacks.damaged
         self.synced, self._stalled_at = began, None

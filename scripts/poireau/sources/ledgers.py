@@ -18,12 +18,13 @@ class Ledgers:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self.open: dict[Process, Ledger] = {}
+        self.with_perf = False
         self._seen_paths: set[str] = set()
 
     def add(self, access: Access) -> Ledger | None:
         """Takes the access over. None if the ledger is already open, or has just gone."""
         try:
-            ledger = Ledger(self._heap, access)
+            ledger = Ledger(self._heap, access, with_perf=self.with_perf)
             if ledger.process not in self.open:
                 if ledger.reload():
                     self.open[ledger.process] = ledger
@@ -42,16 +43,14 @@ class Ledgers:
             if access := ledger_access.in_process(pid):
                 self.add(access)
                 return
-            found = list(library.loaded_in(pid))
+            loaded = library.is_loaded(pid)
         except PermissionError as error:
             raise ledger_access.refusal(pid) from error
         except OSError as error:
             raise ledger_access.no_such_process(pid) from error
-        for descriptor in found:
-            os.close(descriptor)
         if not procfs.task(pid):
             raise ledger_access.no_such_process(pid)
-        if not found:
+        if not loaded:
             raise ledger_access.not_loaded(pid)
         # A forked child opens its ledger at its first sample.
 

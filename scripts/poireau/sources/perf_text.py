@@ -102,6 +102,7 @@ class PerfText:
         self.first_time: float | None = None
         self.last_time: float | None = None
         self.assumed_period = False
+        self.tasks_seen = 0
 
     def feed(self, data: bytes) -> list[Event]:
         text = self._pending + data
@@ -122,6 +123,10 @@ class PerfText:
             self._heap.unparsed_lines += not whole
             text, self._pending = text + newline + self._pending if whole else text, b""
         return self._parse(text)
+
+    def restart(self) -> None:
+        """For when the text continues from another perf."""
+        self._pending = b""
 
     def _ends_whole(self, line: bytes) -> bool:
         """Whether a last line with no newline ends as the library's earlier ones did."""
@@ -253,6 +258,7 @@ class PerfText:
     def _read_task(
         self, kind: bytes, pid: int, thread: int, parent: int, time: float | None, events: list[Event]
     ) -> None:
+        self.tasks_seen += 1
         if kind == b"EXIT":
             self._pid_of_thread.pop(thread, None)
         elif len(self._pid_of_thread) < 10 * _MOST_CACHED:

@@ -64,12 +64,20 @@ def mapped_files(mappings: list[procfs.Mapping]) -> list[procfs.Mapping]:
     return list({m.path: m for m in reversed(mappings) if m.inode and m.path[:1] == "/"}.values())
 
 
-def loaded_in(pid: int, *, any_name: bool = True) -> Iterator[int]:
+def among(pid: int, mappings: list[procfs.Mapping]) -> Iterator[int]:
     """Descriptors, for the caller to close, of the mapped files that hold our probes."""
-    for mapping in mapped_files(procfs.mappings(pid)):
-        if any_name or "poireau" in os.path.basename(mapping.path):
-            descriptor = open_mapped(pid, mapping)
-            if descriptor is not None and has_probes(descriptor):
-                yield descriptor
-            elif descriptor is not None:
-                os.close(descriptor)
+    for mapping in mapped_files(mappings):
+        descriptor = open_mapped(pid, mapping)
+        if descriptor is not None and has_probes(descriptor):
+            yield descriptor
+        elif descriptor is not None:
+            os.close(descriptor)
+
+
+def is_loaded(pid: int) -> bool:
+    """Raises OSError when the process is gone or not ours to look at."""
+    mappings = procfs.mappings(pid)
+    for descriptor in among(pid, mappings):
+        os.close(descriptor)
+        return True
+    return any(mapping.path.endswith(LIBRARY + procfs.DELETED) for mapping in mappings)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 DELETED = " (deleted)"
+_EXITING = 4  # the kernel's PF_EXITING
 
 
 class Task(NamedTuple):
@@ -40,10 +41,16 @@ def _stat(pid: int) -> list[bytes]:
 
 def task(pid: int) -> Task | None:
     fields = _stat(pid)
-    # A leader that has exited is a zombie even while its other threads run.
-    if not fields or (fields[0] in (b"Z", b"X") and int(fields[17]) <= 1):
+    # A leader that has exited stays, as a zombie, while its other threads run.
+    if not fields or (int(fields[6]) & _EXITING and int(fields[17]) <= 1):
         return None
     return Task(pid, int(fields[19]))
+
+
+def is_running(pid: int) -> bool:
+    """Stricter than task(): false as soon as the leader begins to exit."""
+    fields = _stat(pid)
+    return bool(fields) and not int(fields[6]) & _EXITING
 
 
 def pids() -> list[int]:

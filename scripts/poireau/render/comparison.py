@@ -1,0 +1,58 @@
+"""The difference between two profiles, as text or JSON."""
+
+from poireau.model import blame
+from poireau.model.diff import Change, Comparison
+from poireau.model.profile import FORMAT
+from poireau.render import json_profile
+from poireau.render.page import BOLD, DIM, RED, Page, Style
+from poireau.units import counted, size_text
+
+
+def _signed(size: int) -> str:
+    return ("-" if size < 0 else "+") + size_text(abs(size))
+
+
+def _described(change: Change) -> str:
+    return (
+        f"{_signed(change.bytes)} ({_signed(change.low)} to {_signed(change.high)}), "
+        f"from {size_text(change.old_bytes)} to {size_text(change.new_bytes)}"
+    )
+
+
+def as_text(comparison: Comparison, style: Style) -> bytes:
+    page = Page(style)
+    if grown := comparison.grown:
+        most = f"{blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}"
+        page.prose(f"{counted(len(grown), 'site')} grew{': ' if len(grown) == 1 else '. The most: '}{most}.", RED)
+    else:
+        page.prose("No site grew by more than sampling explains.", BOLD)
+    page.gap()
+    page.prose(f"In all: {_described(comparison.total)}.")
+    changed = [change for change in comparison.changes if change.bytes]
+    largest = sorted(changed, key=lambda c: (c.low <= 0, -abs(c.bytes)))[: style.top or None]
+    for change in sorted(largest, key=lambda change: -change.bytes):
+        word = "grew" if change.low > 0 else "shrank" if change.high < 0 else "may be chance"
+        page.gap()
+        page.line(f"{_described(change)}: {word}", RED if change.low > 0 else BOLD)
+        page.stack(change.frames)
+    page.gap()
+    if len(changed) > len(largest):
+        page.line(f"And {counted(len(changed) - len(largest), 'smaller change')}; --top 0 shows all.")
+    page.prose("Ranges are 95% intervals. Sites are matched by their functions' names.", DIM)
+    return page.encode()
+
+
+def as_json(comparison: Comparison) -> bytes:
+    def fields(change: Change) -> dict[str, object]:
+        return {
+            "old_bytes": change.old_bytes,
+            "new_bytes": change.new_bytes,
+            "change_bytes": change.bytes,
+            "change_bytes_low": change.low,
+            "change_bytes_high": change.high,
+            "grew": change.low > 0,
+        }
+
+    sites = [{"frames": json_profile.plain(c.frames)} | fields(c) for c in comparison.changes]
+    opening = {"format": FORMAT, "view": "diff"}
+    return json_profile.encode(opening | fields(comparison.total) | {"sites": sites})

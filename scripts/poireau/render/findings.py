@@ -1,0 +1,127 @@
+"""The sentences that open a report, for every format that has words."""
+
+from poireau.model import blame, trends
+from poireau.model.estimates import Estimate
+from poireau.model.profile import FaultSummary, ProcessSummary, Profile, Site
+from poireau.model.stacks import Frames
+from poireau.units import counted, duration_text, interval_text, rate_text, size_text
+
+_TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
+_STATES = {"killed": "killed or crashed", "recorded": ""}
+
+
+def amount(estimate: Estimate) -> str:
+    return interval_text(estimate.bytes, estimate.bytes_low, estimate.bytes_high)
+
+
+def growth(site: Site) -> str:
+    return rate_text(site.growth_bytes_per_second or 0, site.observed_seconds or 0)
+
+
+def _holds(site: Site) -> str:
+    return f"{blame.title(site.frames)} holds {amount(site.estimate)}"
+
+
+def _nothing(profile: Profile) -> str:
+    if profile.ignored_sites:
+        return "Every site is ignored."
+    if profile.min_age_seconds:
+        return f"No live sample is older than {duration_text(profile.min_age_seconds)}."
+    return "No sampled block is live." if profile.view == "live" else "No block was sampled."
+
+
+def verdict(profile: Profile) -> str:
+    if not profile.sites:
+        return _nothing(profile)
+    largest = profile.sites[0]
+    if profile.view == "peak":
+        return f"At the peak of {size_text(profile.estimate.bytes)}, {_holds(largest)}."
+    if profile.view == "allocated":
+        return f"{blame.title(largest.frames)} allocated the most: {amount(largest.estimate)}."
+    if growing := profile.growing_sites:
+        opening = "1 site is growing:" if len(growing) == 1 else f"{len(growing)} sites are growing. The fastest:"
+        return f"{opening} {_holds(growing[0])} and gains {growth(growing[0])}."
+    unknown = sum(site.estimate.bytes for site in profile.sites if site.growing is None)
+    if 2 * unknown > sum(site.estimate.bytes for site in profile.sites):
+        return f"Cannot tell yet whether anything grows. The largest site: {_holds(largest)}."
+    return f"No site is growing. The largest: {_holds(largest)}."
+
+
+def totals(profile: Profile) -> str:
+    label = _TOTALS[profile.view]
+    if profile.min_age_seconds:
+        label += f" older than {duration_text(profile.min_age_seconds)}"
+    sites = counted(len(profile.sites) + profile.ignored_sites, "site")
+    rss = f" RSS: {size_text(profile.rss_bytes)}." if profile.rss_bytes else ""
+    samples = counted(profile.estimate.samples, "sample")
+    return f"{label}: {amount(profile.estimate)}, from {samples} at {sites}.{rss}"
+
+
+def process_name(process: ProcessSummary) -> str:
+    if process.pid is None:
+        return process.name or "recording"
+    return f"{process.name or 'process'} (pid {process.pid})"
+
+
+def process_state(process: ProcessSummary) -> str:
+    parts = [_STATES.get(process.state, process.state)]
+    if process.observed_seconds is not None:
+        parts.append(f"observed for {duration_text(process.observed_seconds)}")
+    return ", ".join(filter(None, parts))
+
+
+def site_details(site: Site, view: str) -> str:
+    estimate = site.estimate
+    parts = [counted(estimate.samples, "sample"), f"about {counted(estimate.objects, 'object')}"]
+    if site.oldest_seconds is not None and view != "allocated":
+        parts.append(f"oldest {duration_text(site.oldest_seconds)}")
+    if site.freed_samples:
+        lifetime = site.mean_lifetime_seconds
+        after = f" after {duration_text(lifetime)} on average" if lifetime else ""
+        parts.append(f"{site.freed_samples:,}{'' if view == 'allocated' else ' more'} freed{after}")
+    return ", ".join(parts)
+
+
+def fault(summary: FaultSummary) -> str:
+    where = ""
+    if summary.offset is not None and summary.size is not None:
+        where = f" at offset {summary.offset} of a {summary.size}-byte block"
+    return f"Heap {summary.kind}{where}" + (f" in process {summary.pid}." if summary.pid else ".")
+
+
+def fault_steps(summary: FaultSummary) -> list[tuple[str, Frames]]:
+    """A heading and a stack for the access, the free and the allocation."""
+    steps = (
+        ("Accessed", summary.accessed, summary.accessed_thread, summary.accessed_seconds),
+        ("Freed", summary.freed, summary.freed_thread, summary.freed_seconds),
+        ("Allocated", summary.allocated, summary.allocated_thread, summary.allocated_seconds),
+    )
+    return [
+        (
+            verb
+            + (f" in thread {thread}" if thread else "")
+            + ("" if seconds is None else f", {seconds:.6f} s after the start"),
+            frames,
+        )
+        for verb, frames, thread, seconds in steps
+        if frames or thread
+    ]
+
+
+def small_print(profile: Profile) -> list[str]:
+    lines = []
+    if profile.ignored_sites:
+        ignored = counted(profile.ignored_sites, "site")
+        lines.append(f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}.")
+    if profile.period_bytes and profile.unseen_bytes:
+        lines.append(
+            f"Ranges are 95% intervals. At one sample in {size_text(profile.period_bytes)}, a site "
+            f"of up to {size_text(profile.unseen_bytes)} could have gone unseen."
+        )
+    lost, unparsed = profile.lost_events, profile.unparsed_lines
+    return [*lines, f"{counted(lost, 'lost event')}, {counted(unparsed, 'unparsed line')}."]
+
+
+def glossary(sites: list[Site]) -> list[str]:
+    words = dict.fromkeys(site.verdict for site in sites)
+    return [f"{word}: {trends.MEANINGS[word]}." for word in words if word in trends.MEANINGS]

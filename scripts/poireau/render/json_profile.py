@@ -1,0 +1,46 @@
+"""The JSON profile: one document on one line, so that a follower can append."""
+
+import dataclasses
+import json
+from functools import lru_cache
+from typing import Any
+
+from poireau.model.estimates import Estimate
+from poireau.model.profile import FORMAT, Block, HistoryPoint, Profile
+from poireau.model.stacks import Frame
+
+_ALWAYS = Frame._fields[:4]
+
+
+@lru_cache(maxsize=65536)
+def frame_object(frame: Frame) -> dict[str, object]:
+    fields = frame._asdict().items()
+    return {k: v for k, v in fields if k in _ALWAYS or not (v is None or v is False)}
+
+
+def plain(value: Any) -> Any:
+    """A value of the model, in the types that JSON has."""
+    if isinstance(value, Frame):
+        return frame_object(value)
+    if isinstance(value, HistoryPoint):
+        return value._asdict()
+    if isinstance(value, list | tuple):
+        return value if value and isinstance(value[0], Block) else [plain(item) for item in value]
+    if not dataclasses.is_dataclass(value):
+        return value
+    result = {}
+    for field in dataclasses.fields(value):
+        item = getattr(value, field.name)
+        if isinstance(item, Estimate):
+            result |= item._asdict()
+        elif field.name != "emptied_sites":
+            result[field.name] = plain(item)
+    return result
+
+
+def encode(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, allow_nan=False).encode() + b"\n"
+
+
+def render(profile: Profile) -> bytes:
+    return encode({"format": FORMAT, "view": profile.view} | plain(profile))

@@ -1,0 +1,76 @@
+"""A profile as Prometheus metrics, with a bounded number of label values."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from poireau.messages import printable
+from poireau.model import blame
+from poireau.model.profile import Profile, Site
+from poireau.render.page import shortened
+
+OTHER = "[other]"
+_LONGEST_LABEL = 160
+
+
+def _growth(sites: list[Site]) -> float:
+    return sum(site.growth_bytes_per_second or 0 for site in sites)
+
+
+def _held(sites: list[Site]) -> int:
+    return sum(site.estimate.bytes for site in sites)
+
+
+def _by_label(profile: Profile, top: int) -> dict[str, list[Site]]:
+    """By function and not by line, so that a series outlives a rebuild."""
+    groups = defaultdict(list)
+    for site in profile.sites:
+        name = site.frames[blame.lead(site.frames)].name if site.frames else "[no stack]"
+        groups[shortened(printable(name), _LONGEST_LABEL)].append(site)
+    ranked = sorted(groups, key=lambda name: (-_growth(groups[name]), -_held(groups[name])))
+    kept = {name: groups[name] for name in ranked[:top]}
+    if rest := [site for name in ranked[top:] for site in groups[name]]:
+        kept.setdefault(OTHER, []).extend(rest)
+    return kept
+
+
+class _Metrics(Collector):
+    def __init__(self, profile: Profile, top: int) -> None:
+        self._profile = profile
+        self._top = top
+
+    def collect(self) -> Iterator[Metric]:
+        profile, estimate = self._profile, self._profile.estimate
+        gauges = (
+            ("live_bytes", "Estimated live heap.", estimate.bytes),
+            ("live_low_bytes", "Lower end of its 95% interval.", estimate.bytes_low),
+            ("live_high_bytes", "Upper end of its 95% interval.", estimate.bytes_high),
+            ("live_samples", "Live sampled blocks.", estimate.samples),
+            ("growth_bytes_per_second", "Growth of the growing sites.", _growth(profile.sites)),
+            ("growing_sites", "Sites judged to be growing.", len(profile.growing_sites)),
+            ("processes", "Processes being followed.", len(profile.processes)),
+            ("resident_bytes", "Sum of their RSS.", profile.rss_bytes or 0),
+            ("sample_period_bytes", "Longest of their sample periods.", profile.period_bytes or 0),
+        )
+        for name, description, value in gauges:
+            yield GaugeMetricFamily(f"poireau_{name}", description, value)
+        declined = "Samples that the library had no room for."
+        yield CounterMetricFamily("poireau_declined_samples", declined, profile.declined_samples)
+        yield CounterMetricFamily("poireau_lost_events", "Events missed.", profile.lost_events)
+        held = GaugeMetricFamily("poireau_site_live_bytes", "Live heap by site.", labels=["site"])
+        growth = GaugeMetricFamily(
+            "poireau_site_growth_bytes_per_second", "Growth by site; 0 unless growing.", labels=["site"]
+        )
+        for label, sites in _by_label(profile, self._top).items():
+            held.add_metric([label], _held(sites))
+            growth.add_metric([label], _growth(sites))
+        yield from (held, growth)
+
+
+def render(profile: Profile, top: int) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Metrics(profile, top))
+    return generate_latest(registry)

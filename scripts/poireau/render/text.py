@@ -1,0 +1,118 @@
+"""The report for people: the verdict, the numbers, then the stacks."""
+
+import time
+
+from poireau.model.profile import FreeSummary, Profile, Site
+from poireau.render import findings
+from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
+from poireau.units import counted, duration_text, size_text
+
+FREES_ONLY = "recent frees"
+_MOST_PROCESSES = 12
+
+
+def _faults(page: Page, profile: Profile) -> None:
+    for fault in profile.faults:
+        page.prose(findings.fault(fault), RED)
+        for heading, frames in findings.fault_steps(fault):
+            page.line(f"  {heading}:")
+            page.stack(frames)
+        page.gap()
+
+
+def _processes(page: Page, profile: Profile) -> None:
+    if len(profile.processes) == 1:
+        process = profile.processes[0]
+        state = findings.process_state(process)
+        page.prose(findings.process_name(process) + (f": {state}." if state else "."))
+    elif profile.processes:
+        rows = [["process", "heap", "RSS", "state"]]
+        rows += (
+            [
+                findings.process_name(process),
+                size_text(process.estimate.bytes),
+                size_text(process.rss_bytes) if process.rss_bytes else "-",
+                findings.process_state(process),
+            ]
+            for process in profile.processes[:_MOST_PROCESSES]
+        )
+        page.gap()
+        page.table(rows, right=(1, 2))
+        if len(profile.processes) > _MOST_PROCESSES:
+            page.line(f"  ... and {len(profile.processes) - _MOST_PROCESSES:,} more", DIM)
+
+
+def _site(page: Page, rank: int, site: Site, profile: Profile) -> None:
+    heading = f"#{rank} {findings.amount(site.estimate)}"
+    if site.verdict:
+        heading += f", {site.verdict}" + (f" by {findings.growth(site)}" if site.growing else "")
+    pids = sorted({block.pid for block in site.blocks if block.pid})
+    if len(profile.processes) > 1 and pids:
+        heading += f", in pid {pids[0]}" if len(pids) == 1 else f", in {len(pids)} processes"
+    page.gap()
+    page.line(heading, RED if site.growing else BOLD)
+    page.line("   " + findings.site_details(site, profile.view), DIM)
+    page.stack(site.frames, cut=site.cut)
+
+
+def _sites(page: Page, profile: Profile) -> list[Site]:
+    """A growing site is shown however small it is."""
+    top = page.style.top or len(profile.sites)
+    fastest = {id(site) for site in profile.growing_sites[:top]}
+    shown, rest = [], []
+    for rank, site in enumerate(profile.sites, start=1):
+        if rank <= top or id(site) in fastest:
+            _site(page, rank, site, profile)
+            shown.append(site)
+        else:
+            rest.append(site.estimate.bytes)
+    if rest:
+        page.gap()
+        more = counted(len(rest), "smaller site")
+        page.line(f"And {size_text(sum(rest))} at {more}; --top 0 shows all.")
+    return shown
+
+
+def _frees(page: Page, frees: list[FreeSummary]) -> None:
+    groups: dict[object, list[FreeSummary]] = {}
+    for free in frees:
+        groups.setdefault((free.kind, free.allocated, free.freed), []).append(free)
+    page.gap()
+    page.line("Recent frees and reallocs, latest first:" if frees else "No recent frees.", BOLD)
+    for latest, *earlier in list(groups.values())[: page.style.top or None]:
+        parts = [f"{latest.kind} of {latest.size} bytes at {latest.address or 0:#x}"]
+        if latest.seconds_ago is not None:
+            parts.append(f"{duration_text(latest.seconds_ago)} earlier")
+        if latest.lifetime_seconds is not None:
+            parts.append(f"aged {duration_text(latest.lifetime_seconds)}")
+        page.gap()
+        page.prose(", ".join(parts) + (f" (and {len(earlier)} more like it)" if earlier else ""))
+        page.line("  Allocated:")
+        page.stack(latest.allocated)
+        page.line("  Freed:")
+        page.stack(latest.freed)
+
+
+def render(profile: Profile, style: Style) -> bytes:
+    page = Page(style)
+    if profile.occasion:
+        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(abs(profile.time or 0), 2**35)))
+        page.line(f"== {clock}, {profile.occasion} ==", DIM)
+    _faults(page, profile)
+    shown = []
+    if profile.occasion != FREES_ONLY:
+        page.prose(findings.verdict(profile), RED if profile.growing_sites else BOLD)
+        page.gap()
+        page.prose(findings.totals(profile))
+        _processes(page, profile)
+        for note in profile.notes:
+            page.prose(note, YELLOW)
+        shown = _sites(page, profile)
+    if profile.recent_frees or profile.occasion == FREES_ONLY:
+        _frees(page, profile.recent_frees)
+    page.gap()
+    for line in (*findings.glossary([s for s in shown if not s.growing]), *findings.small_print(profile)):
+        page.prose(line, DIM)
+    if profile.occasion:
+        page.gap()
+    return page.encode()

@@ -1,0 +1,202 @@
+"""Follows running processes through their ledgers, perf, or both.
+
+A ledger that we can read is the authority on its process. perf's events for that process are
+held back, and count only if the ledger goes before it has shown them, as it does with its process.
+"""
+
+import time
+from collections import defaultdict, deque
+
+from poireau.model.events import Ending, Event, Memory, Process, Sample
+from poireau.model.heap import Heap
+from poireau.model.stacks import Stack
+from poireau.sources.family import Family
+from poireau.sources.ledgers import Ledgers
+from poireau.sources.perf_feed import PerfFeed
+from poireau.system import procfs
+
+PERF_DELAY = 0.7  # an event has arrived by then
+_IDLE_TICK, _BUSY_TICK = 0.25, 0.05
+_MOST_HELD = 100_000
+_MOST_ALIASES = 20_000
+
+
+class LiveFeed:
+    def __init__(
+        self, heap: Heap, family: Family, ledgers: Ledgers | None, perf: PerfFeed | None
+    ) -> None:
+        self.heap = heap
+        self._family = family
+        self._ledgers = ledgers or Ledgers(heap)
+        self._finds_ledgers = ledgers is not None
+        self._perf = perf
+        self._held: defaultdict[Process, deque[Event]] = defaultdict(lambda: deque(maxlen=_MOST_HELD))
+        self._synced: dict[Process, float] = {}  # for ledgers that have gone
+        self._aliases: dict[Stack, Stack] = {}  # perf's stacks, as a ledger has them
+        self._tasks: dict[Process, procfs.Task | None] = {}
+        self._exits: dict[Process, float] = {}
+        self._dying: dict[Process, float] = {}
+        self._ended: list[Process] = []
+        self._next_tick = 0.0
+        heap.advance(time.monotonic())
+
+    @property
+    def delay(self) -> float:
+        return PERF_DELAY if self._perf and self._perf.is_running else 0.0
+
+    @property
+    def is_finished(self) -> bool:
+        return not self._dying and self._family.is_gone(self._grace) and not self._ledgers.open
+
+    @property
+    def _grace(self) -> float:
+        return PERF_DELAY if self._perf else 0.0
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether perf has failed, and no ledger stands in."""
+        if not self._perf or self._perf.is_running or self._family.is_gone(0):
+            return False
+        return not self._ledgers.open
+
+    def descriptors(self) -> list[int]:
+        return self._perf.descriptors() if self._perf else []
+
+    def seconds_to_wait(self) -> float:
+        return max(self._next_tick - time.monotonic(), 0.0)
+
+    def step(self) -> None:
+        if self._perf:
+            self._merge(self._perf.read(), self._perf.forks)
+        began = time.monotonic()
+        if began < self._next_tick:
+            return
+        if self._perf:
+            self._perf.tick()
+        busy = self._follow_ledgers()
+        if self._finds_ledgers and self._family.is_scan_due():
+            self._find_ledgers()
+        self._notice_deaths()
+        self.heap.advance(time.monotonic())
+        spent = time.monotonic() - began
+        self._next_tick = began + max(_BUSY_TICK if busy else _IDLE_TICK, 2 * spent)
+
+    def settle(self) -> None:
+        """Brings the books right up to date, for a report."""
+        if self._finds_ledgers:
+            self._find_ledgers()
+        self._follow_ledgers(in_full=True)
+        self.heap.advance(time.monotonic())
+
+    def take_ended(self) -> list[Process]:
+        """The processes that have ended since the last call, with all their events applied."""
+        if self._dying and len(self._ended) < 100 and self._family.is_gone(0):
+            return []  # they are all ending together
+        ended, self._ended = self._ended, []
+        return ended
+
+    def retire(self, process: Process) -> None:
+        self.heap.retire(process)
+        for table in (self._held, self._synced, self._tasks, self._exits, self._dying):
+            table.pop(process, None)
+        if self._perf:
+            self._perf.parser.forget(process)
+
+    def _find_ledgers(self) -> None:
+        began = time.monotonic()
+        self._ledgers.look_at(self._family.members())
+        self._family.scanned(began)
+
+    def _merge(self, events: list[Event], forks: list[tuple[int, int]]) -> None:
+        for parent, child in forks:
+            if parent in self._family and not self._family.is_everyone:
+                self._family.admit([child])
+        forks.clear()
+        strangers = set()
+        for event in events:
+            process = event.process
+            if process.pid not in self._family:
+                strangers.add(process)
+                continue
+            if process not in self._tasks:
+                self._tasks[process] = procfs.task(process.pid or 0)
+                if self._finds_ledgers and process.pid and not isinstance(event, Ending):
+                    self._ledgers.look_at([process.pid])
+            self._take(event)
+        for process in strangers:
+            self.retire(process)
+
+    def _take(self, event: Event) -> None:
+        process = event.process
+        ledger = self._ledgers.open.get(process)
+        if isinstance(event, Ending):
+            self._exits[process] = event.time or time.monotonic()
+        elif ledger and not ledger.is_second_to_perf:
+            self._held[process].append(event)
+        elif (event.time or 0) > (ledger.synced if ledger else self._synced.get(process, 0.0)):
+            if isinstance(event, Sample) and event.stack in self._aliases:
+                event = event._replace(stack=self._aliases[event.stack])
+            self.heap.apply([event])
+        else:
+            self._learn(event)
+
+    def _learn(self, event: Event) -> None:
+        """From an event that a ledger has already shown."""
+        twin = event.process.live.get(event.id) if isinstance(event, Sample) else None
+        if isinstance(event, Sample) and twin:
+            if not twin.stack.frames:
+                self.heap.lend_stack(event)
+            elif event.stack.frames and len(self._aliases) < _MOST_ALIASES:
+                self._aliases[event.stack] = twin.stack
+
+    def _follow_ledgers(self, *, in_full: bool = False) -> bool:
+        """Whether there were many events."""
+        losses, busy = self.heap.unrepaired_losses, False
+        for process, ledger in list(self._ledgers.open.items()):
+            before = ledger.events
+            if in_full or (ledger.is_second_to_perf and (losses or not self.delay)):
+                is_there = ledger.reload()
+            else:
+                is_there = ledger.glance() if ledger.is_second_to_perf else ledger.follow()
+            busy |= ledger.events - before > 100
+            held = self._held[process]
+            while held and (held[0].time or 0) <= ledger.synced:
+                self._learn(held.popleft())
+            if not is_there or process.is_over:
+                self._ledgers.close(process)
+                self._synced[process] = ledger.synced
+                self._dying[process] = time.monotonic()
+                while held:
+                    self._take(held.popleft())
+        if all(process in self._ledgers.open for process in self.heap.processes.values()):
+            self.heap.unrepaired_losses -= losses
+        return busy
+
+    def _notice_deaths(self) -> None:
+        now = time.monotonic()
+        for process, task in self._tasks.items():
+            if process in self._ledgers.open or process in self._dying or process.is_over:
+                continue
+            if process in self._exits or not (task and task.is_alive()):
+                self._dying[process] = now
+            elif memory := procfs.memory(task.pid):
+                process.memory = Memory(*memory)
+        for process, noticed in list(self._dying.items()):
+            if now >= noticed + self._grace:
+                del self._dying[process]
+                self._bury(process, noticed)
+
+    def _bury(self, process: Process, noticed: float) -> None:
+        if not process.is_over:
+            exit_time = self._exits.get(process)
+            sure = self._perf and not self.heap.lost_events
+            process.state = "exited" if exit_time else "killed" if sure else "ended"
+            process.ended = exit_time or noticed
+        if process.state != "killed" and procfs.is_running(process.pid or 0):  # it called exec
+            self.retire(process)
+        else:
+            self._ended.append(process)
+
+    def close(self) -> None:
+        if self._perf:
+            self._perf.close()

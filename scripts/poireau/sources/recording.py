@@ -1,0 +1,97 @@
+"""Reads perf's text from a file or a pipe, or has perf make it from a perf.data."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, cast
+
+from poireau.messages import PoireauError, say
+from poireau.model.events import Event, Process
+from poireau.model.heap import Heap
+from poireau.sources import perf_tool
+from poireau.sources.inputs import Input
+from poireau.sources.perf_text import PerfText
+
+_MOST_IDLE_PROCESSES = 4096
+_PAUSE = 0.25
+
+
+class Recording:
+    """Aged by its own clock, which runs on while a pipe is silent."""
+
+    delay = _PAUSE
+    is_blind = False
+
+    def __init__(self, heap: Heap, parser: PerfText, source: Input) -> None:
+        self.heap = heap
+        self._parser = parser
+        self._source = source
+        self._heard = time.monotonic()
+        self._sweep_at = _MOST_IDLE_PROCESSES
+        self.is_finished = False
+
+    def descriptors(self) -> list[int]:
+        return [self._source.fileno()]
+
+    def seconds_to_wait(self) -> float:
+        return 0.0 if self._source.is_ready() else _PAUSE
+
+    def step(self) -> None:
+        if not self._source.is_ready():
+            if time.monotonic() > self._heard + _PAUSE / 2:
+                self._apply(self._parser.flush())
+        elif data := self._source.read():
+            self._heard = time.monotonic()
+            self._apply(self._parser.feed(data))
+        else:
+            self._apply(self._parser.flush(final=True))
+            self.heap.now = self._parser.last_time
+            self.is_finished = True
+            if self._source.is_truncated:
+                self.heap.unparsed_lines += 1
+                say(f"{self._source.label} is cut short or damaged; only its start was read.")
+
+    def _apply(self, events: list[Event]) -> None:
+        heap, first, last = self.heap, self._parser.first_time, self._parser.last_time
+        if first is not None and heap.since is None:
+            heap.advance(first)
+        heap.apply(events)
+        if last is not None:
+            heap.advance(last)
+        if len(heap.processes) > self._sweep_at:
+            for process in [process for process in heap.processes.values() if not process.live]:
+                self.retire(process)
+            self._sweep_at = max(_MOST_IDLE_PROCESSES, 2 * len(heap.processes))
+
+    def settle(self) -> None:
+        if not self.is_finished and self._parser.last_time is not None:
+            self.heap.now = self._parser.last_time + time.monotonic() - self._heard
+
+    def take_ended(self) -> list[Process]:
+        return []
+
+    def retire(self, process: Process) -> None:
+        self.heap.retire(process)
+        self._parser.forget(process)
+
+
+@contextmanager
+def scripted(path: str, label: str) -> Iterator[Input]:
+    """The text of a perf.data. It holds raw stack memory, so it is best not passed around."""
+    command = [perf_tool.binary(), "script", "--force", "-i", path, *perf_tool.SCRIPT_OPTIONS]
+    with tempfile.TemporaryFile() as errors:
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+        ) as script:
+            text = Input(f"/dev/fd/{cast(IO[bytes], script.stdout).fileno()}")
+            text.label = label
+            try:
+                yield text
+            finally:
+                text.close()
+        if script.returncode:
+            errors.seek(0)
+            said = " ".join(errors.read(400).decode(errors="replace").split())
+            raise PoireauError(f"perf script could not read {label} ({said}). Record it again.")
