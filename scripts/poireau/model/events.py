@@ -97,7 +97,7 @@ class Memory(NamedTuple):
     anonymous: int
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Process:
     """The books of one process image. A fork or an exec starts another."""
 
@@ -109,6 +109,7 @@ class Process:
     started: float | None = None  # known from a ledger, whose books are complete
     started_wall: float | None = None
     ended: float | None = None
+    is_over: bool = False
     memory: Memory | None = None
     declined: int = 0
     damaged: int = 0  # records that could not be read
@@ -123,7 +124,3 @@ class Process:
     modules: list[Module] = field(default_factory=list)
     # The peak as the library saw it, which no lost event can spoil.
     peak: dict[Stack, Amount] = field(default_factory=dict)
-
-    @property
-    def is_over(self) -> bool:
-        return self.state not in ("running", "recorded")

@@ -68,11 +68,18 @@ class Heap:
                 self._fault(event)
             elif isinstance(event, Decline):
                 event.process.declined += 1
-            elif isinstance(event, Ending) and not event.process.is_over:
-                event.process.state, event.process.ended = event.state, event.time
+            elif isinstance(event, Ending):
+                self.end(*event)
+
+    def end(self, process: Process, state: State, time: float | None) -> None:
+        """Its samples stay in its books, but weigh on the heap no more."""
+        if not process.is_over:
+            for sample in process.live.values():
+                self._drop(sample)
+            process.state, process.ended, process.is_over = state, time, True
 
     def _add(self, sample: Sample) -> None:
-        if sample.process.live.setdefault(sample.id, sample) is not sample:
+        if sample.process.live.setdefault(sample.id, sample) is not sample or sample.process.is_over:
             return
         self.level += sample.weight
         if self.level > self.peak_level + 0.5:  # not by rounding alone
@@ -83,6 +90,8 @@ class Heap:
             self._born_since_peak.add(id(sample))
 
     def _drop(self, sample: Sample) -> None:
+        if sample.process.is_over:
+            return
         self.level -= sample.weight
         if id(sample) in self._born_since_peak:
             self._born_since_peak.remove(id(sample))
@@ -150,7 +159,7 @@ class Heap:
         self.processes.pop(process.key, None)
 
     def at_peak(self) -> list[Sample]:
-        live = (sample for process in self.processes.values() for sample in process.live.values())
+        live = (sample for p in self.processes.values() if not p.is_over for sample in p.live.values())
         return [s for s in live if id(s) not in self._born_since_peak] + self._freed_since_peak
 
     def advance(self, time: float) -> None:

@@ -101,8 +101,9 @@ class Ledger:
                 process.memory = Memory(*memory)
                 process.name = procfs.name(self.access.pid) or process.name
         elif self.access.is_file:
-            process.state = "exited" if header.flags & layout.ENDED else "killed"
-            process.ended = self._time(header.ended) if header.ended else self._last_seen
+            if header.flags & layout.ENDED:
+                self._heap.end(process, "exited", self._time(header.ended))
+            self._heap.end(process, "killed", self._last_seen)
         return True
 
     def follow(self) -> bool:

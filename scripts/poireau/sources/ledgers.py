@@ -11,11 +11,12 @@ from poireau.model.heap import Heap
 from poireau.sources import ledger_access
 from poireau.sources.ledger import Ledger
 from poireau.sources.ledger_access import Access
-from poireau.system import library, procfs
+from poireau.system import files, library, procfs
 
 
 class Ledgers:
     def __init__(self, heap: Heap) -> None:
+        files.raise_descriptor_limit()
         self._heap = heap
         self.open: dict[Process, Ledger] = {}
         self.with_perf = False
@@ -30,7 +31,8 @@ class Ledgers:
                     self.open[ledger.process] = ledger
                     self._heap.advance(time.monotonic())
                     return ledger
-                ledger.process.state = "ended"
+                if not self.with_perf:
+                    self._heap.retire(ledger.process)
         except PoireauError:
             access.close()
             raise
@@ -85,16 +87,16 @@ class Ledgers:
         if ledger := self.open.pop(process, None):
             ledger.access.close()
 
-    def lose(self, process: Process) -> None:
-        """For a ledger in memory that has gone, taking its last events and its fate with it."""
-        if not process.is_over:
-            process.state, process.ended = "ended", self.open[process].synced
-        self.close(process)
+    def remove_closed(self) -> None:
+        """Deletes the files that have been read to their end. For a directory of our own."""
+        for path in self._seen_paths - {ledger.access.label for ledger in self.open.values()}:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
     def reload(self) -> None:
         for process, ledger in list(self.open.items()):
             if not ledger.reload():
-                self.lose(process)
-            elif process.is_over:
+                self._heap.end(process, "ended", ledger.synced)
+            if process.is_over:
                 self.close(process)
         self._heap.advance(time.monotonic())

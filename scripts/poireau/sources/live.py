@@ -29,6 +29,7 @@ class LiveFeed:
         self._family = family
         self._ledgers = ledgers or Ledgers(heap)
         self._finds_ledgers = ledgers is not None
+        self._ledgers.with_perf = perf is not None
         self._perf = perf
         self._held: defaultdict[Process, deque[Event]] = defaultdict(lambda: deque(maxlen=_MOST_HELD))
         self._synced: dict[Process, float] = {}  # for ledgers that have gone
@@ -187,11 +188,9 @@ class LiveFeed:
                 self._bury(process, noticed)
 
     def _bury(self, process: Process, noticed: float) -> None:
-        if not process.is_over:
-            exit_time = self._exits.get(process)
-            sure = self._perf and not self.heap.lost_events
-            process.state = "exited" if exit_time else "killed" if sure else "ended"
-            process.ended = exit_time or noticed
+        if process in self._exits:
+            self.heap.end(process, "exited", self._exits[process])
+        self.heap.end(process, "killed" if self._perf and not self.heap.lost_events else "ended", noticed)
         if process.state != "killed" and procfs.is_running(process.pid or 0):  # it called exec
             self.retire(process)
         else:

@@ -69,6 +69,9 @@ class PerfFeed:
     def descriptors(self) -> list[int]:
         return [pipeline.fileno() for pipeline in self._pipelines[:1]]
 
+    def is_busy(self) -> bool:
+        return time.monotonic() < self._heard + 0.01
+
     def read(self) -> list[Event]:
         data = self._pipelines[0].read() if self._pipelines else None
         if data:

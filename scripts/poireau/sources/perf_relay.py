@@ -7,6 +7,7 @@ And it keeps a process's mappings across exec, which cuts most of the new progra
 import contextlib
 import os
 import select
+import signal
 import struct
 from typing import IO
 
@@ -46,6 +47,7 @@ def mend(data: bytes, at: int) -> tuple[list[bytes], bytes]:
 
 def relay(source: IO[bytes], sink: IO[bytes]) -> None:
     """Runs until either end closes, then closes both."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the main thread's
     with contextlib.suppress(OSError, ValueError), source, sink:
         waiter = select.poll()
         waiter.register(source, select.POLLIN)

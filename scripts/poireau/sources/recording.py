@@ -38,8 +38,8 @@ class Recording:
     def seconds_to_wait(self) -> float:
         return 0.0 if self._source.is_ready() else _PAUSE
 
-    def step(self) -> None:
-        if not self._source.is_ready():
+    def step(self, *, may_block: bool = False) -> None:
+        if not may_block and not self._source.is_ready():
             if time.monotonic() > self._heard + _PAUSE / 2:
                 self._apply(self._parser.flush())
         elif data := self._source.read():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import stat
 import tempfile
 
@@ -22,6 +23,12 @@ def open_regular(path: str, *, follow: bool = True) -> int:
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     finally:
         os.close(handle)
+
+
+def raise_descriptor_limit() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def is_stream(path: str) -> bool:

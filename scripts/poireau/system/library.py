@@ -40,9 +40,11 @@ def preloadable(path: Path, scratch: str) -> str:
 
 
 def with_preload(library: str) -> dict[str, str]:
-    others = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    # Python changes its own environment as it starts, so take the one that it was given.
+    environment = procfs.environment(os.getpid()) or dict(os.environ)
+    others = environment.get("LD_PRELOAD", "").replace(":", " ").split()
     others = [other for other in others if not os.path.basename(other).startswith("libpoireau")]
-    return os.environ | {"LD_PRELOAD": " ".join([library, *others])}
+    return environment | {"LD_PRELOAD": " ".join([library, *others])}
 
 
 def has_probes(descriptor: int) -> bool:

@@ -93,7 +93,7 @@ def threads(pid: int) -> list[int]:
 
 def environment(pid: int) -> dict[str, str]:
     pairs = (os.fsdecode(entry).partition("=") for entry in _read(pid, "environ").split(b"\0"))
-    return {key: value for key, _, value in pairs}
+    return {key: value for key, _, value in pairs if key}
 
 
 def clock_offset(pid: int) -> float:

@@ -1,0 +1,49 @@
+"""Fresh profiles of a changing set of processes, on demand, for `top` and `serve`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from poireau.commands.reporter import Profiler
+from poireau.model.profile import Profile
+from poireau.sources.family import Family
+from poireau.sources.ledgers import Ledgers
+
+_WORK_SHARE = 0.1
+
+
+class Census:
+    def __init__(self, profiler: Profiler, pids: Sequence[int], directory: str | None = None) -> None:
+        self._profiler = profiler
+        self._directory = directory
+        self._ledgers = Ledgers(profiler.heap)
+        for pid in pids:
+            self._ledgers.require(pid)
+        self.family = Family(pids)
+        self._declined_before = 0
+        self._profile: Profile | None = None
+        self._taken = self._cost = 0.0
+
+    def latest(self, max_age: float) -> Profile:
+        """However often it is asked, it spends at most a tenth of the time reading."""
+        began = time.monotonic()
+        if not self._profile or began >= self._taken + max(max_age, self._cost / _WORK_SHARE):
+            is_first = not self._profile  # which also pays for the symbols
+            self._profile = self._take()
+            self._taken = time.monotonic()
+            self._cost = 0.0 if is_first else self._taken - began
+        return self._profile
+
+    def _take(self) -> Profile:
+        profiler, heap = self._profiler, self._profiler.heap
+        self._ledgers.reload()
+        self._ledgers.look_at(self.family.members())
+        if self._directory:
+            self._ledgers.look_in(self._directory, running_only=True)
+        for process in [process for process in heap.processes.values() if process.is_over]:
+            self._declined_before += process.declined
+            heap.retire(process)
+        whole = not profiler.selection.min_age and not profiler.ignored
+        profile = profiler.profile(replace(profiler.selection, with_emptied=whole))
+        profile.declined_samples += self._declined_before
+        return profile

@@ -1,0 +1,51 @@
+"""Rank the growth between two saved JSON profiles, also across restarts and rebuilds.
+
+example:
+  poireau diff monday.json tuesday.json --fail-on-growth
+"""
+
+import argparse
+import contextlib
+
+from poireau.commands import options
+from poireau.commands.output import Output
+from poireau.commands.reporter import GROWTH_STATUS
+from poireau.messages import PoireauError, say
+from poireau.model import filters
+from poireau.model.diff import compare
+from poireau.model.profile import Profile
+from poireau.render import comparison
+from poireau.sources import saved
+from poireau.sources.inputs import Input
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD")
+    parser.add_argument("new", metavar="NEW")
+    options.add_output(parser, ("text", "json"))
+    options.add_ignore(parser)
+    options.add_layout(parser)
+
+
+def _load(path: str) -> Profile:
+    with contextlib.closing(Input(path)) as source:
+        if source.sniff() != "json":
+            raise PoireauError(
+                f"{path} is not a JSON profile. Make one with `poireau report {path} -o FILE.json`."
+            )
+        return saved.load(source)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    output, ignored = Output(arguments), options.ignored(arguments)
+    output.require("text", "json")
+    output.spare([arguments.old, arguments.new])
+    old, new = _load(arguments.old), _load(arguments.new)
+    if old.view != new.view:
+        raise PoireauError(f"one is a {old.view} view and one a {new.view} view. Save both alike.")
+    if old.min_age_seconds != new.min_age_seconds or old.ignored_sites or new.ignored_sites:
+        say("these were saved with --min-age or --ignore, so a site may only seem to change.")
+    result = compare(filters.ignore(old, ignored), filters.ignore(new, ignored))
+    is_json = output.format == "json"
+    output.write(comparison.as_json(result) if is_json else comparison.as_text(result, output.style))
+    return GROWTH_STATUS if arguments.fail_on_growth and result.grown else 0

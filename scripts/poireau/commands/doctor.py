@@ -1,0 +1,144 @@
+"""Check this machine, and a process, and say how to fix what is wrong.
+
+example:
+  poireau doctor 1234
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from poireau.commands import options
+from poireau.messages import PoireauError, printable
+from poireau.model.heap import Heap
+from poireau.sources import ledger_access, perf_probes, perf_tool
+from poireau.sources.ledgers import Ledgers
+from poireau.symbols import tools
+from poireau.system import library, procfs
+from poireau.system.elf import Elf
+from poireau.units import counted, size_text
+
+# A check returns what it found, or raises an error that holds the fix.
+_Check = Callable[[], str]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", nargs="?", type=options.pid, metavar="PID")
+
+
+def _perf() -> str:
+    done = subprocess.run([perf_tool.binary(), "--version"], capture_output=True, check=False)
+    if done.returncode:
+        raise PoireauError(f"{perf_tool.binary()} does not run. Fix: {perf_tool.INSTALL}")
+    return done.stdout.decode(errors="replace").strip()
+
+
+def _sudo() -> str:
+    if os.geteuid() == 0:
+        return "not needed, as root"
+    perf_tool.run("run under sudo", ["--version"])
+    return "may run perf"
+
+
+def _tracefs() -> str:
+    if "tracefs" not in Path("/proc/filesystems").read_text():
+        raise PoireauError("this kernel has none. Do without perf: poireau watch --source ledger PID")
+    try:
+        perf_probes.listed()  # which makes perf mount it
+    except PoireauError:
+        pass
+    mounts = [line.split() for line in Path("/proc/mounts").read_text(errors="replace").splitlines()]
+    if place := next((m[1] for m in mounts if m[2] in ("tracefs", "debugfs")), None):
+        return f"mounted at {place}"
+    raise PoireauError(f"not mounted. Fix: sudo mount -t tracefs nodev {perf_probes.TRACEFS[0]}")
+
+
+def _stale_probes() -> str:
+    if stale := [group for group, _, _ in perf_probes.listed() if perf_probes.is_stale(group)]:
+        raise PoireauError(f"a killed run left {counted(len(stale), 'probe')}. Fix: poireau probes remove")
+    return "none"
+
+
+def _symbolizer() -> str:
+    reader = tools.line_reader()
+    if not reader or not (shutil.which("c++filt") or shutil.which("llvm-cxxfilt")):
+        raise PoireauError("no lines or no C++ names without one. Fix: sudo apt-get install llvm binutils")
+    return reader[0]
+
+
+def _permission(pid: int) -> str:
+    try:
+        os.close(os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY))
+    except OSError as error:
+        raise PoireauError(f"{ledger_access.refusal(pid)} Fix: sudo poireau doctor {pid}") from error
+    return "its memory can be read"
+
+
+def _loaded(pid: int) -> str:
+    heap = Heap()
+    Ledgers(heap).require(pid)
+    for process in heap.processes.values():
+        return f"period {size_text(process.period)}, {counted(len(process.live), 'live sample')}"
+    return "yes, but it has taken no sample since it forked"
+
+
+def _defines_malloc(pid: int, mapping: procfs.Mapping) -> bool:
+    descriptor = library.open_mapped(pid, mapping)
+    if descriptor is None:
+        return False
+    try:
+        return Elf(descriptor).exports("malloc") and not library.has_probes(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _first_in_line(pid: int) -> str:
+    """The loader looks in the program, then in each preloaded file in turn."""
+    if not library.is_loaded(pid):
+        raise ledger_access.not_loaded(pid)
+    mapped = library.mapped_files(procfs.mappings(pid))
+    program = os.readlink(f"/proc/{pid}/exe")
+    if any(m.path == program and _defines_malloc(pid, m) for m in mapped):
+        raise PoireauError(f"{program} has its own malloc. Fix: link it with libc's allocator.")
+    preloads = procfs.environment(pid).get("LD_PRELOAD", "").replace(":", " ").split()
+    ours = next((entry for entry in preloads if "poireau" in os.path.basename(entry)), None)
+    for entry in preloads[: preloads.index(ours)] if ours else []:
+        stem = os.path.basename(entry).partition(".so")[0]
+        if any(os.path.basename(m.path).startswith(stem) and _defines_malloc(pid, m) for m in mapped):
+            order = " ".join(dict.fromkeys([ours or "", *preloads]))
+            raise PoireauError(f"{entry} comes first. Fix: restart with LD_PRELOAD={shlex.quote(order)}")
+    return "no other allocator comes before it"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    checks: dict[str, _Check] = {
+        "library": lambda: str(library.own_file(library.LIBRARY)),
+        "symbolizer": _symbolizer,
+        "perf": _perf,
+        "sudo": _sudo,
+        "tracefs": _tracefs,
+        "stale probes": _stale_probes,
+    }
+    if pid := arguments.pid:
+        if not procfs.task(pid):
+            raise ledger_access.no_such_process(pid)
+        checks["permission"] = partial(_permission, pid)
+        checks["loaded"] = partial(_loaded, pid)
+        checks["first in line"] = partial(_first_in_line, pid)
+    problems: list[str] = []
+    for name, check in checks.items():
+        try:
+            mark, finding = "ok", check()
+        except PermissionError:
+            mark, finding = "skip", "needs the permission above"
+        except PoireauError as error:
+            is_repeat = any(str(error) in earlier for earlier in problems)
+            mark, finding = ("skip", "see above") if is_repeat else ("FAIL", str(error))
+            problems.append(str(error))
+        print(f"{mark:<4}  {name:<13}  {printable(finding)}")
+    return 1 if problems else 0

@@ -1,0 +1,114 @@
+"""Picks the command, and turns any error into a message and a status."""
+
+import argparse
+import difflib
+import gc
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from poireau import __version__
+from poireau.messages import PoireauError, printable, say
+
+COMMANDS = {
+    "run": "profile a command and its children",
+    "snapshot": "what is live in a process now",
+    "top": "a live view of a process",
+    "watch": "follow a process, or all of them, and report now and then",
+    "report": "read perf text, a perf.data, ledgers or a saved profile",
+    "diff": "rank the growth between two saved profiles",
+    "serve": "serve pprof, Prometheus metrics and HTML",
+    "doctor": "check the set-up, and say how to fix it",
+    "probes": "register, list or remove the probes by hand",
+    "lib": "print the library's path, for LD_PRELOAD",
+    "trace": "record every allocation of a command",
+    "replay": "compare allocators on a trace",
+}
+_HELP = """\
+usage: poireau COMMAND [OPTION...]
+       poireau [--track-high-water-mark [MIN_BYTES]] [FILE...]   the same as `poireau report`
+
+Poireau is a sampling heap profiler that is safe to leave on in production.
+
+commands:
+{commands}
+
+`poireau COMMAND --help` has the options, and `poireau --version` the version.
+
+example:
+  LD_PRELOAD=$(poireau lib) ./server &
+  poireau snapshot $!
+"""
+_PACKAGES = {"rich": "rich", "prometheus_client": "prometheus-client"}
+_PEAK_FLAG = "--track-high-water-mark"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PoireauError(f"{message}. See `{self.prog} --help`.")
+
+
+def _split(words: list[str]) -> tuple[str, list[str]]:
+    if words and words[0] in COMMANDS:
+        return words[0], words[1:]
+    if words and not os.path.exists(words[0]):
+        for guess in difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7):
+            raise PoireauError(f"{words[0]} is no command or file. Did you mean `poireau {guess}`?")
+    return "report", words
+
+
+def _with_peak_value(words: list[str]) -> list[str]:
+    """The flag's value is optional, so a file after it must not be taken for one."""
+    return [
+        f"{word}=0" if word == _PEAK_FLAG and (os.path.exists(after) or not after[:1].isdigit()) else word
+        for word, after in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] in (["-h"], ["--help"], ["help"]) or (not words and os.isatty(0)):
+        listing = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+        print(_HELP.format(commands=listing), end="")
+        return 0
+    if words[:1] == ["--version"]:
+        print(f"poireau {__version__}")
+        return 0
+    name, words = _split(words)
+    command = importlib.import_module(f"poireau.commands.{name}")
+    parser = _Parser(
+        prog=f"poireau {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script
+    )
+    command.configure(parser)
+    if name in ("run", "trace"):
+        return int(command.main(parser.parse_args(words)))
+    return int(command.main(parser.parse_intermixed_args(_with_peak_value(words))))
+
+
+def main() -> int:
+    gc.set_threshold(200_000)  # samples are many, long-lived and seldom in cycles
+    try:
+        status = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except PoireauError as error:
+        say(str(error))
+        return error.status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except ModuleNotFoundError as error:
+        package = _PACKAGES.get((error.name or "").partition(".")[0])
+        if not package:
+            raise
+        say(f"this command needs {package}. Run ./make.sh setup, or pip install {package}.")
+        return 2
+    except (OSError, MemoryError) as error:
+        say(f"the system refused: {printable(str(error)) or 'out of memory'}. `poireau doctor` may say why.")
+        return 2
+    return status

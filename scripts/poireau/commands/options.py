@@ -1,0 +1,141 @@
+"""The options that commands share, and the parsing of their values."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from poireau import units
+from poireau.messages import PoireauError, say
+from poireau.model.profile import VIEWS
+from poireau.sources.inputs import Input
+
+FORMATS = ("text", "samples", "json", "folded", "pprof", "html")
+PERIOD_VARIABLE = "POIREAU_SAMPLE_PERIOD_BYTES"
+_LARGEST_IGNORE_FILE = units.MIB
+_Value = TypeVar("_Value")
+
+
+def _checked(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    def convert(text: str) -> _Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return convert
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"{text[:80]!r} is not a regular expression ({error}); put \\ before a literal ( [ * or +"
+        ) from error
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\d{1,9}", text, re.ASCII):
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _pid(text: str) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,8}", text.strip(), re.ASCII):
+        raise ValueError(f"{text!r} is not one process id; `pgrep -o NAME` finds a program's")
+    return int(text)
+
+
+size, period = _checked(units.parse_size), _checked(units.parse_period)
+duration, pattern = _checked(units.parse_duration), _checked(_pattern)
+count, pid = _checked(_count), _checked(_pid)
+
+
+def add_output(parser: argparse.ArgumentParser, formats: tuple[str, ...] = FORMATS) -> None:
+    parser.add_argument("--format", choices=formats, help="default: by -o's extension, else text")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the report there")
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--top", type=count, default=20, metavar="N", help="sites in a text report (20; 0 for all)")
+    add("--frames", type=count, default=10, metavar="N", help="frames of each (10; 0 for all)")
+    add("--fail-on-growth", action="store_true", help="exit with status 1 if a site is growing")
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--ignore", type=pattern, action="append", default=[], metavar="REGEX",
+        help="silence the sites with a matching function, file or module")
+    add("--ignore-file", action="append", default=[], metavar="FILE", help="one such REGEX a line")
+
+
+def add_selection(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
+    add = parser.add_argument
+    add("--view", choices=VIEWS, help="default: live")
+    add("--min-age", type=duration, default=min_age, metavar="TIME",
+        help=f"leave out younger samples ({min_age / 60:g}m)")
+    add("--comm", type=pattern, metavar="REGEX", help="only the processes with a matching name")
+    add_ignore(parser)
+    add("--debug-dir", action="append", default=[], metavar="DIR",
+        help="look there too for binaries and debug files")
+    add("--period", type=period, metavar="SIZE",
+        help="bytes between samples, for run (512K) and for recordings that do not say")
+
+
+def add_report(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
+    add_output(parser)
+    add_selection(parser, min_age)
+    add_layout(parser)
+    parser.add_argument("--frees", action="store_true", help="add the recent frees and reallocs")
+
+
+def add_following(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--every", type=duration, default=600.0, metavar="TIME",
+        help="time between reports of old samples (10m; 0 for never)")
+    add("--track-high-water-mark", type=size, nargs="?", const=0, metavar="MIN_BYTES",
+        help="also report the samples that were live at the heap's peak")
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("job", nargs=argparse.REMAINDER, metavar="-- CMD...", help="what to run")
+
+
+def command(arguments: argparse.Namespace) -> list[str]:
+    words: list[str] = arguments.job
+    return words[1:] if words[:1] == ["--"] else words
+
+
+def chosen_period(arguments: argparse.Namespace, default: int = units.DEFAULT_PERIOD) -> int:
+    """From --period, then the environment, then the default."""
+    if arguments.period:
+        return int(arguments.period)
+    try:
+        return units.parse_period(os.environ.get(PERIOD_VARIABLE) or str(default))
+    except ValueError as error:
+        say(f"ignoring {PERIOD_VARIABLE}: {error}.")
+        return default
+
+
+def _patterns_in(path: str) -> list[re.Pattern[str]]:
+    source, data = Input(path), b""
+    while piece := source.read():
+        data += piece
+        if len(data) > _LARGEST_IGNORE_FILE:
+            raise PoireauError(f"{path} is over the limit of 1 MiB for an ignore file. Check the path.")
+    source.close()
+    patterns = []
+    for number, line in enumerate(data.splitlines(), start=1):
+        text = line.decode(errors="backslashreplace").strip()
+        try:
+            patterns += [_pattern(text)] if text and not text.startswith("#") else []
+        except ValueError as error:
+            raise PoireauError(f"{path}, line {number}: {error}.") from error
+    return patterns
+
+
+def ignored(arguments: argparse.Namespace) -> list[re.Pattern[str]]:
+    return [*arguments.ignore, *(p for path in arguments.ignore_file for p in _patterns_in(path))]

@@ -1,0 +1,86 @@
+"""Where a report goes, and in what form."""
+
+import argparse
+import os
+import shutil
+import sys
+from typing import TextIO
+
+from poireau.messages import PoireauError
+from poireau.model.profile import Profile
+from poireau.render import html_profile, json_profile, lines, pprof, text
+from poireau.render.page import Style
+from poireau.system import files
+
+_BY_EXTENSION = {
+    "json": (".json", ".jsonl", ".ndjson"),
+    "html": (".html", ".htm"),
+    "pprof": (".pprof", ".pb", ".pb.gz", ".pprof.gz", ".prof"),
+    "folded": (".folded", ".collapsed"),
+    "samples": (".samples",),
+}
+_RENDERERS = {
+    "json": json_profile.render,
+    "html": html_profile.render,
+    "pprof": pprof.render,
+    "folded": lines.folded,
+    "samples": lines.samples,
+}
+_NARROWEST = 40
+
+
+class Output:
+    def __init__(self, arguments: argparse.Namespace, stream: TextIO | None = None) -> None:
+        self.path: str | None = None if arguments.output == "-" else arguments.output
+        self._stream = sys.stdout if arguments.output == "-" else stream or sys.stdout
+        name = (self.path or "").lower()
+        implied = (form for form, ends in _BY_EXTENSION.items() if name.endswith(ends))
+        self.format: str = arguments.format or next(implied, "text")
+        self._has_written = False
+        terminal = not self.path and self._stream.isatty()
+        if self.path:
+            files.check_writable(self.path)
+        elif terminal and self.format == "pprof":
+            raise PoireauError("pprof is binary. Write it to a file, with -o heap.pb.gz.")
+        width = None
+        if terminal or (not self.path and os.environ.get("COLUMNS")):
+            fallback = os.get_terminal_size(self._stream.fileno()).columns if terminal else 0
+            width = max(shutil.get_terminal_size((fallback or 100, 0)).columns, _NARROWEST)
+        colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self.style = Style(width, colour, getattr(arguments, "top", 0), getattr(arguments, "frames", 0))
+
+    @property
+    def holds_one_report(self) -> bool:
+        """Reports in these formats cannot follow each other, so each replaces the last."""
+        return self.format in ("html", "pprof", "folded")
+
+    def require(self, *formats: str) -> None:
+        if self.format not in formats:
+            raise PoireauError(f"this command cannot write {self.format}. Use {' or '.join(formats)}.")
+
+    def spare(self, inputs: list[str]) -> None:
+        """Refuses to write over what is being read."""
+        for path in inputs:
+            if self.path and os.path.isfile(self.path) and os.path.isfile(path):
+                if os.path.samefile(path, self.path):
+                    raise files.cannot_write(self.path, "it is also an input")
+
+    def write(self, content: bytes) -> None:
+        try:
+            if not self.path:
+                self._stream.buffer.write(content)
+                self._stream.buffer.flush()
+            elif self._has_written and not self.holds_one_report:
+                with open(self.path, "ab") as file:
+                    file.write(content)
+            else:
+                files.replace(self.path, content)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise files.cannot_write(self.path or "the report", error.strerror) from error
+        self._has_written = True
+
+    def show(self, profile: Profile) -> None:
+        renderer = _RENDERERS.get(self.format)
+        self.write(renderer(profile) if renderer else text.render(profile, self.style))

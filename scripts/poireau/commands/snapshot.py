@@ -1,0 +1,34 @@
+"""Report what is live in a running process now. It needs no perf, and does not stop the process.
+
+example:
+  poireau snapshot 1234 -o heap.html
+"""
+
+import argparse
+
+from poireau.commands import options
+from poireau.commands.reporter import Reporter
+from poireau.messages import say
+from poireau.sources.ledgers import Ledgers
+from poireau.system import procfs
+from poireau.units import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pids", nargs="+", type=options.pid, metavar="PID")
+    parser.add_argument("--children", action="store_true", help="include their descendants")
+    options.add_report(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    reporter = Reporter(arguments)
+    ledgers = Ledgers(reporter.heap)
+    for pid in arguments.pids:
+        ledgers.require(pid)
+    descendants = [pid for pid in procfs.family(arguments.pids) if pid not in arguments.pids]
+    if arguments.children:
+        ledgers.look_at(descendants)
+    reporter.report()
+    if descendants and not arguments.children:
+        say(f"this leaves out {counted(len(descendants), 'child process', 'child processes')}; --children adds them.")
+    return reporter.status
