@@ -26,15 +26,15 @@ enum guard_state { UNGUARDED, GUARDED, QUARANTINED };
 struct block {
     struct sample sample;
     size_t usable;
-    char *slot;      // NULL: the block is in the next allocator
-    size_t capacity; // the slot's length
-    size_t mapped;   // how much of the slot is mapped
-    struct moment freed;  // guard mode only
-    uint64_t cell_image;  // the image whose ledger holds `cell`
-    uint32_t cell;        // this record's place in the ledger's table
-    uint32_t index;       // from 1
+    char *slot;          // NULL: the block is in the next allocator
+    size_t capacity;     // the slot's length
+    size_t mapped;       // how much of the slot is mapped
+    struct moment freed; // guard mode only
+    uint64_t cell_image; // the image whose ledger holds `cell`
+    uint32_t cell;       // this record's place in the ledger's table
+    uint32_t index;      // from 1
     _Atomic uint32_t next;
-    bool needs_reset;     // its owner may have changed the pages' attributes
+    bool needs_reset; // its owner may have changed the pages' attributes
     bool guard_is_mapping;
     _Atomic enum guard_state guard;
 };

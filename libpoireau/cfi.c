@@ -101,9 +101,7 @@ struct frame_entry cfi_find(const uint8_t *index, uintptr_t address) {
         return none;
     const uint8_t *at = index + 8;
     size_t count = read_fixed(&at, 4);
-    const struct {
-        int32_t function, description;
-    } *row = (const void *)at;
+    const struct { int32_t function, description; } *row = (const void *)at;
     intptr_t wanted = (intptr_t)(address - (uintptr_t)index);
     if (count == 0 || row->function > wanted)
         return none;

@@ -11,8 +11,8 @@ enum { CFI_FRAME_POINTER = 29, CFI_STACK_POINTER = 31, CFI_RETURN_ADDRESS = 30 }
 #endif
 
 enum rule_kind {
-    RULE_UNUSUAL,  // a signal frame, an expression or the like: a job for libgcc
-    RULE_LAST,     // the outermost frame, or code with no information
+    RULE_UNUSUAL, // a signal frame, an expression or the like: a job for libgcc
+    RULE_LAST,    // the outermost frame, or code with no information
     RULE_FROM_STACK_POINTER,
     RULE_FROM_FRAME_POINTER,
 };

@@ -83,7 +83,8 @@ ENTRY(size_t, malloc_usable_size, void *pointer) {
 }
 
 static NOINLINE int posix_memalign_slowly(void **result, size_t alignment, size_t size) {
-    struct request request = {.function = NEXT_posix_memalign, .size = size, .alignment = alignment};
+    struct request request = {
+        .function = NEXT_posix_memalign, .size = size, .alignment = alignment};
     void *block = sample_allocate(&request);
     if (request.error == 0)
         *result = block;

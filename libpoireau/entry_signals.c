@@ -25,7 +25,8 @@ ENTRY(int, sigaction, int number, const struct sigaction *action, struct sigacti
 
 static sighandler_t set_handler(int number, sighandler_t handler, enum next_index index) {
     bool wrapped = is_wrapped(number);
-    struct sigaction old = {.sa_handler = ((__typeof__(&signal))next_functions[index])(number, handler)};
+    struct sigaction old = {.sa_handler =
+                                ((__typeof__(&signal))next_functions[index])(number, handler)};
     if (wrapped) {
         fault_unwrap(&old);
         fault_catch();

@@ -32,7 +32,8 @@ static void print_note(enum fault_kind kind, const char *address, const struct s
     text_add(&text, "libpoireau: heap ");
     text_add(&text, names[kind]);
     text_add(&text, before ? " at offset -" : " at offset ");
-    text_add_number(&text, (size_t)(before ? sample->address - address : address - sample->address), 10);
+    text_add_number(&text, (size_t)(before ? sample->address - address : address - sample->address),
+                    10);
     text_add(&text, " of a ");
     text_add_number(&text, sample->size, 10);
     text_add(&text, "-byte block at 0x");

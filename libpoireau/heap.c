@@ -197,7 +197,8 @@ void heap_release(struct block *block) {
 
 void heap_shrink(void) {
     shrinking = true;
-    for (unsigned class = size_class(WORTH_RETURNING); class <= size_class(HEAP_HUGE_SIZE); class++) {
+    for (unsigned class = size_class(WORTH_RETURNING); class <= size_class(HEAP_HUGE_SIZE);
+         class ++) {
         while (cool_one(class)) {
         }
         for (struct block *block; (block = block_pop(&cold[class]));) {

@@ -22,7 +22,8 @@ void ledger_start(void) {
     const struct ledger_header *header = store_open();
     if (header && (header->file_error == ENOENT || header->file_error == ENOTDIR ||
                    header->file_error == EACCES || header->file_error == EROFS))
-        settings_warn("POIREAU_LEDGER_DIR", "it must be a directory that this process can write to");
+        settings_warn("POIREAU_LEDGER_DIR",
+                      "it must be a directory that this process can write to");
 }
 
 void ledger_forget(void) {
@@ -46,7 +47,9 @@ static struct moment capture(uintptr_t instruction) {
     return (struct moment){system_time(), system_thread_id(), stack};
 }
 
-struct moment ledger_now(void) { return capture(0); }
+struct moment ledger_now(void) {
+    return capture(0);
+}
 
 static struct ledger_moment packed(struct moment moment) {
     return (struct ledger_moment){moment.time, (uint64_t)moment.thread << 32 | moment.stack};
@@ -73,9 +76,10 @@ static void announce(struct ledger_header *header, enum ledger_event_kind kind,
                      const struct sample *sample, struct moment freed) {
     uint64_t number = header->events++;
     struct ledger_event *ring = (struct ledger_event *)((char *)header + LEDGER_RING_OFFSET);
-    struct ledger_event event = {
-        kind,         number, sample->id, (uintptr_t)sample->address, sample->size, packed(sample->born),
-        packed(freed)};
+    struct ledger_event event = {kind,         number,
+                                 sample->id,   (uintptr_t)sample->address,
+                                 sample->size, packed(sample->born),
+                                 packed(freed)};
     publish(&ring[number % LEDGER_RING_EVENTS], &event, sizeof event);
 }
 
@@ -139,8 +143,8 @@ void ledger_add(struct block *block) {
         return;
     }
     struct ledger_sample record = {
-        LEDGER_TAG(LEDGER_SAMPLE), sample->id,      (uintptr_t)sample->address,
-        sample->size,              settings.period, packed(sample->born)};
+        LEDGER_TAG(LEDGER_SAMPLE), sample->id,          (uintptr_t)sample->address, sample->size,
+        settings.period,           packed(sample->born)};
     publish((char *)header + block->cell, &record, sizeof record);
     struct ledger_tally *tally = open_tally(header, sample->tally);
     tally->allocated++;

@@ -38,14 +38,14 @@ struct ledger_header {
     char magic[16];
     uint32_t version;
     _Atomic uint32_t flags;
-    uint32_t process;   // as the process sees itself
+    uint32_t process;    // as the process sees itself
     uint32_t file_error; // why POIREAU_LEDGER_DIR could not be used
     uint64_t image;
     uint64_t period;
     uint64_t started;
-    uint64_t started_wall; // the same instant by CLOCK_REALTIME
-    _Atomic uint64_t length; // bytes that may hold records
-    _Atomic uint64_t events; // how many there have been; the ring has the latest
+    uint64_t started_wall;       // the same instant by CLOCK_REALTIME
+    _Atomic uint64_t length;     // bytes that may hold records
+    _Atomic uint64_t events;     // how many there have been; the ring has the latest
     _Atomic uint64_t declined;   // samples that went to the next allocator for lack of room
     _Atomic uint64_t unrecorded; // samples that fired probes but found no room here
     _Atomic uint64_t peaks;      // how often the estimated heap has reached a new high
@@ -109,7 +109,8 @@ struct ledger_fault {
     uint64_t check;
 };
 
-#define LEDGER_RECORDS_OFFSET (LEDGER_RING_OFFSET + LEDGER_RING_EVENTS * sizeof(struct ledger_event))
+#define LEDGER_RECORDS_OFFSET \
+    (LEDGER_RING_OFFSET + LEDGER_RING_EVENTS * sizeof(struct ledger_event))
 
 _Static_assert(sizeof(struct ledger_sample) == LEDGER_CELL, "a sample is one cell");
 _Static_assert(LEDGER_RECORDS_OFFSET % LEDGER_CELL == 0, "records start on a cell");

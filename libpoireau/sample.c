@@ -227,7 +227,8 @@ static void *resize_beneath(struct move *move) {
 
 static void *resize_foreign(struct move *move) {
     if (move->sampled && owned_diverting())
-        move->to = divert(move->size, (struct heap_request){.growing = move->size > move->old.size});
+        move->to =
+            divert(move->size, (struct heap_request){.growing = move->size > move->old.size});
     if (!move->to)
         return resize_beneath(move);
     memcpy(move->to->sample.address, move->old.address, smaller(move->old.size, move->size));

@@ -64,7 +64,8 @@ static long map_file(void *address) {
 
 static void fill_header(struct ledger_header *header, long file_error) {
     header->version = LEDGER_VERSION;
-    header->flags = (settings.stacks ? 0 : LEDGER_NO_STACKS) | (settings.guard ? LEDGER_GUARDED : 0);
+    header->flags =
+        (settings.stacks ? 0 : LEDGER_NO_STACKS) | (settings.guard ? LEDGER_GUARDED : 0);
     header->process = process.id;
     header->file_error = (uint32_t)-file_error;
     header->image = process.image;
@@ -110,7 +111,9 @@ struct ledger_header *store_open(void) {
     return store.header;
 }
 
-struct ledger_header *store_if_open(void) { return store.header; }
+struct ledger_header *store_if_open(void) {
+    return store.header;
+}
 void *store_at(uint32_t offset) { return (char *)store.header + offset; }
 bool store_is_file(void) { return store.is_file; }
 

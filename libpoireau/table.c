@@ -18,8 +18,8 @@ static struct bucket *bucket_in(struct bucket *buckets, unsigned level, uint64_t
 
 bool table_add(struct table *table, uint64_t key, uint32_t value) {
     for (unsigned level = 0; level < TABLE_LEVELS; level++) {
-        struct bucket *buckets = system_map_once(&table->levels[level],
-                                                 sizeof *buckets << level_bits(level));
+        struct bucket *buckets =
+            system_map_once(&table->levels[level], sizeof *buckets << level_bits(level));
         if (!buckets)
             return false;
         struct bucket *bucket = bucket_in(buckets, level, key);

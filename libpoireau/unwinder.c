@@ -15,9 +15,7 @@ enum { CACHE_BITS = 13 };
 
 // Rules by frame. A frame names its module's build, not its address, so no entry goes stale when a
 // plug-in is replaced. `check` is frame ^ rule, which makes a torn entry a miss.
-static struct {
-    _Atomic uint64_t check, rule;
-} cache[1 << CACHE_BITS];
+static struct { _Atomic uint64_t check, rule; } cache[1 << CACHE_BITS];
 
 struct range {
     uintptr_t start, end;
@@ -124,8 +122,10 @@ static ALWAYS_INLINE uintptr_t without_signature(uintptr_t address) {
 #endif
 }
 
-static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule, struct range *readable) {
-    uintptr_t cfa = (rule.kind == RULE_FROM_STACK_POINTER ? now->stack : now->frame) + rule.cfa_offset;
+static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule,
+                                    struct range *readable) {
+    uintptr_t cfa =
+        (rule.kind == RULE_FROM_STACK_POINTER ? now->stack : now->frame) + rule.cfa_offset;
     size_t deepest = sizeof cfa * larger(rule.return_address_depth, rule.frame_pointer_depth);
     if (UNLIKELY(cfa - deepest - now->stack > LARGEST_FRAME || cfa % sizeof cfa != 0))
         return false;
@@ -196,7 +196,8 @@ const void *__wrap__Unwind_Find_FDE(void *address, struct libgcc_bases *bases) {
     struct module scratch;
     const struct module *module = modules_find((uintptr_t)address, &scratch);
     struct frame_entry entry = cfi_find(module ? module->frame_index : NULL, (uintptr_t)address);
-    *bases = (struct libgcc_bases){.function = entry.description ? (void *)entry.function : address};
+    *bases =
+        (struct libgcc_bases){.function = entry.description ? (void *)entry.function : address};
     return entry.description ? entry.description : &last_frame.length;
 }
 
@@ -223,7 +224,8 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {
         return _URC_NO_REASON;
     state->awaited = 0;
     // Readers step back one byte from a return address, so an interrupted one goes one forward.
-    return add_address(state->walk, address + (interrupted != 0)) ? _URC_NO_REASON : _URC_END_OF_STACK;
+    return add_address(state->walk, address + (interrupted != 0)) ? _URC_NO_REASON
+                                                                  : _URC_END_OF_STACK;
 }
 
 void unwinder_walk_fully(struct walk *walk) {

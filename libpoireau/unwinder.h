@@ -8,9 +8,9 @@ enum { WALK_MOST_FRAMES = 128 };
 
 struct walk {
     // Inputs.
-    uint32_t limit;    // frames wanted
-    uintptr_t first;   // leave out the frames before this faulting instruction; 0 for none
-    uint64_t *frames;  // where to store them, or NULL
+    uint32_t limit;   // frames wanted
+    uintptr_t first;  // leave out the frames before this faulting instruction; 0 for none
+    uint64_t *frames; // where to store them, or NULL
     void (*saw_module)(const struct module *); // called as they are stored
     // Results. The library's own frames are left out.
     uint64_t hash;

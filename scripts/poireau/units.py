@@ -87,7 +87,11 @@ def duration_text(seconds: float) -> str:
 
 def rate_text(bytes_per_second: float, observed_seconds: float) -> str:
     """In a unit of time that the observation can speak for."""
-    for needed, unit, name in ((3 * 86400, 86400, "a day"), (1800, 3600, "an hour"), (60, 60, "a minute")):
+    for needed, unit, name in (
+        (3 * 86400, 86400, "a day"),
+        (1800, 3600, "an hour"),
+        (60, 60, "a minute"),
+    ):
         if observed_seconds >= needed:
             return f"{size_text(bytes_per_second * unit)} {name}"
     return f"{size_text(bytes_per_second)} a second"

@@ -13,7 +13,9 @@ _WORK_SHARE = 0.1
 
 
 class Census:
-    def __init__(self, profiler: Profiler, pids: Sequence[int], directory: str | None = None) -> None:
+    def __init__(
+        self, profiler: Profiler, pids: Sequence[int], directory: str | None = None
+    ) -> None:
         self._profiler = profiler
         self._directory = directory
         self._ledgers = Ledgers(profiler.heap)

@@ -47,5 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
         say("these were saved with --min-age or --ignore, so a site may only seem to change.")
     result = compare(filters.ignore(old, ignored), filters.ignore(new, ignored))
     is_json = output.format == "json"
-    output.write(comparison.as_json(result) if is_json else comparison.as_text(result, output.style))
+    output.write(
+        comparison.as_json(result) if is_json else comparison.as_text(result, output.style)
+    )
     return GROWTH_STATUS if arguments.fail_on_growth and result.grown else 0

@@ -47,12 +47,16 @@ def _sudo() -> str:
 
 def _tracefs() -> str:
     if "tracefs" not in Path("/proc/filesystems").read_text():
-        raise PoireauError("this kernel has none. Do without perf: poireau watch --source ledger PID")
+        raise PoireauError(
+            "this kernel has none. Do without perf: poireau watch --source ledger PID"
+        )
     try:
         perf_probes.listed()  # which makes perf mount it
     except PoireauError:
         pass
-    mounts = [line.split() for line in Path("/proc/mounts").read_text(errors="replace").splitlines()]
+    mounts = [
+        line.split() for line in Path("/proc/mounts").read_text(errors="replace").splitlines()
+    ]
     if place := next((m[1] for m in mounts if m[2] in ("tracefs", "debugfs")), None):
         return f"mounted at {place}"
     raise PoireauError(f"not mounted. Fix: sudo mount -t tracefs nodev {perf_probes.TRACEFS[0]}")
@@ -60,14 +64,18 @@ def _tracefs() -> str:
 
 def _stale_probes() -> str:
     if stale := [group for group, _, _ in perf_probes.listed() if perf_probes.is_stale(group)]:
-        raise PoireauError(f"a killed run left {counted(len(stale), 'probe')}. Fix: poireau probes remove")
+        raise PoireauError(
+            f"a killed run left {counted(len(stale), 'probe')}. Fix: poireau probes remove"
+        )
     return "none"
 
 
 def _symbolizer() -> str:
     reader = tools.line_reader()
     if not reader or not (shutil.which("c++filt") or shutil.which("llvm-cxxfilt")):
-        raise PoireauError("no lines or no C++ names without one. Fix: sudo apt-get install llvm binutils")
+        raise PoireauError(
+            "no lines or no C++ names without one. Fix: sudo apt-get install llvm binutils"
+        )
     return reader[0]
 
 
@@ -75,7 +83,9 @@ def _permission(pid: int) -> str:
     try:
         os.close(os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY))
     except OSError as error:
-        raise PoireauError(f"{ledger_access.refusal(pid)} Fix: sudo poireau doctor {pid}") from error
+        raise PoireauError(
+            f"{ledger_access.refusal(pid)} Fix: sudo poireau doctor {pid}"
+        ) from error
     return "its memory can be read"
 
 
@@ -109,9 +119,13 @@ def _first_in_line(pid: int) -> str:
     ours = next((entry for entry in preloads if "poireau" in os.path.basename(entry)), None)
     for entry in preloads[: preloads.index(ours)] if ours else []:
         stem = os.path.basename(entry).partition(".so")[0]
-        if any(os.path.basename(m.path).startswith(stem) and _defines_malloc(pid, m) for m in mapped):
+        if any(
+            os.path.basename(m.path).startswith(stem) and _defines_malloc(pid, m) for m in mapped
+        ):
             order = " ".join(dict.fromkeys([ours or "", *preloads]))
-            raise PoireauError(f"{entry} comes first. Fix: restart with LD_PRELOAD={shlex.quote(order)}")
+            raise PoireauError(
+                f"{entry} comes first. Fix: restart with LD_PRELOAD={shlex.quote(order)}"
+            )
     return "no other allocator comes before it"
 
 

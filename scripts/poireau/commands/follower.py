@@ -53,7 +53,9 @@ class Signals:
         self._wakeup, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in (*_STOPS, *_ASKS):
-            signal.signal(number, lambda received, _: self.pending.append((received, time.monotonic())))
+            signal.signal(
+                number, lambda received, _: self.pending.append((received, time.monotonic()))
+            )
 
     def await_input(self, source: Input) -> None:
         """There is nothing to report before the first byte, but Ctrl-C must work."""
@@ -96,7 +98,9 @@ class Peaks:
         if self._least is None:
             return False
         profile = self._reporter.profile(replace(self._reporter.selection, view="peak", min_age=0))
-        is_news = profile.estimate.bytes >= self._least and profile.estimate.bytes > self._reported + 1
+        is_news = (
+            profile.estimate.bytes >= self._least and profile.estimate.bytes > self._reported + 1
+        )
         self._reported = max(self._reported, self._reporter.heap.peak_level, profile.estimate.bytes)
         if is_news:
             profile.occasion, profile.recent_frees = "high-water mark", []
@@ -105,9 +109,7 @@ class Peaks:
 
 
 class Follower:
-    def __init__(
-        self, reporter: Reporter, arguments: argparse.Namespace, old_age: float
-    ) -> None:
+    def __init__(self, reporter: Reporter, arguments: argparse.Namespace, old_age: float) -> None:
         self._reporter = reporter
         self._every = arguments.every or float("inf")
         self._old_age = old_age
@@ -123,9 +125,13 @@ class Follower:
         pending = signals.pending
         while not feed.is_finished:
             if feed.is_blind:
-                raise PoireauError("perf has failed, and no ledger can be read. Run `poireau doctor`.")
+                raise PoireauError(
+                    "perf has failed, and no ledger can be read. Run `poireau doctor`."
+                )
             due = min(next_report, pending[0][1] + feed.delay) if pending else next_report
-            signals.wait(feed.descriptors(), max(min(feed.seconds_to_wait(), due - time.monotonic()), 0))
+            signals.wait(
+                feed.descriptors(), max(min(feed.seconds_to_wait(), due - time.monotonic()), 0)
+            )
             feed.step()
             self._reporter.hold_modules()
             if feed.is_finished:
@@ -176,9 +182,13 @@ class Follower:
         if not ended:
             return
         selection = replace(self._reporter.selection, min_age=0, processes=ended)
-        notable = [p for p in chosen_processes(self._reporter.heap, selection) if p.live or p.faults]
+        notable = [
+            p for p in chosen_processes(self._reporter.heap, selection) if p.live or p.faults
+        ]
         is_target = any(process.pid in self.targets for process in ended)
-        has_room = len(self._endings) < _ENDINGS_A_MINUTE or self._endings[0] < time.monotonic() - 60
+        has_room = (
+            len(self._endings) < _ENDINGS_A_MINUTE or self._endings[0] < time.monotonic() - 60
+        )
         if is_target or any(p.faults for p in notable) or (notable and has_room):
             self._endings.append(time.monotonic())
             self._reporter.report(selection, "a process has ended")

@@ -62,7 +62,9 @@ def _split(words: list[str]) -> tuple[str, list[str]]:
 def _with_peak_value(words: list[str]) -> list[str]:
     """The flag's value is optional, so a file after it must not be taken for one."""
     return [
-        f"{word}=0" if word == _PEAK_FLAG and (os.path.exists(after) or not after[:1].isdigit()) else word
+        f"{word}=0"
+        if word == _PEAK_FLAG and (os.path.exists(after) or not after[:1].isdigit())
+        else word
         for word, after in zip(words, [*words[1:], ""], strict=False)
     ]
 
@@ -109,6 +111,8 @@ def main() -> int:
         say(f"this command needs {package}. Run ./make.sh setup, or pip install {package}.")
         return 2
     except (OSError, MemoryError) as error:
-        say(f"the system refused: {printable(str(error)) or 'out of memory'}. `poireau doctor` may say why.")
+        say(
+            f"the system refused: {printable(str(error)) or 'out of memory'}. `poireau doctor` may say why."
+        )
         return 2
     return status

@@ -67,22 +67,42 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
 
 def add_ignore(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--ignore", type=pattern, action="append", default=[], metavar="REGEX",
-        help="silence the sites with a matching function, file or module")
+    add(
+        "--ignore",
+        type=pattern,
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help="silence the sites with a matching function, file or module",
+    )
     add("--ignore-file", action="append", default=[], metavar="FILE", help="one such REGEX a line")
 
 
 def add_selection(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
     add = parser.add_argument
     add("--view", choices=VIEWS, help="default: live")
-    add("--min-age", type=duration, default=min_age, metavar="TIME",
-        help=f"leave out younger samples ({min_age / 60:g}m)")
+    add(
+        "--min-age",
+        type=duration,
+        default=min_age,
+        metavar="TIME",
+        help=f"leave out younger samples ({min_age / 60:g}m)",
+    )
     add("--comm", type=pattern, metavar="REGEX", help="only the processes with a matching name")
     add_ignore(parser)
-    add("--debug-dir", action="append", default=[], metavar="DIR",
-        help="look there too for binaries and debug files")
-    add("--period", type=period, metavar="SIZE",
-        help="bytes between samples, for run (512K) and for recordings that do not say")
+    add(
+        "--debug-dir",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="look there too for binaries and debug files",
+    )
+    add(
+        "--period",
+        type=period,
+        metavar="SIZE",
+        help="bytes between samples, for run (512K) and for recordings that do not say",
+    )
 
 
 def add_report(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
@@ -94,10 +114,21 @@ def add_report(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
 
 def add_following(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--every", type=duration, default=600.0, metavar="TIME",
-        help="time between reports of old samples (10m; 0 for never)")
-    add("--track-high-water-mark", type=size, nargs="?", const=0, metavar="MIN_BYTES",
-        help="also report the samples that were live at the heap's peak")
+    add(
+        "--every",
+        type=duration,
+        default=600.0,
+        metavar="TIME",
+        help="time between reports of old samples (10m; 0 for never)",
+    )
+    add(
+        "--track-high-water-mark",
+        type=size,
+        nargs="?",
+        const=0,
+        metavar="MIN_BYTES",
+        help="also report the samples that were live at the heap's peak",
+    )
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -125,7 +156,9 @@ def _patterns_in(path: str) -> list[re.Pattern[str]]:
     while piece := source.read():
         data += piece
         if len(data) > _LARGEST_IGNORE_FILE:
-            raise PoireauError(f"{path} is over the limit of 1 MiB for an ignore file. Check the path.")
+            raise PoireauError(
+                f"{path} is over the limit of 1 MiB for an ignore file. Check the path."
+            )
     source.close()
     patterns = []
     for number, line in enumerate(data.splitlines(), start=1):

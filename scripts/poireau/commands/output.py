@@ -47,7 +47,9 @@ class Output:
             fallback = os.get_terminal_size(self._stream.fileno()).columns if terminal else 0
             width = max(shutil.get_terminal_size((fallback or 100, 0)).columns, _NARROWEST)
         colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        self.style = Style(width, colour, getattr(arguments, "top", 0), getattr(arguments, "frames", 0))
+        self.style = Style(
+            width, colour, getattr(arguments, "top", 0), getattr(arguments, "frames", 0)
+        )
 
     @property
     def holds_one_report(self) -> bool:
@@ -56,7 +58,9 @@ class Output:
 
     def require(self, *formats: str) -> None:
         if self.format not in formats:
-            raise PoireauError(f"this command cannot write {self.format}. Use {' or '.join(formats)}.")
+            raise PoireauError(
+                f"this command cannot write {self.format}. Use {' or '.join(formats)}."
+            )
 
     def spare(self, inputs: list[str]) -> None:
         """Refuses to write over what is being read."""

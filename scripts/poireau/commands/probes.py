@@ -16,7 +16,9 @@ from poireau.units import counted
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("add", "list", "remove"))
-    parser.add_argument("target", nargs="?", metavar="PID|FILE", help="for add; default: our library")
+    parser.add_argument(
+        "target", nargs="?", metavar="PID|FILE", help="for add; default: our library"
+    )
 
 
 def _add(name: str | None) -> None:
@@ -26,7 +28,11 @@ def _add(name: str | None) -> None:
     group = perf_probes.LASTING_GROUP
     for target in targets:
         suffix = "{}_{}".format(*target.identity)
-        known = [f"{g}:{e}" for g, e, _ in perf_probes.listed() if g == group and e.endswith(f"_{suffix}")]
+        known = [
+            f"{g}:{e}"
+            for g, e, _ in perf_probes.listed()
+            if g == group and e.endswith(f"_{suffix}")
+        ]
         print("\n".join(known or perf_probes.add(group, target, suffix)))
 
 

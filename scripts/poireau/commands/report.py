@@ -13,9 +13,7 @@ import contextlib
 import os
 import shutil
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
 
 from poireau.commands import options
 from poireau.commands.follower import OLD_AGE, Follower, Signals
@@ -30,6 +28,7 @@ from poireau.sources.perf_text import PerfText
 from poireau.sources.recording import Recording
 from poireau.units import GIB, counted, size_text
 
+_LARGEST_UNPACKED = 2 * GIB
 _WRONG_KINDS = {
     "trace": "is a trace. Give it to `poireau replay`.",
     "pprof": "is a pprof export. Open it with `go tool pprof`; only JSON profiles can be read back.",
@@ -65,29 +64,17 @@ def _narrowed(profile: Profile, arguments: argparse.Namespace) -> Profile:
     return filters.keep_blocks(profile, wanted)
 
 
-@contextlib.contextmanager
-def _seekable(source: Input) -> Iterator[str]:
-    """A path to the input's plain bytes."""
-    if source.is_file and not source.is_compressed and source.path != "-":
-        yield source.path
-        return
-    with tempfile.NamedTemporaryFile(prefix="poireau-") as copy:
-        while piece := source.read():
-            if copy.seek(len(piece), os.SEEK_CUR) > GIB:
-                raise PoireauError(f"{source.label} unpacks to over 1 GiB. Unpack it first.")
-            if piece.count(0) < len(piece):
-                os.pwrite(copy.fileno(), piece, copy.tell() - len(piece))
-        copy.truncate()
-        yield copy.name
-
-
 def _read_with_progress(feed: Recording, source: Input) -> None:
     next_word, columns = time.monotonic() + 1, shutil.get_terminal_size().columns - 1
     is_shown = False
     while not feed.is_finished:
         feed.step(may_block=True)
         if time.monotonic() > next_word and sys.stderr.isatty():
-            share = f"{source.position / source.size:.0%}" if source.size else size_text(source.position)
+            share = (
+                f"{source.position / source.size:.0%}"
+                if source.size
+                else size_text(source.position)
+            )
             print(f"\rRead {share}, {feed.heap.events:,} events"[:columns], end="", file=sys.stderr)
             next_word, is_shown = time.monotonic() + 0.2, True
     if is_shown:
@@ -120,7 +107,7 @@ class _Reading:
         if kind == "text":
             self._add_text(source)
             return
-        with _seekable(source) as path:
+        with source.unpacked(_LARGEST_UNPACKED) as path:
             if kind == "ledger":
                 access = ledger_access.in_file(path)
                 access.label = source.label
@@ -149,7 +136,9 @@ def main(arguments: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(arguments.inputs)) or ["-"]
     if not arguments.inputs and os.isatty(0):
         raise PoireauError("there is no input. Name a file, pipe perf's text in, or see --help.")
-    is_stream = any(not os.path.isfile("/dev/stdin" if p == "-" else p) and not os.path.isdir(p) for p in paths)
+    is_stream = any(
+        not os.path.isfile("/dev/stdin" if p == "-" else p) and not os.path.isdir(p) for p in paths
+    )
     reporter = Reporter(arguments)
     reporter.output.spare(paths)
     signals = Signals() if is_stream else None
@@ -169,7 +158,9 @@ def main(arguments: argparse.Namespace) -> int:
                 reporter.show(filters.ignore(profile, reporter.ignored))
                 return reporter.status
             else:
-                raise PoireauError(f"{path} is a saved profile. Report on it alone, or use `poireau diff`.")
+                raise PoireauError(
+                    f"{path} is a saved profile. Report on it alone, or use `poireau diff`."
+                )
     if reading.parser.assumed_period and not arguments.period:
         period = size_text(reporter.selection.period)
         say(f"these events carry no period, so {period} is assumed; --period corrects that.")

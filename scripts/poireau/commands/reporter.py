@@ -41,7 +41,9 @@ class Profiler:
         self.hold_modules()
         profile = summarize(self.heap, selection or self.selection, self.symbols)
         profile.time = time.time()
-        used = {frame.module for site in profile.sites for frame in site.frames if not frame.function}
+        used = {
+            frame.module for site in profile.sites for frame in site.frames if not frame.function
+        }
         if missing := sorted(used & self.symbols.unresolved):
             others = f" and {counted(len(missing) - 1, 'other')}" if missing[1:] else ""
             profile.notes.append(

@@ -88,7 +88,9 @@ def _take_stock(job: Job, heap: Heap, period: int) -> None:
         if process.is_over and process.state != "exited":
             process.state = "killed" if job.killed_by else "exited"
     if job.killed_by:
-        say(f"the command was killed by signal {job.killed_by} ({signal.strsignal(job.killed_by)}).")
+        say(
+            f"the command was killed by signal {job.killed_by} ({signal.strsignal(job.killed_by)})."
+        )
     freed = [heap.retired, *(process.turnover for process in heap.processes.values())]
     samples = sum(turnover.freed.samples for table in freed for turnover in table.values())
     samples += sum(len(process.live) for process in heap.processes.values())

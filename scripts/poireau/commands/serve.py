@@ -37,10 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("pids", nargs="*", type=options.pid, metavar="PID", help="with their descendants")
     add("--ledger-dir", metavar="DIR", help="every running process that keeps its ledger there")
-    add("--listen", type=_address, default=(_LOOPBACK, _PORT), metavar="HOST:PORT",
-        help=f"default: {_LOOPBACK}:{_PORT}")
-    add("--cache", type=options.duration, default=2.0, metavar="TIME",
-        help="read the processes at most this often (2s)")
+    add(
+        "--listen",
+        type=_address,
+        default=(_LOOPBACK, _PORT),
+        metavar="HOST:PORT",
+        help=f"default: {_LOOPBACK}:{_PORT}",
+    )
+    add(
+        "--cache",
+        type=options.duration,
+        default=2.0,
+        metavar="TIME",
+        help="read the processes at most this often (2s)",
+    )
     add("--top", type=options.count, default=20, metavar="N", help="sites in the metrics (20)")
     options.add_selection(parser)
 
@@ -78,7 +88,10 @@ def main(arguments: argparse.Namespace) -> int:
     census.latest(0)
     pages: _Pages = {
         "/": (html_profile.render, "text/html; charset=utf-8"),
-        "/metrics": (lambda p: metrics.render(p, arguments.top), "text/plain; version=0.0.4; charset=utf-8"),
+        "/metrics": (
+            lambda p: metrics.render(p, arguments.top),
+            "text/plain; version=0.0.4; charset=utf-8",
+        ),
         "/debug/pprof/heap": (pprof.render, "application/octet-stream"),
         "/profile.json": (json_profile.render, "application/json"),
     }

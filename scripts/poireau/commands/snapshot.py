@@ -30,5 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
         ledgers.look_at(descendants)
     reporter.report()
     if descendants and not arguments.children:
-        say(f"this leaves out {counted(len(descendants), 'child process', 'child processes')}; --children adds them.")
+        say(
+            f"this leaves out {counted(len(descendants), 'child process', 'child processes')}; --children adds them."
+        )
     return reporter.status

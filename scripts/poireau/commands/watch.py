@@ -26,7 +26,6 @@ from poireau.sources.perf_tool import PerfError
 from poireau.system import procfs
 
 
-
 def _target(text: str) -> int | None:
     return None if text == "*" else options.pid(text)
 
@@ -34,11 +33,20 @@ def _target(text: str) -> int | None:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("pid", nargs="?", type=_target, metavar="PID", help="none, or '*', for every process")
-    add("--source", choices=("auto", "perf", "ledger"), default="auto",
-        help="auto uses perf if it can, perf insists on it, and ledger does without")
+    add(
+        "--source",
+        choices=("auto", "perf", "ledger"),
+        default="auto",
+        help="auto uses perf if it can, perf insists on it, and ledger does without",
+    )
     add("--no-ledger", action="store_true", help="use perf's events alone")
-    add("--library", action="append", default=[], metavar="FILE",
-        help="probe this copy of libpoireau.so too, for processes that start later")
+    add(
+        "--library",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="probe this copy of libpoireau.so too, for processes that start later",
+    )
     options.add_following(parser)
     options.add_report(parser, OLD_AGE)
 
@@ -52,7 +60,9 @@ def _start_perf(heap: Heap, family: Family, arguments: argparse.Namespace) -> Pe
         targets += perf_targets.everywhere()
     if not targets:
         raise PerfError("no copy of libpoireau.so was found to probe. Name one with --library.")
-    return PerfFeed(heap, perf_targets.distinct(targets), family.members if arguments.pid else lambda: None)
+    return PerfFeed(
+        heap, perf_targets.distinct(targets), family.members if arguments.pid else lambda: None
+    )
 
 
 def _open_feed(heap: Heap, arguments: argparse.Namespace) -> LiveFeed:
@@ -78,7 +88,9 @@ def _open_feed(heap: Heap, arguments: argparse.Namespace) -> LiveFeed:
             ledgers.require(pid)
     except PoireauError as error:
         if not perf:
-            raise PoireauError(f"{perf_problem}Also, {error}" if perf_problem else str(error)) from error
+            raise PoireauError(
+                f"{perf_problem}Also, {error}" if perf_problem else str(error)
+            ) from error
         say(f"{error} Until then, only what is allocated from now on is seen.")
         sources = "perf"
     if perf_problem:

@@ -79,7 +79,10 @@ class Heap:
             process.state, process.ended, process.is_over = state, time, True
 
     def _add(self, sample: Sample) -> None:
-        if sample.process.live.setdefault(sample.id, sample) is not sample or sample.process.is_over:
+        if (
+            sample.process.live.setdefault(sample.id, sample) is not sample
+            or sample.process.is_over
+        ):
             return
         self.level += sample.weight
         if self.level > self.peak_level + 0.5:  # not by rounding alone
@@ -159,7 +162,9 @@ class Heap:
         self.processes.pop(process.key, None)
 
     def at_peak(self) -> list[Sample]:
-        live = (sample for p in self.processes.values() if not p.is_over for sample in p.live.values())
+        live = (
+            sample for p in self.processes.values() if not p.is_over for sample in p.live.values()
+        )
         return [s for s in live if id(s) not in self._born_since_peak] + self._freed_since_peak
 
     def advance(self, time: float) -> None:

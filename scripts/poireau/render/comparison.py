@@ -23,7 +23,10 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
     page = Page(style)
     if grown := comparison.grown:
         most = f"{blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}"
-        page.prose(f"{counted(len(grown), 'site')} grew{': ' if len(grown) == 1 else '. The most: '}{most}.", RED)
+        page.prose(
+            f"{counted(len(grown), 'site')} grew{': ' if len(grown) == 1 else '. The most: '}{most}.",
+            RED,
+        )
     else:
         page.prose("No site grew by more than sampling explains.", BOLD)
     page.gap()
@@ -37,7 +40,9 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
         page.stack(change.frames)
     page.gap()
     if len(changed) > len(largest):
-        page.line(f"And {counted(len(changed) - len(largest), 'smaller change')}; --top 0 shows all.")
+        page.line(
+            f"And {counted(len(changed) - len(largest), 'smaller change')}; --top 0 shows all."
+        )
     page.prose("Ranges are 95% intervals. Sites are matched by their functions' names.", DIM)
     return page.encode()
 

@@ -39,7 +39,11 @@ def verdict(profile: Profile) -> str:
     if profile.view == "allocated":
         return f"{blame.title(largest.frames)} allocated the most: {amount(largest.estimate)}."
     if growing := profile.growing_sites:
-        opening = "1 site is growing:" if len(growing) == 1 else f"{len(growing)} sites are growing. The fastest:"
+        opening = (
+            "1 site is growing:"
+            if len(growing) == 1
+            else f"{len(growing)} sites are growing. The fastest:"
+        )
         return f"{opening} {_holds(growing[0])} and gains {growth(growing[0])}."
     unknown = sum(site.estimate.bytes for site in profile.sites if site.growing is None)
     if 2 * unknown > sum(site.estimate.bytes for site in profile.sites):
@@ -112,7 +116,9 @@ def small_print(profile: Profile) -> list[str]:
     lines = []
     if profile.ignored_sites:
         ignored = counted(profile.ignored_sites, "site")
-        lines.append(f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}.")
+        lines.append(
+            f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}."
+        )
     if profile.period_bytes and profile.unseen_bytes:
         lines.append(
             f"Ranges are 95% intervals. At one sample in {size_text(profile.period_bytes)}, a site "

@@ -29,7 +29,9 @@ def samples(profile: Profile) -> bytes:
     lines = []
     for site in profile.sites:
         stack, estimate = _joined(site.frames), site.estimate
-        lines += (f"size={b.size} c_age={_seconds(b.age_seconds)} alloc={stack}" for b in site.blocks)
+        lines += (
+            f"size={b.size} c_age={_seconds(b.age_seconds)} alloc={stack}" for b in site.blocks
+        )
         if not site.blocks and estimate.samples:
             mean = estimate.sampled_bytes // estimate.samples
             lines.append(f"size={mean} c_age=unknown count={estimate.samples} alloc={stack}")
@@ -40,5 +42,7 @@ def samples(profile: Profile) -> bytes:
     )
     if profile.lost_events or profile.unparsed_lines or profile.occasion:
         occasion = f"{printable(profile.occasion)}: " if profile.occasion else ""
-        lines.append(f"# {occasion}lost_events={profile.lost_events} unparsed_lines={profile.unparsed_lines}")
+        lines.append(
+            f"# {occasion}lost_events={profile.lost_events} unparsed_lines={profile.unparsed_lines}"
+        )
     return "".join(f"{line}\n" for line in lines).encode()

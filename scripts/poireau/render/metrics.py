@@ -62,7 +62,9 @@ class _Metrics(Collector):
         yield CounterMetricFamily("poireau_lost_events", "Events missed.", profile.lost_events)
         held = GaugeMetricFamily("poireau_site_live_bytes", "Live heap by site.", labels=["site"])
         growth = GaugeMetricFamily(
-            "poireau_site_growth_bytes_per_second", "Growth by site; 0 unless growing.", labels=["site"]
+            "poireau_site_growth_bytes_per_second",
+            "Growth by site; 0 unless growing.",
+            labels=["site"],
         )
         for label, sites in _by_label(profile, self._top).items():
             held.add_metric([label], _held(sites))

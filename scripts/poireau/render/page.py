@@ -44,7 +44,11 @@ class Page:
     def prose(self, text: str, colour: str = "") -> None:
         """In a file a sentence stays on one line, for grep."""
         width = self.style.width
-        lines = textwrap.wrap(printable(text), min(width, _PROSE_WIDTH), break_on_hyphens=False) if width else [text]
+        lines = (
+            textwrap.wrap(printable(text), min(width, _PROSE_WIDTH), break_on_hyphens=False)
+            if width
+            else [text]
+        )
         for line in lines:
             self.line(line, colour)
 

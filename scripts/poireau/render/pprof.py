@@ -80,21 +80,29 @@ def render(profile: Profile) -> bytes:
         held = (site.estimate.objects, site.estimate.bytes)
         values = (site.allocated_objects or held[0], site.allocated_bytes or held[1], *held)
         calls = _calls(site.frames or (Frame("[no stack]"),))
-        parts.append(_nested(2, _packed(1, map(location, calls)) + _packed(2, values[-len(columns) :])))
+        parts.append(
+            _nested(2, _packed(1, map(location, calls)) + _packed(2, values[-len(columns) :]))
+        )
     for frames, identifier in location.known.items():
         real = frames[-1]
         module = mapping((real.module, real.build_id or "")) if real.module else 0
         address = module * _MAPPING_SPAN + (real.address or 0) % _MAPPING_SPAN
         lines = (
-            _nested(4, _numbers((1, function((frame.name, frame.file or ""))), (2, frame.line or 0)))
+            _nested(
+                4, _numbers((1, function((frame.name, frame.file or ""))), (2, frame.line or 0))
+            )
             for frame in frames
         )
-        parts.append(_nested(4, _numbers((1, identifier), (2, module), (3, address)) + b"".join(lines)))
+        parts.append(
+            _nested(4, _numbers((1, identifier), (2, module), (3, address)) + b"".join(lines))
+        )
     for (path, build_id), identifier in mapping.known.items():
         start = identifier * _MAPPING_SPAN
         place = ((1, identifier), (2, start), (3, start + _MAPPING_SPAN))
         resolved = ((field, 1) for field in (7, 8, 9, 10))
-        parts.append(_nested(3, _numbers(*place, (5, string(path)), (6, string(build_id)), *resolved)))
+        parts.append(
+            _nested(3, _numbers(*place, (5, string(path)), (6, string(build_id)), *resolved))
+        )
     for (name, file), identifier in function.known.items():
         # With no system name, pprof leaves ours as it is.
         parts.append(_nested(5, _numbers((1, identifier), (2, string(name)), (4, string(file)))))

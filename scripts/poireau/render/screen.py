@@ -32,7 +32,9 @@ def _table(sites: list[Site], chosen: Site | None, *, roomy: bool) -> Table:
     table.add_column("site", ratio=1, no_wrap=True)
     headings = ["bytes", "verdict", "born"] + ["samples", "oldest"] * roomy
     for heading in headings:
-        table.add_column(heading, justify="left" if heading in ("verdict", "born") else "right", no_wrap=True)
+        table.add_column(
+            heading, justify="left" if heading in ("verdict", "born") else "right", no_wrap=True
+        )
     for site in sites:
         cells = [
             blame.title(site.frames),

@@ -96,7 +96,9 @@ def _frees(page: Page, frees: list[FreeSummary]) -> None:
 def render(profile: Profile, style: Style) -> bytes:
     page = Page(style)
     if profile.occasion:
-        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(abs(profile.time or 0), 2**35)))
+        clock = time.strftime(
+            "%Y-%m-%d %H:%M:%S", time.localtime(min(abs(profile.time or 0), 2**35))
+        )
         page.line(f"== {clock}, {profile.occasion} ==", DIM)
     _faults(page, profile)
     shown = []
@@ -111,7 +113,10 @@ def render(profile: Profile, style: Style) -> bytes:
     if profile.recent_frees or profile.occasion == FREES_ONLY:
         _frees(page, profile.recent_frees)
     page.gap()
-    for line in (*findings.glossary([s for s in shown if not s.growing]), *findings.small_print(profile)):
+    for line in (
+        *findings.glossary([s for s in shown if not s.growing]),
+        *findings.small_print(profile),
+    ):
         page.prose(line, DIM)
     if profile.occasion:
         page.gap()

@@ -1,17 +1,19 @@
 """Opens a saved file as people really save it, and says what kind it is."""
 
 import codecs
+import contextlib
 import os
 import re
 import select
 import stat
+import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from poireau.messages import PoireauError
 from poireau.sources import ledger_format
-from poireau.units import MIB
+from poireau.units import MIB, size_text
 
 Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
 TRACE_MAGIC = b"poireau trace\n"
@@ -88,6 +90,23 @@ class Input:
             self.sniff()
         data, self._ahead = self._ahead or self._next(), b""
         return self._decode(data).encode() or (data and self.read()) if self._decode else data
+
+    @contextlib.contextmanager
+    def unpacked(self, limit: int) -> Iterator[str]:
+        """The path of a file that holds the plain bytes, for a reader that must seek."""
+        if self.is_file and not self.is_compressed and not self.path.startswith(("-", "/dev/")):
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile(prefix="poireau-", buffering=0) as copy:
+            while piece := self.read():
+                if copy.seek(len(piece), os.SEEK_CUR) > limit:
+                    raise PoireauError(
+                        f"{self.label} is over {size_text(limit)}. Unpack it to a file first."
+                    )
+                if piece.count(0) < len(piece):  # a ledger is mostly holes
+                    os.pwrite(copy.fileno(), piece, copy.tell() - len(piece))
+            copy.truncate()
+            yield copy.name
 
     def sniff(self) -> Kind:
         if self.kind:

@@ -49,7 +49,9 @@ class Ledger:
         # With no stacks here, perf keeps the books and the table only checks them.
         self.is_second_to_perf = with_perf and bool(header.flags & layout.NO_STACKS)
         if header.flags & layout.NO_STACKS:
-            process.warning = "POIREAU_STACKS=0 is set, so only the events that perf saw have stacks."
+            process.warning = (
+                "POIREAU_STACKS=0 is set, so only the events that perf saw have stacks."
+            )
         self.synced = 0.0  # the books reflect every event before this time
         self._last_seen = process.started
         self._next_event = 0
@@ -78,7 +80,14 @@ class Ledger:
         identifier, address, size, _, _, freed, place = words[2:9]
         by_realloc, stack = words[0] == layout.REALLOC, self._stacks.at(place)
         return Release(
-            self.process, identifier, address, size, by_realloc, self._time(freed), place >> 32, stack
+            self.process,
+            identifier,
+            address,
+            size,
+            by_realloc,
+            self._time(freed),
+            place >> 32,
+            stack,
         )
 
     def _ring(self, first: int, end: int) -> list[_Words | None]:
@@ -203,7 +212,9 @@ class Ledger:
             if freed:
                 process.turnover[stack].freed.add_similar(freed, freed_size, header.period)
                 process.turnover[stack].lifetime += lifetime / 1e6
-            held, held_size = at_peak if peak == header.peaks else (count - freed, size - freed_size)
+            held, held_size = (
+                at_peak if peak == header.peaks else (count - freed, size - freed_size)
+            )
             if held > 0:
                 process.peak[stack].add_similar(held, held_size, header.period)
 

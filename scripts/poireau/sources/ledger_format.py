@@ -72,7 +72,9 @@ def is_whole(words: tuple[int, ...]) -> bool:
     return (sum(words) - 2 * words[-1] + words[2] * _CHECK_FACTOR) % 2**64 == 0
 
 
-def records(read: Read, length: int, first: int = RECORDS_OFFSET) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+def records(
+    read: Read, length: int, first: int = RECORDS_OFFSET
+) -> Iterator[tuple[int, int, tuple[int, ...]]]:
     """The kind, offset and words of each record that is not a stack."""
     layouts = {kind: struct.Struct(f"<{count}Q") for kind, count in _WORDS.items()}
     for start in range(first // 64 * 64, length, _CHUNK):

@@ -31,7 +31,9 @@ class LiveFeed:
         self._finds_ledgers = ledgers is not None
         self._ledgers.with_perf = perf is not None
         self._perf = perf
-        self._held: defaultdict[Process, deque[Event]] = defaultdict(lambda: deque(maxlen=_MOST_HELD))
+        self._held: defaultdict[Process, deque[Event]] = defaultdict(
+            lambda: deque(maxlen=_MOST_HELD)
+        )
         self._synced: dict[Process, float] = {}  # for ledgers that have gone
         self._aliases: dict[Stack, Stack] = {}  # perf's stacks, as a ledger has them
         self._tasks: dict[Process, procfs.Task | None] = {}
@@ -190,7 +192,9 @@ class LiveFeed:
     def _bury(self, process: Process, noticed: float) -> None:
         if process in self._exits:
             self.heap.end(process, "exited", self._exits[process])
-        self.heap.end(process, "killed" if self._perf and not self.heap.lost_events else "ended", noticed)
+        self.heap.end(
+            process, "killed" if self._perf and not self.heap.lost_events else "ended", noticed
+        )
         if process.state != "killed" and procfs.is_running(process.pid or 0):  # it called exec
             self.retire(process)
         else:

@@ -62,7 +62,14 @@ class Pipeline:
             *("--control", f"fifo:{self._directory}/control,{self._directory}/acks"),
         ]
         line_buffered = ["stdbuf", "-oL"] if shutil.which("stdbuf") else []
-        script = [*line_buffered, perf_tool.binary(), "script", "-i", "-", *perf_tool.SCRIPT_OPTIONS]
+        script = [
+            *line_buffered,
+            perf_tool.binary(),
+            "script",
+            "-i",
+            "-",
+            *perf_tool.SCRIPT_OPTIONS,
+        ]
         with open(f"{self._directory}/errors", "ab") as errors:
             self._record = subprocess.Popen(
                 perf_tool.privileged(arguments, may_ask=False),
@@ -72,7 +79,11 @@ class Pipeline:
                 **_OWN_GROUP,
             )
         self._script = subprocess.Popen(
-            script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **_OWN_GROUP
+            script,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            **_OWN_GROUP,
         )
         self._output = cast(IO[bytes], self._script.stdout)
         os.set_blocking(self._output.fileno(), False)

@@ -65,14 +65,18 @@ def _definitions(target: Target, suffix: str) -> dict[str, tuple[int, str]]:
 
 def _leads_to(path: str, target: Target) -> bool:
     try:
-        return not re.search(r"\s", path) and os.path.samestat(os.stat(path), os.fstat(target.descriptor))
+        return not re.search(r"\s", path) and os.path.samestat(
+            os.stat(path), os.fstat(target.descriptor)
+        )
     except OSError:
         return False
 
 
 def _write_directly(lines: list[str]) -> None:
     """perf resolves links itself, so only the kernel can follow one to a deleted file."""
-    control = next((f"{d}/uprobe_events" for d in TRACEFS if os.path.exists(f"{d}/uprobe_events")), "")
+    control = next(
+        (f"{d}/uprobe_events" for d in TRACEFS if os.path.exists(f"{d}/uprobe_events")), ""
+    )
     try:
         descriptor = os.open(control, os.O_WRONLY | os.O_APPEND)  # truncating removes every probe
         try:
@@ -95,9 +99,13 @@ def add(group: str, target: Target, suffix: str) -> list[str]:
     if _leads_to(path, target):
         perf_tool.run("register the probes", ["probe", "-x", path, *options])
     elif os.geteuid() == 0:
-        _write_directly([f"p:{group}/{n} {link}:{at:#x} {a}\n" for n, (at, a) in definitions.items()])
+        _write_directly(
+            [f"p:{group}/{n} {link}:{at:#x} {a}\n" for n, (at, a) in definitions.items()]
+        )
     elif _leads_to(f"/proc/{target.pid}/root{path}", target):
-        perf_tool.run("register the probes", ["probe", f"--target-ns={target.pid}", "-x", path, *options])
+        perf_tool.run(
+            "register the probes", ["probe", f"--target-ns={target.pid}", "-x", path, *options]
+        )
     else:
         raise PerfError(
             f"perf cannot name {path}, which is deleted or has a space in it. Run this as root."

@@ -29,11 +29,15 @@ class Target(NamedTuple):
 def _mappings_from_perf(pid: int) -> list[procfs.Mapping]:
     """For a process whose /proc entries are closed to us, but not to perf."""
     arguments = ["record", "-q", "-o", "-", "--no-bpf-event", "-e", "dummy:u", "-p", str(pid)]
-    recording = perf_tool.run(f"look at process {pid}", [*arguments, "--", perf_tool.binary(), "version"])
+    recording = perf_tool.run(
+        f"look at process {pid}", [*arguments, "--", perf_tool.binary(), "version"]
+    )
     command = [perf_tool.binary(), "script", "-i", "-", "--show-mmap-events"]
     text = subprocess.run(command, input=recording, capture_output=True, check=False).stdout
     return [
-        procfs.Mapping(int(start, 16), int(start, 16) + int(size, 16), int(inode), os.fsdecode(path))
+        procfs.Mapping(
+            int(start, 16), int(start, 16) + int(size, 16), int(inode), os.fsdecode(path)
+        )
         for start, size, inode, path in _MMAP.findall(text)
     ]
 

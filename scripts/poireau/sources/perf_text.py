@@ -131,8 +131,15 @@ class PerfText:
     def _ends_whole(self, line: bytes) -> bool:
         """Whether a last line with no newline ends as the library's earlier ones did."""
         match = _EVENT.search(line)
-        return not match or not self._origins or self.assumed_period or any(
-            line.rstrip().endswith(b"=%d" % p.key) for p in self._origins.values() if isinstance(p.key, int)
+        return (
+            not match
+            or not self._origins
+            or self.assumed_period
+            or any(
+                line.rstrip().endswith(b"=%d" % p.key)
+                for p in self._origins.values()
+                if isinstance(p.key, int)
+            )
         )
 
     def _parse(self, text: bytes) -> list[Event]:
@@ -163,7 +170,9 @@ class PerfText:
             if who := self._speakers.get(speaker):
                 time: float | None = float(clock)
             else:
-                who, time = self._read_prefix(prefix, line[match.end(1)] == ord("("), speaker, clock)
+                who, time = self._read_prefix(
+                    prefix, line[match.end(1)] == ord("("), speaker, clock
+                )
             key = (who, fields[origin], fields[origin + 1])
             process = self._origins.get(key) or self._process(*key)
             # Both halves of a realloc are read before either counts.
@@ -175,7 +184,16 @@ class PerfText:
             if ends:
                 identifier, address = int(fields[ends], 0), int(fields[ends + 1], 0)
                 size = int(fields[ends + 2], 0) or 1
-                release = (process, identifier, address, size, kind != b"free", time, who.thread, stack)
+                release = (
+                    process,
+                    identifier,
+                    address,
+                    size,
+                    kind != b"free",
+                    time,
+                    who.thread,
+                    stack,
+                )
                 events.append(_new(Release, release))
             if begins:
                 events.append(_new(Sample, sample))
@@ -256,7 +274,13 @@ class PerfText:
         return True
 
     def _read_task(
-        self, kind: bytes, pid: int, thread: int, parent: int, time: float | None, events: list[Event]
+        self,
+        kind: bytes,
+        pid: int,
+        thread: int,
+        parent: int,
+        time: float | None,
+        events: list[Event],
     ) -> None:
         self.tasks_seen += 1
         if kind == b"EXIT":
@@ -265,7 +289,11 @@ class PerfText:
             self._pid_of_thread[thread] = pid
         if kind == b"FORK" and pid == thread and self.forks is not None:
             self.forks.append((parent, pid))
-        if pid == thread and (process := self._by_pid.get(pid)) and not isinstance(process.key, int):
+        if (
+            pid == thread
+            and (process := self._by_pid.get(pid))
+            and not isinstance(process.key, int)
+        ):
             if kind != b"EXIT":  # the pid now stands for another image, whose ids start again
                 self.forget(process)
                 events.append(Ending(process, "exited", time))

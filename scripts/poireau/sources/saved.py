@@ -136,7 +136,9 @@ def load(source: Input) -> Profile:
         if max(len(data), source.size) > LARGEST_PROFILE:
             raise PoireauError(f"{source.label} is over the limit of 512 MiB for a JSON profile.")
     start = JSON_START.search(data)
-    document = _last_document(data[start.start() if start else 0 :].decode(errors="replace"), source.label)
+    document = _last_document(
+        data[start.start() if start else 0 :].decode(errors="replace"), source.label
+    )
     if not isinstance(document, dict) or not {"format", "sites"} <= document.keys():
         raise PoireauError(f"{source.label} is not a profile. Save one with `-o FILE.json`.")
     if document["format"] != FORMAT:

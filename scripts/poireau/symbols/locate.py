@@ -48,7 +48,11 @@ def binary(process: Process, module: Module, directories: Sequence[str]) -> Elf 
         # Nothing in the file can prove it right, so it must be older than the process.
         started = process.started_wall or 0
         return next(
-            (e for e in _opened(paths) if not e.build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02),
+            (
+                e
+                for e in _opened(paths)
+                if not e.build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02
+            ),
             None,
         )
 
@@ -77,7 +81,9 @@ def _from_debuginfod(build_id: str) -> Iterator[str]:
     if tool and os.environ.get("DEBUGINFOD_URLS", "").strip():
         with contextlib.suppress(subprocess.TimeoutExpired):
             command = [tool, "debuginfo", build_id]
-            found = subprocess.run(command, capture_output=True, timeout=_DEBUGINFOD_SECONDS, check=False)
+            found = subprocess.run(
+                command, capture_output=True, timeout=_DEBUGINFOD_SECONDS, check=False
+            )
             yield from map(os.fsdecode, found.stdout.splitlines())
 
 
@@ -93,7 +99,12 @@ def debug_file(
     def candidates() -> Iterator[str]:
         for tree in trees if build_id else []:
             yield f"{tree}/.build-id/{build_id and build_id[:2]}/{build_id and build_id[2:]}.debug"
-        for place in (root + folder, f"{root}{folder}/.debug", folder, *(t + folder for t in trees)):
+        for place in (
+            root + folder,
+            f"{root}{folder}/.debug",
+            folder,
+            *(t + folder for t in trees),
+        ):
             yield from (f"{place}/{linked}" for linked in names)
         for directory in directories:
             yield from (f"{directory}/{entry}" for entry in (*names, f"{name}.debug", name))

@@ -74,7 +74,11 @@ class Symbolizer:
                 self.unresolved.add(key[0])
             return {}
         lines = tools.sources(elf, addresses) if elf.has_lines else {}
-        found = {a: calls for a, calls in lines.items() if calls and calls[-1].function and calls[-1].file}
+        found = {
+            a: calls
+            for a, calls in lines.items()
+            if calls and calls[-1].function and calls[-1].file
+        }
         if missing := [address for address in addresses if address not in found]:
             symbols = elf.symbols()
             found |= {a: [Source(_function_at(symbols, a), None, None)] for a in missing}
@@ -119,5 +123,7 @@ class Symbolizer:
         self._learn(frame for frame in frames if not frame.function)
         named = {frame: self._named(frame) for frame in frames}
         for stack in new:
-            self._held[stack] = Stack(tuple(f for raw in stack.frames for f in named[raw]), stack.cut)
+            self._held[stack] = Stack(
+                tuple(f for raw in stack.frames for f in named[raw]), stack.cut
+            )
         return {stack: self._held[stack] for stack in stacks}

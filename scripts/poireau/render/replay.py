@@ -1,0 +1,121 @@
+"""A replay as text, JSON or HTML."""
+
+import dataclasses
+
+from poireau.model.profile import FORMAT
+from poireau.model.replay import Replay, Trial
+from poireau.render import json_profile, markup
+from poireau.render.markup import tag
+from poireau.render.page import BOLD, DIM, YELLOW, Page, Style
+from poireau.units import MIB, counted, duration_text, size_text
+
+LIMITS = (
+    "A replay makes the calls at full speed and writes to every page. It cannot predict what "
+    "depends on idle time (background purging), on the program's use of its memory (cache misses, "
+    "untouched pages), or on memory that is not from malloc. Time covers the calls and page faults "
+    "alone. Confirm with a real run."
+)
+_NUMBERS = (1, 2, 3, 4)
+
+
+def _is_worth(saved: int, whole: int) -> bool:
+    return saved > max(whole / 10, 4 * MIB)
+
+
+def recommendation(replay: Replay) -> str:
+    """Memory comes first. Every allocator is compared with glibc, or else with the first."""
+    trials = replay.allocators
+    base = next((trial for trial in trials if trial.name == "glibc"), trials[0])
+    if len(trials) == 1:
+        return f"Only {base.name} was replayed. Install or name another allocator to compare."
+    leanest = min(trials, key=lambda trial: trial.peak_rss_bytes)
+    if _is_worth(base.peak_rss_bytes - leanest.peak_rss_bytes, base.peak_rss_bytes):
+        saving = 1 - leanest.peak_rss_bytes / base.peak_rss_bytes
+        return (
+            f"Try {leanest.name}: its peak RSS is {size_text(leanest.peak_rss_bytes)}, "
+            f"{saving:.0%} below {base.name}'s."
+        )
+    no_larger = [
+        t
+        for t in trials
+        if not _is_worth(t.peak_rss_bytes - base.peak_rss_bytes, base.peak_rss_bytes)
+    ]
+    fastest = min(no_larger, key=lambda trial: trial.seconds)
+    if fastest.seconds_high < 0.85 * base.seconds_low:
+        return (
+            f"No allocator lowers the peak much. For speed, try {fastest.name}: it spends "
+            f"{1 - fastest.seconds / base.seconds:.0%} less time on these calls than {base.name}."
+        )
+    return f"Keep {base.name}: no other allocator is clearly smaller at the peak, or as small and faster."
+
+
+def _facts(replay: Replay) -> list[str]:
+    calls = ", ".join(f"{name} {count:,}" for name, count in replay.calls_by_function.items())
+    return [
+        f"{counted(replay.calls, 'call')} on {counted(replay.threads, 'thread')}: {calls}.",
+        f"Live bytes: {size_text(replay.peak_live_bytes)} at the peak, "
+        f"{size_text(replay.final_live_bytes)} at the end.",
+    ]
+
+
+def _rows(replay: Replay) -> list[list[str]]:
+    def row(trial: Trial) -> list[str]:
+        spread = f"{duration_text(trial.seconds_low)} to {duration_text(trial.seconds_high)}"
+        return [
+            trial.name,
+            f"{duration_text(trial.seconds)} ({spread})",
+            size_text(trial.peak_rss_bytes),
+            f"{trial.peak_rss_bytes / max(replay.peak_live_bytes, 1):.2f}",
+            size_text(trial.final_rss_bytes),
+        ]
+
+    return [
+        ["allocator", "time (range)", "peak RSS", "over live", "final RSS"],
+        *map(row, replay.allocators),
+    ]
+
+
+def as_text(replay: Replay, style: Style) -> bytes:
+    page = Page(style)
+    page.prose(recommendation(replay), BOLD)
+    page.gap()
+    for fact in _facts(replay):
+        page.prose(fact)
+    for note in replay.notes:
+        page.prose(note, YELLOW)
+    page.gap()
+    page.table(_rows(replay), _NUMBERS)
+    page.gap()
+    page.prose(LIMITS, DIM)
+    return page.encode()
+
+
+def as_json(replay: Replay) -> bytes:
+    document = dataclasses.asdict(replay)
+    for entry, trial in zip(document["allocators"], replay.allocators, strict=True):
+        entry["history"] = [moment._asdict() for moment in trial.history]
+    return json_profile.encode(
+        {"format": FORMAT, "recommendation": recommendation(replay)} | document
+    )
+
+
+def as_html(replay: Replay) -> bytes:
+    """The curves share the first allocator's clock, so that one instant is one place in the trace."""
+    first = replay.allocators[0].history
+    series: list[markup.Series] = [
+        (
+            trial.name,
+            [(clock.seconds, m.rss_bytes) for clock, m in zip(first, trial.history, strict=False)],
+        )
+        for trial in replay.allocators
+    ]
+    series.append(("live bytes", [(moment.seconds, moment.live_bytes) for moment in first]))
+    body = (
+        f"<section>{tag('h1', recommendation(replay))}",
+        *(tag("p", fact) for fact in _facts(replay)),
+        *(tag("p", note, "note") for note in replay.notes),
+        f"</section><h2>RSS over time</h2>{markup.chart(series)}",
+        f"<h2>Allocators</h2>{markup.table(_rows(replay), _NUMBERS)}",
+        f"<footer>{tag('p', LIMITS)}</footer>",
+    )
+    return markup.document("Poireau: replay", "".join(body))
