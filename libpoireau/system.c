@@ -89,7 +89,7 @@ long system_advise(void *address, size_t length, int advice) {
 }
 
 static long wait_on(uintptr_t address, int value, uint64_t nanoseconds) {
-    struct timespec limit = {nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS};
+    struct timespec limit = {(long)(nanoseconds / NANOSECONDS), (long)(nanoseconds % NANOSECONDS)};
     return CALL(futex, address, FUTEX_WAIT_PRIVATE, value, (long)&limit);
 }
 

@@ -82,7 +82,7 @@ static int create_file(void) {
     const char *given = secure_getenv("POIREAU_TRACE");
     const char *root = secure_getenv("POIREAU_TRACE_PID");
     if (!*base_path && given && root && strlen(given) < sizeof base_path) {
-        memcpy(base_path, given, strlen(given));
+        memcpy(base_path, given, strlen(given) + 1);
         root_process = strtol(root, NULL, 10);
     }
     for (int attempt = 0; *base_path && attempt < NAMES_TRIED; attempt++) {

@@ -5,6 +5,7 @@ example:
 """
 
 import argparse
+import contextlib
 import os
 import shlex
 import shutil
@@ -50,10 +51,8 @@ def _tracefs() -> str:
         raise PoireauError(
             "this kernel has none. Do without perf: poireau watch --source ledger PID"
         )
-    try:
+    with contextlib.suppress(PoireauError):
         perf_probes.listed()  # which makes perf mount it
-    except PoireauError:
-        pass
     mounts = [
         line.split() for line in Path("/proc/mounts").read_text(errors="replace").splitlines()
     ]

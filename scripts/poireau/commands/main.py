@@ -112,7 +112,8 @@ def main() -> int:
         return 2
     except (OSError, MemoryError) as error:
         say(
-            f"the system refused: {printable(str(error)) or 'out of memory'}. `poireau doctor` may say why."
+            f"the system refused: {printable(str(error)) or 'out of memory'}. `poireau doctor` "
+            "may say why."
         )
         return 2
     return status

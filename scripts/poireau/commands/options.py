@@ -32,7 +32,8 @@ def _pattern(text: str) -> re.Pattern[str]:
         return re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(
-            f"{text[:80]!r} is not a regular expression ({error}); put \\ before a literal ( [ * or +"
+            f"{text[:80]!r} is not a regular expression ({error}); put \\ before a literal ( [ * "
+            "or +"
         ) from error
 
 

@@ -64,10 +64,10 @@ class Output:
 
     def spare(self, inputs: list[str]) -> None:
         """Refuses to write over what is being read."""
-        for path in inputs:
-            if self.path and os.path.isfile(self.path) and os.path.isfile(path):
-                if os.path.samefile(path, self.path):
-                    raise files.cannot_write(self.path, "it is also an input")
+        if not self.path or not os.path.isfile(self.path):
+            return
+        if any(os.path.isfile(path) and os.path.samefile(path, self.path) for path in inputs):
+            raise files.cannot_write(self.path, "it is also an input")
 
     def write(self, content: bytes) -> None:
         try:

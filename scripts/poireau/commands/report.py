@@ -31,7 +31,7 @@ from poireau.units import GIB, counted, size_text
 _LARGEST_UNPACKED = 2 * GIB
 _WRONG_KINDS = {
     "trace": "is a trace. Give it to `poireau replay`.",
-    "pprof": "is a pprof export. Open it with `go tool pprof`; only JSON profiles can be read back.",
+    "pprof": "is a pprof export. Open it with `go tool pprof`; only JSON can be read back.",
     "html": "is a web page. Open it in a browser; only JSON profiles can be read back.",
     "binary": "is not perf text, a perf.data, a ledger or a JSON profile. Check the path.",
 }
@@ -46,7 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _narrowed(profile: Profile, arguments: argparse.Namespace) -> Profile:
     if arguments.view not in (None, profile.view):
         raise PoireauError(
-            f"this profile holds the {profile.view} view alone. Save another with --view {arguments.view}."
+            f"this profile holds the {profile.view} view alone. Save another with --view "
+            f"{arguments.view}."
         )
     if not arguments.min_age and not arguments.comm:
         return profile

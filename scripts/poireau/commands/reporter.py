@@ -42,12 +42,16 @@ class Profiler:
         profile = summarize(self.heap, selection or self.selection, self.symbols)
         profile.time = time.time()
         used = {
-            frame.module for site in profile.sites for frame in site.frames if not frame.function
+            frame.module or ""
+            for site in profile.sites
+            for frame in site.frames
+            if not frame.function
         }
         if missing := sorted(used & self.symbols.unresolved):
             others = f" and {counted(len(missing) - 1, 'other')}" if missing[1:] else ""
             profile.notes.append(
-                f"No file matches the build of {missing[0]}{others}, so its frames show as offsets. "
+                f"No file matches the build of {missing[0]}{others}, so its frames show as "
+                "offsets. "
                 "Point --debug-dir at a copy."
             )
         return filters.ignore(profile, self.ignored)

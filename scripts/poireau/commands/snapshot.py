@@ -30,7 +30,6 @@ def main(arguments: argparse.Namespace) -> int:
         ledgers.look_at(descendants)
     reporter.report()
     if descendants and not arguments.children:
-        say(
-            f"this leaves out {counted(len(descendants), 'child process', 'child processes')}; --children adds them."
-        )
+        children = counted(len(descendants), "child process", "child processes")
+        say(f"this leaves out {children}; --children adds them.")
     return reporter.status

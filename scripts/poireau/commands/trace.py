@@ -37,14 +37,15 @@ def _siblings(path: str) -> set[str]:
 
 
 def _finish(path: str) -> int:
-    """Gives back the space that was claimed ahead, unless the writer lives on. Returns the size."""
+    """Gives back the space claimed ahead, unless the writer lives on. Returns the size."""
     with contextlib.suppress(OSError, struct.error), open(path, "r+b", opener=_no_link) as file:
         magic, stopped_by, end = _HEADER.unpack(file.read(_HEADER.size))
         if not magic.startswith(TRACE_MAGIC):
             return 0
         if stopped_by:
             say(
-                f"recording to {path} stopped early ({os.strerror(stopped_by)}); its prefix is usable."
+                f"recording to {path} stopped early ({os.strerror(stopped_by)}); its prefix is "
+                "usable."
             )
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,12 +87,14 @@ def main(arguments: argparse.Namespace) -> int:
     largest = max(sizes, key=lambda name: sizes[name])
     if not sizes[largest]:
         say(
-            f"nothing was recorded. Check that {command[0]} uses libc's malloc, and that the disk has room."
+            f"nothing was recorded. Check that {command[0]} uses libc's malloc, and that the disk "
+            "has room."
         )
         return job.status
     others = f", and {counted(len(sizes) - 1, 'other trace')} beside it" if len(sizes) > 1 else ""
     next_step = shlex.quote(arguments.output + largest.removeprefix(path))
     say(
-        f"wrote {arguments.output} ({size_text(sizes[path])}){others}. Next: poireau replay {next_step}"
+        f"wrote {arguments.output} ({size_text(sizes[path])}){others}. Next: poireau replay "
+        f"{next_step}"
     )
     return job.status

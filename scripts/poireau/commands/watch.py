@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="probe this copy of libpoireau.so too, for processes that start later",
+        help="probe this copy of libpoireau.so, in place of those that are found",
     )
     options.add_following(parser)
     options.add_report(parser, OLD_AGE)
@@ -54,10 +54,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _start_perf(heap: Heap, family: Family, arguments: argparse.Namespace) -> PerfFeed:
     perf_tool.binary()
     targets = [perf_targets.in_file(path) for path in arguments.library]
-    if arguments.pid:
-        targets += perf_targets.in_process(arguments.pid) + perf_targets.among(family.members())
-    else:
-        targets += perf_targets.everywhere()
+    if not targets and arguments.pid:
+        targets = perf_targets.in_process(arguments.pid) + perf_targets.among(family.members())
+    elif not targets:
+        targets = perf_targets.everywhere()
     if not targets:
         raise PerfError("no copy of libpoireau.so was found to probe. Name one with --library.")
     return PerfFeed(
@@ -72,7 +72,7 @@ def _open_feed(heap: Heap, arguments: argparse.Namespace) -> LiveFeed:
         raise ledger_access.no_such_process(pid)
     if arguments.no_ledger and arguments.source == "ledger":
         raise PoireauError("--no-ledger and --source ledger leave nothing to follow. Drop one.")
-    family = Family([pid] if pid else None)
+    family = Family([pid] if pid else None, arguments.comm)
     ledgers = None if arguments.no_ledger else Ledgers(heap)
     perf, perf_problem = None, ""
     try:

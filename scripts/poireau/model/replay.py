@@ -1,4 +1,4 @@
-"""The outcome of replaying one trace under several allocators. Field names are those of its JSON."""
+"""One trace, replayed under several allocators. Field names are those of its JSON."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -9,7 +9,7 @@ from poireau.model import incidents, notes, sites
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.events import Process, Sample
 from poireau.model.heap import Heap
-from poireau.model.profile import HistoryPoint, ProcessSummary, Profile
+from poireau.model.profile import HistoryPoint, ProcessSummary, Profile, Site
 from poireau.model.sites import Group, Window, Windows
 from poireau.model.stacks import Namer, Stack
 from poireau.units import DEFAULT_PERIOD
@@ -172,7 +172,9 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     processes = _without_replaced(chosen) if selection.view == "live" else chosen
     period = max((process.period for process in chosen), default=selection.period)
     groups, windows = _collect(heap, selection, processes)
-    described, emptied, everything = [], [], Amount()
+    described: list[Site] = []
+    emptied: list[Site] = []
+    everything = Amount()
     for group in groups.merged(name):
         amount = total((group.summed, sites.add_up(group.shown)))
         everything.merge(amount)

@@ -41,7 +41,7 @@ class Birth(NamedTuple):
 class Frees(NamedTuple):
     """What history adds to ages."""
 
-    count: int
+    samples: int
     mean_lifetime: float  # as a share of the time observed
 
 
@@ -140,7 +140,7 @@ def _steady_word(counts: Sequence[int]) -> str:
 def _turns_over(births: Sequence[Birth], frees: Frees) -> bool:
     """Whether blocks as old as the survivors are being freed, in earnest."""
     mean_age = 1 - sum(birth.when for birth in births) / len(births)
-    return frees.count >= 0.25 * len(births) and frees.mean_lifetime >= 0.5 * mean_age
+    return frees.samples >= 0.25 * len(births) and frees.mean_lifetime >= 0.5 * mean_age
 
 
 def judge(births: Sequence[Birth], frees: Frees | None = None) -> Verdict:

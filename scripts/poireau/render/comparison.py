@@ -23,10 +23,8 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
     page = Page(style)
     if grown := comparison.grown:
         most = f"{blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}"
-        page.prose(
-            f"{counted(len(grown), 'site')} grew{': ' if len(grown) == 1 else '. The most: '}{most}.",
-            RED,
-        )
+        opening = "1 site grew:" if len(grown) == 1 else f"{len(grown)} sites grew. The most:"
+        page.prose(f"{opening} {most}.", RED)
     else:
         page.prose("No site grew by more than sampling explains.", BOLD)
     page.gap()

@@ -64,8 +64,9 @@ def _incidents(profile: Profile) -> str:
 
 def _frees(profile: Profile) -> str:
     items = "".join(
-        f"<details>{tag('summary', f'{free.kind} of {free.size} bytes in {blame.title(free.freed)}')}"
-        f"{_stack('Allocated', free.allocated)}{_stack('Freed', free.freed)}</details>"
+        "<details>"
+        + tag("summary", f"{free.kind} of {free.size} bytes in {blame.title(free.freed)}")
+        + f"{_stack('Allocated', free.allocated)}{_stack('Freed', free.freed)}</details>"
         for free in profile.recent_frees
     )
     return f"<h2>Recent frees, latest first</h2>{items}" if items else ""

@@ -28,7 +28,7 @@ def plain(value: Any) -> Any:
         return value if value and isinstance(value[0], Block) else [plain(item) for item in value]
     if not dataclasses.is_dataclass(value):
         return value
-    result = {}
+    result: dict[str, Any] = {}
     for field in dataclasses.fields(value):
         item = getattr(value, field.name)
         if isinstance(item, Estimate):

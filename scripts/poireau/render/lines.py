@@ -26,7 +26,7 @@ def _seconds(value: float | None) -> str:
 
 def samples(profile: Profile) -> bytes:
     """Innermost frame first. A site known only by its sum gets one line, with a count."""
-    lines = []
+    lines: list[str] = []
     for site in profile.sites:
         stack, estimate = _joined(site.frames), site.estimate
         lines += (

@@ -33,19 +33,21 @@ def chart(series: Sequence[Series]) -> str:
     points = [point for _, line in series for point in line]
     longest = max((seconds for seconds, _ in points), default=0) or 1
     highest = max((size for _, size in points), default=0) * 1.05 or 1
-    floor, parts = _HEIGHT - _BOTTOM, []
+    floor, width = _HEIGHT - _BOTTOM, _WIDTH - _LEFT - 30
+    parts: list[str] = []
     for step in range(5):
-        y, x = floor - step / 4 * (floor - 8), _LEFT + step / 4 * (_WIDTH - _LEFT - 30)
+        y, x = floor - step / 4 * (floor - 8), _LEFT + step / 4 * width
+        size = size_text(highest * step / 4)
         when = duration_text(longest * step / 4) if step else "0"
         parts += (
             f'<line x1="{_LEFT}" x2="{_WIDTH - 30}" y1="{y}" y2="{y}"/>',
-            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{size_text(highest * step / 4)}</text>',
+            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{size}</text>',
             f'<text x="{x}" y="{_HEIGHT - 4}" text-anchor="middle">{when}</text>',
         )
     for index, (_, line) in enumerate(series):
         path = " ".join(
-            f"{_LEFT + seconds / longest * (_WIDTH - _LEFT - 30):.1f},{floor - size / highest * (floor - 8):.1f}"
-            for seconds, size in line
+            f"{_LEFT + seconds / longest * width:.1f},{floor - y / highest * (floor - 8):.1f}"
+            for seconds, y in line
         )
         parts.append(f'<polyline class="series{index % 5}" points="{path}"/>')
     legend = "".join(tag("span", name, f"series{i % 5}") for i, (name, _) in enumerate(series))

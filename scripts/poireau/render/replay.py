@@ -46,7 +46,7 @@ def recommendation(replay: Replay) -> str:
             f"No allocator lowers the peak much. For speed, try {fastest.name}: it spends "
             f"{1 - fastest.seconds / base.seconds:.0%} less time on these calls than {base.name}."
         )
-    return f"Keep {base.name}: no other allocator is clearly smaller at the peak, or as small and faster."
+    return f"Keep {base.name}: no other is clearly smaller at the peak, or as small and faster."
 
 
 def _facts(replay: Replay) -> list[str]:
@@ -100,7 +100,7 @@ def as_json(replay: Replay) -> bytes:
 
 
 def as_html(replay: Replay) -> bytes:
-    """The curves share the first allocator's clock, so that one instant is one place in the trace."""
+    """The curves share the first allocator's clock, so an instant is one place in the trace."""
     first = replay.allocators[0].history
     series: list[markup.Series] = [
         (

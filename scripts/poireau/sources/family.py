@@ -1,5 +1,6 @@
 """The processes being followed: some roots and their descendants, or everything."""
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +10,9 @@ _SCAN_SHARE = 0.002  # of a core
 
 
 class Family:
-    def __init__(self, roots: Sequence[int] | None) -> None:
+    def __init__(self, roots: Sequence[int] | None, comm: re.Pattern[str] | None = None) -> None:
+        """Among everything, only processes whose name matches `comm` are worth a look."""
+        self._comm = comm
         self.is_everyone = roots is None
         self._alive: dict[int, procfs.Task] = {}
         self._departed: dict[int, float] = {}  # and when that was noticed
@@ -41,7 +44,8 @@ class Family:
 
     def members(self) -> list[int]:
         if self.is_everyone:
-            return procfs.pids()
+            comm = self._comm
+            return [p for p in procfs.pids() if not comm or comm.search(procfs.name(p) or "")]
         self._prune()
         self.admit(pid for pid in procfs.family(self._alive) if pid not in self._alive)
         return list(self._alive)

@@ -248,5 +248,6 @@ class Ledger:
         process = self.process
         if process.ended is not None:
             times = [self._time(max(words[5], words[7])) for words in ring if words]
-            times += (event.time or 0 for event in (*live.values(), *process.faults))
+            times += (sample.time or 0 for sample in live.values())
+            times += (fault.time or 0 for fault in process.faults)
             process.ended = max([process.ended, *times])

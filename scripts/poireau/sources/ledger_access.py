@@ -76,9 +76,9 @@ def in_process(pid: int) -> Access | None:
         else:
             memory = os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY)
             access = Access(memory, label, pid, mapping.start)
-        if access.read(0, len(ledger_format.MAGIC)) == ledger_format.MAGIC:
-            if not _is_inherited(access, pid):
-                return access
+        is_ledger = access.read(0, len(ledger_format.MAGIC)) == ledger_format.MAGIC
+        if is_ledger and not _is_inherited(access, pid):
+            return access
         access.close()
     return None
 

@@ -24,10 +24,10 @@ class LedgerStacks:
         self.damaged = 0
 
     def add_module(self, identifier: int, offset: int) -> None:
-        if identifier not in self._modules and len(self._modules) < MAX_MODULES:
-            if module := layout.module(self._read, offset):
-                self._modules[identifier] = module
-                self._module_list.append(module)
+        is_wanted = identifier not in self._modules and len(self._modules) < MAX_MODULES
+        if is_wanted and (module := layout.module(self._read, offset)):
+            self._modules[identifier] = module
+            self._module_list.append(module)
 
     def _search_modules(self, end: int) -> None:
         """A stack's modules lie before it, and seldom before the last search ended."""

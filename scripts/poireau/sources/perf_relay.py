@@ -29,7 +29,8 @@ def _fresh_start(comm: bytes) -> bytes:
 
 def mend(data: bytes, at: int) -> tuple[list[bytes], bytes]:
     """What to pass on, and the unfinished record that is left. Records start at `at`."""
-    pieces, copied = [], 0
+    pieces: list[bytes] = []
+    copied = 0
     while at + _RECORD.size <= len(data):
         kind, flags, size = _RECORD.unpack_from(data, at)
         if kind == _TRACING_DATA and at + size <= len(data):  # a payload follows the record

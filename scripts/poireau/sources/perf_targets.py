@@ -71,7 +71,7 @@ def in_file(path: str) -> Target:
 
 def among(pids: Iterable[int]) -> list[Target]:
     """Those that we can see, and that have kept the library's name."""
-    found = []
+    found: list[Target] = []
     for pid in pids:
         with contextlib.suppress(OSError):
             named = [m for m in procfs.mappings(pid) if "libpoireau" in m.path]

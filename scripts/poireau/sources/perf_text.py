@@ -231,7 +231,7 @@ class PerfText:
         return _who(*match.groups()[:3]) if match else _Who(None, None, None), None
 
     def _process(self, who: _Who, period_text: bytes | None, image: bytes | None) -> Process:
-        """The original library names no image, so its processes are told apart by pid, if at all."""
+        """The original library names no image, so only a pid tells its processes apart."""
         period = int(period_text, 0) if period_text and image else self._period
         if not 1 <= period <= LARGEST_PERIOD:
             raise ValueError(period)
@@ -289,14 +289,10 @@ class PerfText:
             self._pid_of_thread[thread] = pid
         if kind == b"FORK" and pid == thread and self.forks is not None:
             self.forks.append((parent, pid))
-        if (
-            pid == thread
-            and (process := self._by_pid.get(pid))
-            and not isinstance(process.key, int)
-        ):
-            if kind != b"EXIT":  # the pid now stands for another image, whose ids start again
-                self.forget(process)
-                events.append(Ending(process, "exited", time))
+        process = self._by_pid.get(pid) if pid == thread and kind != b"EXIT" else None
+        if process and not isinstance(process.key, int):
+            self.forget(process)  # the pid now stands for another image, whose ids start again
+            events.append(Ending(process, "exited", time))
 
 
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python

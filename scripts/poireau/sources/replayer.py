@@ -122,7 +122,8 @@ class Replayer:
             )
         if done.returncode or converter.returncode:
             raise PoireauError(
-                f"the replay under {name} failed: {_complaint(done)}. Leave it out with --allocator."
+                f"the replay under {name} failed: {_complaint(done)}. Leave it out with "
+                "--allocator."
             )
         fields = _fields(done.stdout)
         loaded = fields["allocator"][0]

@@ -48,7 +48,7 @@ class Symbolizer:
         self.unresolved: set[str] = set()
 
     def hold(self, processes: Iterable[Process]) -> None:
-        """Opens the files of new modules now, since they may be out of reach once a process ends."""
+        """Opens the files of new modules now: they may be out of reach once a process ends."""
         for process in processes:
             while process.modules:
                 module = process.modules.pop()
@@ -88,9 +88,9 @@ class Symbolizer:
         wanted: defaultdict[_Key, list[int]] = defaultdict(list)
         for frame in frames:
             key = (frame.module or "", frame.build_id)
-            if key in self._modules and frame.address is not None:
-                if frame.address not in self._modules[key].names:
-                    wanted[key].append(frame.address)
+            module = self._modules.get(key)
+            if module and frame.address is not None and frame.address not in module.names:
+                wanted[key].append(frame.address)
         found = {key: self._look_up(key, addresses) for key, addresses in wanted.items()}
         calls = (call for module in found.values() for chain in module.values() for call in chain)
         names = tools.readable({call.function for call in calls if call.function})

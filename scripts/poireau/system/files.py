@@ -33,10 +33,8 @@ def raise_descriptor_limit() -> None:
 
 def is_stream(path: str) -> bool:
     """Whether the path can only be written to, and not replaced."""
-    return (
-        (path.startswith(("/dev/", "/proc/"))
-        and not path.startswith("/dev/shm/"))
-        or (os.path.exists(path) and not os.path.isfile(path))
+    return (path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")) or (
+        os.path.exists(path) and not os.path.isfile(path)
     )
 
 

@@ -1,0 +1,32 @@
+import platform
+import re
+
+import pytest
+
+from tests.support import LIBRARY, build, need, preloaded, run
+
+
+def first_instructions(function):
+    """Up to the tail call."""
+    listing = run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", LIBRARY]).stdout
+    opcodes = [op for op in re.findall(r"^ +[0-9a-f]+:\t(\w+)", listing, re.MULTILINE) if op != "endbr64"]
+    return opcodes[: opcodes.index("jmp") + 1]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the counts are x86-64's")
+@pytest.mark.parametrize(("function", "most"), [("malloc", 4), ("free", 5), ("calloc", 10), ("realloc", 10)])
+def test_an_unsampled_call_is_a_few_instructions_and_a_jump(function, most):
+    opcodes = first_instructions(function)
+    assert len(opcodes) <= most, opcodes
+    assert not {"push", "call", "lock", "ret", "syscall"} & set(opcodes)
+
+
+@pytest.mark.parametrize(("period", "size"), [("1T", 128), (1, 128), (1, 16384), (1, 2**20)])
+def test_unsampled_and_warm_sampled_calls_make_no_system_call(period, size, scratch):
+    need("strace")
+    settings = preloaded(period, LEDGER_DIR=scratch, LEDGER_KEEP=1)
+    strace = ["strace", "-o", scratch / "log", "-E", f"LD_PRELOAD={settings.pop('LD_PRELOAD')}"]
+    run([*strace, build("programs/calls.c", "-O0"), "warm", 5000, size], env=settings)
+    log = (scratch / "log").read_text()
+    second_round = log[log.rindex('"begin"') : log.index('"end"')]
+    assert second_round.count("\n") == 1, second_round[:1000]
