@@ -1,5 +1,6 @@
 """What the tests share: building programs, running the product, and steering a host."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+import urllib.request
 from glob import glob
 from pathlib import Path
 
@@ -50,19 +52,27 @@ def allocator(name):
 def build(source, *flags, compiler=None, name=None):
     """Compiles a file under tests/, once for each set of flags."""
     source = TESTS / source
-    compiler = compiler or ("c++ -std=c++17 -fsized-deallocation" if source.suffix == ".cc" else "cc")
+    compiler = compiler or (
+        "c++ -std=c++17 -fsized-deallocation" if source.suffix == ".cc" else "cc"
+    )
     need(compiler.split()[0])
-    command = [*shlex.split(compiler), "-O1", "-g", "-D_GNU_SOURCE", "-fno-builtin", "-pthread", "-w"]
+    command = [
+        *shlex.split(compiler),
+        "-O1",
+        "-g",
+        "-D_GNU_SOURCE",
+        "-fno-builtin",
+        "-pthread",
+        "-w",
+    ]
     command += [str(source), *map(str, flags), "-ldl"]
     target = BUILD / hashlib.sha256(repr(command).encode()).hexdigest()[:12] / (name or source.stem)
     if not target.exists():
         target.parent.mkdir(exist_ok=True)
         draft = target.with_name(f"draft{os.getpid()}")
         subprocess.run([*command, "-o", draft], check=True)
-        try:
+        with contextlib.suppress(FileExistsError):  # another worker got there first
             os.link(draft, target)
-        except FileExistsError:
-            pass
         draft.unlink()
     return target
 
@@ -118,6 +128,13 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def get(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        url, timeout=30
+    ) as reply:
+        return reply.read()
 
 
 class Puppet:

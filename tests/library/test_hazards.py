@@ -11,13 +11,31 @@ import shutil
 import pytest
 
 from poireau.sources import ledger_access, ledger_format
-from tests.support import LIBRARY, TESTS, allocator, build, build_library, lacks, need, preloaded, run
+from tests.support import (
+    LIBRARY,
+    TESTS,
+    allocator,
+    build,
+    build_library,
+    lacks,
+    need,
+    preloaded,
+    run,
+)
 
 HOSTS = {path.stem: path for path in sorted(TESTS.glob("hazards/*.c*"))}
 CANNOT_RUN_HERE = 77
 # These allocate little or nothing through us, or leave no way to keep a ledger in a file.
 UNRECORDED = {"own_malloc", "rlimit_fsize"}
-CORE = ("aligned", "cross_thread", "errno_kept", "realloc_walk", "shadow", "usable_size", "zero_size")
+CORE = (
+    "aligned",
+    "cross_thread",
+    "errno_kept",
+    "realloc_walk",
+    "shadow",
+    "usable_size",
+    "zero_size",
+)
 
 
 def directives(name):
@@ -62,35 +80,61 @@ def events_in(directory):
 @pytest.mark.parametrize(("name", "over", "under"), list(cases()))
 def test_the_host_is_unharmed_and_sampled(name, over, under, scratch):
     wants, command = directives(name), command_for(name)
-    order = " ".join(filter(None, [under and allocator(under), str(LIBRARY), over and allocator(over)]))
+    order = " ".join(
+        filter(None, [under and allocator(under), str(LIBRARY), over and allocator(over)])
+    )
     settings = {"DIVERT": 0, "STACKS": 0} if wants.get("group") == "limits" else {}
     shortest = int(wants.get("smallest-period", 1))
     for period in {shortest, max(shortest, 4096), 524288, None}:
         check(command, preloaded(period, order, **settings), scratch)
-    check(command, preloaded(shortest, order, LEDGER_DIR=scratch, LEDGER_KEEP=1, QUIET=1, **settings), scratch)
+    check(
+        command,
+        preloaded(shortest, order, LEDGER_DIR=scratch, LEDGER_KEEP=1, QUIET=1, **settings),
+        scratch,
+    )
     if not under and name not in UNRECORDED:
         assert events_in(scratch) > 0
 
 
 @pytest.mark.parametrize("settings", [{"DIVERT": 0}, {"GUARD": 1}], ids=str)
-@pytest.mark.parametrize("name", [*CORE, "fork_threads", "other_forks", "other_stacks", "new_delete"])
+@pytest.mark.parametrize(
+    "name", [*CORE, "fork_threads", "other_forks", "other_stacks", "new_delete"]
+)
 def test_the_other_modes_are_harmless_too(name, settings, scratch):
     for period in (1, 4096):
-        check(command_for(name), preloaded(period, LEDGER_DIR=scratch, LEDGER_KEEP=1, **settings), scratch)
+        check(
+            command_for(name),
+            preloaded(period, LEDGER_DIR=scratch, LEDGER_KEEP=1, **settings),
+            scratch,
+        )
     assert events_in(scratch) > 0
 
 
 @pytest.mark.parametrize(
-    "variables", [{"CC": "clang"}, {"CFLAGS": "-DPOIREAU_BEFORE_GLIBC_2_35"}], ids=["clang", "old-glibc"]
+    "variables",
+    [{"CC": "clang"}, {"CFLAGS": "-DPOIREAU_BEFORE_GLIBC_2_35"}],
+    ids=["clang", "old-glibc"],
 )
 def test_other_builds_hold(variables, scratch):
     need(variables.get("CC", "cc"))
     library = build_library(scratch, **variables)
-    for name in (*CORE, "dlopen_race", "fork_threads", "jit_frames", "other_stacks", "register_frame"):
+    for name in (
+        *CORE,
+        "dlopen_race",
+        "fork_threads",
+        "jit_frames",
+        "other_stacks",
+        "register_frame",
+    ):
         check(command_for(name), preloaded(64, library), scratch)
-    script = {"input": "a 3\n", "env": preloaded(library=library, LEDGER_DIR=scratch, LEDGER_KEEP=1)}
+    script = {
+        "input": "a 3\n",
+        "env": preloaded(library=library, LEDGER_DIR=scratch, LEDGER_KEEP=1),
+    }
     run([build("programs/puppet.c", "-O0")], **script)
-    assert "leak_a (puppet.c" in run([TESTS.parent / "scripts/poireau.py", "report", scratch]).stdout
+    assert (
+        "leak_a (puppet.c" in run([TESTS.parent / "scripts/poireau.py", "report", scratch]).stdout
+    )
 
 
 def test_the_core_hosts_hold_on_aarch64(scratch):
@@ -110,6 +154,12 @@ def test_the_core_hosts_hold_on_aarch64(scratch):
         check([*qemu, *command_for(name, compiler)], environment, scratch)
         assert events_in(scratch) > before
     environment = preloaded(library="", LEDGER_DIR=scratch, LEDGER_KEEP=1)
-    run([*qemu, build("programs/puppet.c", "-O0", compiler=compiler)], input="a 3\n", env=environment)
-    report = run([TESTS.parent / "scripts/poireau.py", "report", scratch, "--format", "folded"]).stdout
+    run(
+        [*qemu, build("programs/puppet.c", "-O0", compiler=compiler)],
+        input="a 3\n",
+        env=environment,
+    )
+    report = run(
+        [TESTS.parent / "scripts/poireau.py", "report", scratch, "--format", "folded"]
+    ).stdout
     assert "main;obey;leak_a 3000000" in report

@@ -9,12 +9,16 @@ from tests.support import LIBRARY, build, need, preloaded, run
 def first_instructions(function):
     """Up to the tail call."""
     listing = run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", LIBRARY]).stdout
-    opcodes = [op for op in re.findall(r"^ +[0-9a-f]+:\t(\w+)", listing, re.MULTILINE) if op != "endbr64"]
+    opcodes = [
+        op for op in re.findall(r"^ +[0-9a-f]+:\t(\w+)", listing, re.MULTILINE) if op != "endbr64"
+    ]
     return opcodes[: opcodes.index("jmp") + 1]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the counts are x86-64's")
-@pytest.mark.parametrize(("function", "most"), [("malloc", 4), ("free", 5), ("calloc", 10), ("realloc", 10)])
+@pytest.mark.parametrize(
+    ("function", "most"), [("malloc", 4), ("free", 5), ("calloc", 10), ("realloc", 10)]
+)
 def test_an_unsampled_call_is_a_few_instructions_and_a_jump(function, most):
     opcodes = first_instructions(function)
     assert len(opcodes) <= most, opcodes

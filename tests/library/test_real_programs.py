@@ -51,11 +51,22 @@ def test_a_real_program_is_unchanged(name, scratch):
 def test_cached_unwind_rules_give_libgccs_stacks(name, scratch):
     tool, _, script = PROGRAMS[name]
     need(tool)
-    parts = [TESTS.parent / "libpoireau" / f"{part}.c" for part in ("unwinder", "cfi", "modules", "system", "table")]
+    parts = [
+        TESTS.parent / "libpoireau" / f"{part}.c"
+        for part in ("unwinder", "cfi", "modules", "system", "table")
+    ]
     link = ["-static-libgcc", "-Wl,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE,-z,now"]
-    shim = build("library/compare_walks.c", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", *parts, *link)
-    environment = os.environ | {"REAL": str(TESTS / "real"), "LD_PRELOAD": str(shim), "WALKS": str(scratch / "walks")}
+    shim = build(
+        "library/compare_walks.c", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", *parts, *link
+    )
+    environment = os.environ | {
+        "REAL": str(TESTS / "real"),
+        "LD_PRELOAD": str(shim),
+        "WALKS": str(scratch / "walks"),
+    }
     run(["bash", "-c", script], env=environment, cwd=scratch)
-    counts = [tuple(map(int, line.split())) for line in (scratch / "walks").read_text().splitlines()]
+    counts = [
+        tuple(map(int, line.split())) for line in (scratch / "walks").read_text().splitlines()
+    ]
     assert sum(same for same, _ in counts) > 500
     assert sum(different for _, different in counts) == 0

@@ -34,9 +34,13 @@ def test_the_integer_maths_matches_floating_point(maths, period):
     generator = random.Random(period)
     for _ in range(2000):
         bits = generator.getrandbits(generator.randint(8, 64)) | 1
-        assert maths.gap(bits, period) == pytest.approx(-log(bits / 2**64) * period, abs=1.01 + period / 1e7)
+        assert maths.gap(bits, period) == pytest.approx(
+            -log(bits / 2**64) * period, abs=1.01 + period / 1e7
+        )
         size = 1 + int(period * 10 ** generator.uniform(-6, 2))
-        assert maths.weight(size, period) == pytest.approx(size / -expm1(-size / period), rel=1e-5, abs=1)
+        assert maths.weight(size, period) == pytest.approx(
+            size / -expm1(-size / period), rel=1e-5, abs=1
+        )
 
 
 @pytest.mark.parametrize("size", [64, 4096, 16384])
@@ -51,7 +55,10 @@ def test_a_call_is_sampled_with_the_probability_of_theory(function, size, scratc
     assert abs(taken - expected) < 5 * sqrt(calls * chance * (1 - chance)) + 1
 
 
-@pytest.mark.parametrize(("text", "period"), [("524288", 2**19), ("1e6", 10**6), ("512K", 2**19), ("32 MiB", 2**25), ("1.5k", 1536)])
+@pytest.mark.parametrize(
+    ("text", "period"),
+    [("524288", 2**19), ("1e6", 10**6), ("512K", 2**19), ("32 MiB", 2**25), ("1.5k", 1536)],
+)
 def test_the_period_is_read_as_people_write_it(puppet, text, period):
     assert profile("snapshot", puppet(text).pid)["period_bytes"] == period
 
@@ -67,13 +74,19 @@ def test_a_bad_setting_gives_one_warning_and_the_default(text, scratch):
 
 @pytest.mark.parametrize("sanitizer", ["undefined", "thread"])
 def test_the_tracked_heap_is_clean_under_a_sanitizer(sanitizer):
-    parts = [ROOT / "libpoireau" / f"{part}.c" for part in ("heap", "block", "window", "table", "system")]
-    program = build("library/heap_unit.c", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", *parts)
+    parts = [
+        ROOT / "libpoireau" / f"{part}.c" for part in ("heap", "block", "window", "table", "system")
+    ]
+    program = build(
+        "library/heap_unit.c", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", *parts
+    )
     assert run(["setarch", "-R", program]).stderr == ""
 
 
 def test_the_library_needs_libc_alone():
-    needed = [line for line in run(["readelf", "-d", LIBRARY]).stdout.splitlines() if "NEEDED" in line]
+    needed = [
+        line for line in run(["readelf", "-d", LIBRARY]).stdout.splitlines() if "NEEDED" in line
+    ]
     assert [line.split("[")[1] for line in needed] == ["libc.so.6]"]
 
 

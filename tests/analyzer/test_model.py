@@ -1,0 +1,127 @@
+import random
+from math import expm1
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench import simulation
+from poireau.model import blame, trends
+from poireau.model.estimates import Amount, weigh
+from poireau.model.events import Release, Sample
+from poireau.model.heap import Heap
+from poireau.model.stacks import NO_STACK, Frame
+from poireau.units import interval_text, parse_duration, parse_size
+
+STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12), st.integers(1, 9)))
+
+
+@given(STEPS)
+def test_the_heap_agrees_with_a_naive_one(steps):
+    heap, naive, peak, freed = Heap(), {}, {}, 0
+    for time, (allocates, pid, identifier, size) in enumerate(steps):
+        process = heap.process(pid, pid, None, 1, "recorded")
+        if allocates:
+            event = Sample(process, identifier, 0, size, size, time, None, NO_STACK)
+            naive.setdefault((pid, identifier), size)
+        else:
+            event = Release(process, identifier, 0, size, False, time, None, NO_STACK)
+            freed += naive.pop((pid, identifier), 0)
+        heap.apply([event, event])
+        peak = dict(naive) if sum(naive.values()) > sum(peak.values()) else peak
+
+    def table(samples):
+        return sorted(((sample.process.pid, sample.id), sample.size) for sample in samples)
+
+    processes = heap.processes.values()
+    assert table(s for process in processes for s in process.live.values()) == sorted(naive.items())
+    assert table(heap.at_peak()) == sorted(peak.items())
+    assert heap.level == sum(naive.values())
+    assert sum(t.freed.bytes for process in processes for t in process.turnover.values()) == freed
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [(10, 100), (10, 2000), (500, 20), (3000, 10), (10**5, 3)]
+)
+def test_estimates_are_unbiased_and_their_intervals_cover(size, count):
+    generator, period, estimates = random.Random(size + count), 1000, []
+    for _ in range(1500):
+        amount = Amount()
+        for _ in range(sum(generator.random() < -expm1(-size / period) for _ in range(count))):
+            amount.add(size, weigh(size, period))
+        estimates.append(amount.estimate(period))
+    assert sum(e.bytes for e in estimates) / 1500 == pytest.approx(size * count, rel=0.08)
+    assert sum(e.objects for e in estimates) / 1500 == pytest.approx(count, rel=0.08)
+    assert sum(e.bytes_low <= size * count <= e.bytes_high for e in estimates) >= 0.94 * 1500
+
+
+def test_the_verdict_meets_its_target_with_30_samples():
+    found = simulation.rates(simulation.LEAKS, 30, 150)
+    alarms = simulation.rates(simulation.OTHERS, 30, 150)
+    assert sum(found.values()) / len(found) >= 0.95, found
+    assert sum(alarms.values()) / len(alarms) <= 0.02, alarms
+
+
+@pytest.mark.parametrize("samples", [100, 3000])
+def test_every_kind_of_site_is_told_apart_with_more_samples(samples):
+    assert min(simulation.rates(simulation.LEAKS, samples, 40).values()) >= 0.95
+    assert max(simulation.rates(simulation.OTHERS, samples, 40).values()) <= 0.025
+
+
+@pytest.mark.parametrize("start", [0, 0.5])
+def test_growth_is_measured_from_when_the_leak_began(start):
+    births = [trends.Birth(start + (1 - start) * (n + 0.5) / 200, 7.0) for n in range(200)]
+    assert trends.judge(births).bytes_per_second == pytest.approx(1400 / (1 - start), rel=0.02)
+
+
+def test_history_tells_a_slow_cache_from_a_leak():
+    births = [trends.Birth(0.5 + n / 200, 1.0) for n in range(100)]
+    assert trends.judge(births).growing
+    assert trends.judge(births, trends.Frees(100, 0.5)).growing is False
+    assert trends.judge(births, trends.Frees(3000, 0.001)).growing
+
+
+def test_few_samples_give_no_verdict():
+    assert trends.judge([trends.Birth(n / 4, 1.0) for n in range(4)]) == (
+        "too few samples",
+        None,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    "wrappers",
+    [
+        ["ztrymalloc_usable", "zmalloc", "RM_Alloc"],
+        ["_PyMem_RawMalloc", "PyMem_Malloc", "PyBytes_FromStringAndSize"],
+        [
+            "operator new(unsigned long)",
+            "std::__new_allocator<char>::allocate",
+            "void std::vector<int>::_M_realloc_insert<int>",
+        ],
+        [
+            "__rdl_alloc",
+            "alloc::raw_vec::finish_grow",
+            "<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem",
+        ],
+        ["ngx_alloc", "ngx_palloc_large", "ngx_pcalloc"],
+        ["__GI___strdup"],
+        [],
+    ],
+)
+@pytest.mark.parametrize("culprit", ["leak_malloc", "alloc_session", "Cache::put(std::string)"])
+def test_the_lead_is_the_frame_to_act_on(wrappers, culprit):
+    assert blame.title(tuple(map(Frame, [*wrappers, culprit, "main", "_start"]))) == culprit
+
+
+def test_sizes_and_durations_are_read_as_people_type_them():
+    sizes = ["524288", "512K", "512 kb", "0.5MiB", "524,288", "5.24288e5", " 512 KiB "]
+    assert {parse_size(text) for text in sizes} == {524288}
+    assert {parse_duration(t) for t in ["5400", "90m", "1.5h", "1h30m", "1 hour, 30 mins"]} == {
+        5400
+    }
+    for parse in (parse_size, parse_duration):
+        for text in ("", "-1", "nan", "5 furlongs", "1e999", "9" * 400):
+            with pytest.raises(ValueError, match="write it like"):
+                parse(text)
+    assert interval_text(1.2 * 2**30, 2**30, 1.4 * 2**30) == "1.2 GiB (1.0 to 1.4)"
