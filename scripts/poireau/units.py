@@ -42,7 +42,7 @@ def parse_period(text: str) -> int:
 
 def parse_duration(text: str) -> float:
     plain = text.strip().lower()
-    parts = _DURATION_PART.findall(plain)
+    parts = _DURATION_PART.findall(plain) if len(plain) < 40 else []
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]
     if not parts or _DURATION_PART.sub("", plain) or any(u not in _SECONDS for _, u in parts):

@@ -26,7 +26,7 @@ SAVED = TESTS / "data/formats/profile-1.json"
 
 
 def recording(leaked=60, leak="lose_reply", offset=0):
-    size, origin = 10**6, (65536, 99)
+    size, origin = 10**6, (16384, 99)
     table = [
         event("malloc", n + 1, n, 3 * size, *origin, time=0, frames=["table", "main"])
         for n in range(30)
@@ -218,7 +218,7 @@ def test_go_tool_pprof_reads_the_export(tmp_path):
     assert "of 150000000B total" in top
     assert re.search(r"60000000B .*lose_reply", top)
     raw = run(["go", "tool", "pprof", "-raw", path]).stdout
-    assert "PeriodType: space bytes\nPeriod: 65536" in raw
+    assert "PeriodType: space bytes\nPeriod: 16384" in raw
     assert (
         "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes[dflt]" in raw
     )

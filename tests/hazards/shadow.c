@@ -1,6 +1,7 @@
 // Threads allocate, resize and free each other's blocks at random, and check every byte against a
 // shadow copy that never came from malloc.
-// also-over: jemalloc tcmalloc mimalloc
+// mimalloc 2.0 fails it with no help from us: its memalign can return a misaligned block.
+// also-over: jemalloc tcmalloc
 #include "check.h"
 
 enum { THREADS = 4, PLACES = 256, STEPS = 6000, LARGEST = 70000 };

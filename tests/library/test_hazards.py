@@ -7,6 +7,7 @@ linked-plugin FILE, link FLAGS, smallest-period N, and group: limits for what di
 import platform
 import re
 import shutil
+import tempfile
 
 import pytest
 
@@ -26,7 +27,7 @@ from tests.support import (
 HOSTS = {path.stem: path for path in sorted(TESTS.glob("hazards/*.c*"))}
 CANNOT_RUN_HERE = 77
 # These allocate little or nothing through us, or leave no way to keep a ledger in a file.
-UNRECORDED = {"own_malloc", "rlimit_fsize"}
+UNRECORDED = {"overcommit", "own_malloc", "rlimit_fsize"}
 CORE = (
     "aligned",
     "cross_thread",
@@ -62,7 +63,7 @@ def command_for(name, compiler=None):
 
 
 def check(command, environment, directory):
-    done = run(command, None, env=environment, cwd=directory)
+    done = run(command, None, env=environment, cwd=tempfile.mkdtemp(dir=directory))
     if done.returncode == CANNOT_RUN_HERE:
         pytest.skip(f"this machine cannot run the host: {done.stderr}")
     assert (done.returncode, done.stdout + done.stderr) == (0, "")

@@ -141,7 +141,7 @@ def test_a_reader_of_a_busy_host_sees_whole_records(puppet):
     for _ in range(30):
         ledgers.reload()
         (process,) = heap.processes.values()
-        assert len(process.live) < 2 * 256 * 1.5
+        assert len(process.live) < 2 * 256 * 1.2
         assert all(sample.size < 9000 and sample.stack.frames for sample in process.live.values())
 
 
@@ -209,7 +209,7 @@ def test_run_passes_streams_and_status_through(ordinary):
     assert "> leak_a" in done.stderr
     assert "too few samples to rely on" in done.stderr
     assert "was not found" in poireau("run", "--", "no-such-program", status=127).stderr
-    probe = ["sh", "-c", "grep Sig[BI] /proc/$$/status; ulimit -n; ls /proc/$$/fd"]
+    probe = ["sh", "-c", "ulimit -n; ls /proc/$$/fd; exec grep Sig[BI] /proc/self/status"]
     assert poireau("run", "--", *probe).stdout == run(probe).stdout
 
 

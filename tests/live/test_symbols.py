@@ -36,7 +36,7 @@ def test_functions_lines_and_inlined_frames(flags, tool, tmp_path):
     need("ld.lld", tool)
     program = build("programs/names.cc", *flags)
     report = profile("run", *RUN, "--", program, env=only_tools(tmp_path, tool, "c++filt"))
-    inner, outer = sites_of(report, "shop::Basket<int>::fill")[0]["frames"][:2]
+    inner, outer = sites_of(report, "shop::Basket<int>::fill()")[0]["frames"][:2]
     assert (inner["line"], inner["inlined"], outer["line"]) == (
         line_of("inner line"),
         True,
@@ -47,7 +47,7 @@ def test_functions_lines_and_inlined_frames(flags, tool, tmp_path):
 
 def test_a_report_leads_with_the_programs_own_frame():
     assert (
-        "shop::remember (names.cc:"
+        "shop::remember(...) (names.cc:"
         in poireau("run", *RUN, "--", build("programs/names.cc")).stderr.splitlines()[1]
     )
 
@@ -151,6 +151,6 @@ def python_extension():
 
 
 def test_a_leak_in_a_python_extension_is_named():
-    script = "import extension, time\nfor _ in range(300): extension.render_page(); time.sleep(0.004)\nimport os; os._exit(0)"
+    script = "import extension as e, time\nfor _ in range(400): e.render_page(); time.sleep(0.005)"
     done = poireau("run", "--", sys.executable, "-c", script, cwd=python_extension().parent)
     assert done.stderr.startswith("1 site is growing: render_page (extension.c:5)")

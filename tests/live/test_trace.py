@@ -98,7 +98,8 @@ def test_running_out_of_room_leaves_a_prefix_and_an_unharmed_host(trouble, tmp_p
     if trouble == "disk":
         need_root()
         squeeze = f"mount -t tmpfs -o size=300k none {tmp_path}"
-    script = f'{squeeze}; "$@" trace -o {tmp_path}/t -- {build("programs/known.c")} {ROUNDS}; "$@" replay {tmp_path}/t'
+    job = f"{build('programs/known.c')} {ROUNDS}"
+    script = f'{squeeze}; "$@" trace -o {tmp_path}/t -- {job}; "$@" replay {tmp_path}/t'
     done = run([*["unshare", "-m"] * (trouble == "disk"), "sh", "-ec", script, "sh", *CLI])
     assert "stopped early" in done.stderr
     assert "this is its prefix" in done.stdout

@@ -421,7 +421,8 @@ def test_bpftrace_sums_the_opentelemetry_weights_to_the_total(puppet, spawn, lib
     need("bpftrace")
     host = puppet(65536, library=library, SEED=3)
     program = f"""usdt:{library}:otel_memory:alloc {{ @bytes = sum(arg2); @allocs = count(); }}
-        usdt:{library}:otel_memory:free {{ @frees = count(); }} interval:ms:50 {{ printf("on\\n"); }}"""
+        usdt:{library}:otel_memory:free {{ @frees = count(); }}
+        interval:ms:50 {{ printf("on\\n"); }}"""
     tracer = spawn(
         as_root("bpftrace", "-q", "-B", "line", "-p", host.pid, "-e", program),
         stdout=subprocess.PIPE,

@@ -64,7 +64,7 @@ class Amount:
         low, high = 0.0, UNSEEN_PERIODS * period
         if self.samples:
             # The upper limit allows for one more sample, as uncertain as those seen.
-            step = self.variance / self.bytes
+            step = max(self.variance / self.bytes, sqrt(max(self.variance, 0) / self.samples))
             low = max(_gamma_quantile(self.bytes, self.variance, -_Z), self.sampled_bytes)
             high = _gamma_quantile(self.bytes + step, self.variance + step**2, _Z)
         return Estimate(

@@ -79,10 +79,11 @@ class Heap:
             process.state, process.ended, process.is_over = state, time, True
 
     def _add(self, sample: Sample) -> None:
-        if (
-            sample.process.live.setdefault(sample.id, sample) is not sample
-            or sample.process.is_over
-        ):
+        process = sample.process
+        if sample.id in process.live:
+            return
+        process.live[sample.id] = sample
+        if process.is_over:
             return
         self.level += sample.weight
         if self.level > self.peak_level + 0.5:  # not by rounding alone

@@ -1,11 +1,27 @@
 """Frames, and stacks that are equal only when they are the same object."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 MAX_FRAMES = 1024
+_LONG_NAME = 60
+_NAME_PART = re.compile(r"operator ?(?:\(\)|[<>=-]+)|->|[<>()]|\w+|.", re.DOTALL)
+
+
+def _without_arguments(name: str) -> str:
+    kept, inside, depth = "", "", 0
+    for part in _NAME_PART.findall(name[:8192]):
+        if depth or (part in "<(" and re.search(r"[\w>)]$", kept[-1:])):
+            inside += part
+            depth += (part in "<(") - (part in ">)")
+            if not depth:
+                kept, inside = kept + (inside if len(inside) < 20 else f"{inside[0]}...{part}"), ""
+        else:
+            kept += part
+    return kept + inside
 
 
 class Frame(NamedTuple):
@@ -30,6 +46,12 @@ class Frame(NamedTuple):
         return f"{module}+{self.address:#x}" if module else f"{self.address:#x}"
 
     @property
+    def brief(self) -> str:
+        """The name, without template arguments and parameters that would bury it."""
+        name = self.name
+        return _without_arguments(name) if len(name) > _LONG_NAME else name
+
+    @property
     def place(self) -> str:
         """Where to look for a named function: the file and line, or else the module."""
         if self.file:
@@ -38,7 +60,7 @@ class Frame(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.place})" if self.place else self.name
+        return f"{self.brief} ({self.place})" if self.place else self.brief
 
     @property
     def identity(self) -> Hashable:

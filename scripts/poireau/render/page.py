@@ -74,12 +74,12 @@ class Page:
         frames = blame.without_start(frames) if limit else frames
         end = min(first + limit, len(frames)) if limit else len(frames)
         if first:
-            self.line("      via " + " < ".join(frame.name for frame in frames[:first]), DIM)
+            self.line("      via " + " < ".join(frame.brief for frame in frames[:first]), DIM)
         for index in range(first, end):
             frame = frames[index]
             place = f" ({frame.place})" if frame.place else ""
             place += " [inlined]" if frame.inlined else ""
-            name = printable(frame.name)
+            name = printable(frame.brief if limit else frame.name)
             if self.style.width:
                 name = shortened(name, max(self.style.width - len(place) - 6, 16))
             self.line(f"    {'>' if index == lead else ' '} {name}{place}", BOLD * (index == lead))

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import defaultdict
+from itertools import takewhile
 
 from poireau.messages import PoireauError
 from poireau.model.estimates import Amount, weigh
@@ -157,15 +158,14 @@ class Ledger:
         oldest = max(end - layout.RING_EVENTS, 0)
         ring = self._ring(oldest, end)
         live = {words[1]: self._sample(words[1:4] + words[5:7], words[4]) for words in samples}
-        self._next_event = end
-        # What happened while the table was being read.
-        for number, words in enumerate(ring[max(first - oldest, 0) :], max(first, oldest)):
-            if not words:
-                self._next_event = min(self._next_event, number if first >= oldest else end)
-            elif isinstance(event := self._event(words), Sample):
+        # What happened while the table was being read. Past a gap, a free could be missing.
+        self._next_event = first
+        for words in takewhile(bool, ring[first - oldest :] if first >= oldest else []):
+            self._next_event += 1
+            if words and isinstance(event := self._event(words), Sample):
                 live.setdefault(event.id, event)
-            else:
-                live.pop(event.id, None)
+            elif words:
+                live.pop(words[2], None)
         if not self.access.read(0, 1):
             return False
         self._heap.restate(self.process, live)

@@ -107,7 +107,7 @@ class PerfText:
     def feed(self, data: bytes) -> list[Event]:
         text = self._pending + data
         if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n")
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = _start_of_last_record(text)
         if len(text) - end > LONGEST_RECORD:
             self._heap.unparsed_lines += 1
@@ -116,31 +116,24 @@ class PerfText:
         return self._parse(text[:end])
 
     def flush(self, *, final: bool = False) -> list[Event]:
-        """For when the input has paused. A line cut short could hold a wrong number."""
-        text, newline, self._pending = self._pending.rpartition(b"\n")
-        if final and self._pending.strip():
-            whole = self._pending.rstrip().endswith(b")") or self._ends_whole(self._pending)
-            self._heap.unparsed_lines += not whole
-            text, self._pending = text + newline + self._pending if whole else text, b""
-        return self._parse(text)
+        """For when the input has paused or, if final, ended."""
+        text, _, self._pending = self._pending.rpartition(b"\n")
+        if not final or not self._pending.strip():
+            return self._parse(text)
+        last, self._pending = self._pending, b""
+        if not _EVENT.search(last):
+            return self._parse(text + b"\n" + last)
+        events = self._parse(text)
+        # With no newline, its last number may have been cut. An image that we know shows it whole.
+        images = [b"%d" % key for key in self._heap.processes if isinstance(key, int)]
+        if images and not any(image in last for image in images):
+            self._heap.unparsed_lines += 1
+            return events
+        return events + self._parse(last)
 
     def restart(self) -> None:
         """For when the text continues from another perf."""
         self._pending = b""
-
-    def _ends_whole(self, line: bytes) -> bool:
-        """Whether a last line with no newline ends as the library's earlier ones did."""
-        match = _EVENT.search(line)
-        return (
-            not match
-            or not self._origins
-            or self.assumed_period
-            or any(
-                line.rstrip().endswith(b"=%d" % p.key)
-                for p in self._origins.values()
-                if isinstance(p.key, int)
-            )
-        )
 
     def _parse(self, text: bytes) -> list[Event]:
         events: list[Event] = []
