@@ -1,0 +1,1 @@
+"""Benchmarks. Every figure is a ratio or a difference within interleaved rounds."""

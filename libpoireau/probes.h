@@ -1,4 +1,4 @@
-// The USDT probes. docs/probes.md lists their arguments, which are a public interface.
+// The USDT probes. docs/perf.md lists their arguments, which are a public interface.
 #pragma once
 
 #include "block.h"

@@ -85,8 +85,11 @@ class Peaks:
         self._reported = 0.0
         self._seen = (0.0, 0.0)  # a peak, and when we first saw it
 
+    def _level(self) -> float:
+        return max(self._reporter.heap.peak_level, self._reporter.heap.highest_known)
+
     def is_due(self) -> bool:
-        level = self._reporter.heap.peak_level
+        level = self._level()
         if level != self._seen[0]:
             self._seen = (level, time.monotonic())
         if self._least is None or level < self._least or level <= _PEAK_STEP * self._reported:
@@ -101,7 +104,7 @@ class Peaks:
         is_news = (
             profile.estimate.bytes >= self._least and profile.estimate.bytes > self._reported + 1
         )
-        self._reported = max(self._reported, self._reporter.heap.peak_level, profile.estimate.bytes)
+        self._reported = max(self._reported, self._level(), profile.estimate.bytes)
         if is_news:
             profile.occasion, profile.recent_frees = "high-water mark", []
             self._reporter.show(profile)

@@ -44,6 +44,7 @@ class Heap:
         self.level = 0.0
         self.peak_level = 0.0
         self.peak_time: float | None = None
+        self.highest_known = 0.0  # a ledger knows of peaks that passed between two looks
         self.history: list[Point] = []
         self._history_step = 0.001
         # What was live at the peak is what is live now, less the one and plus the other.

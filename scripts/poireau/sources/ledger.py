@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import takewhile
 
 from poireau.messages import PoireauError
-from poireau.model.estimates import Amount, weigh
+from poireau.model.estimates import Amount, total, weigh
 from poireau.model.events import (
     FAULT_KINDS,
     RECENT_FREES,
@@ -217,6 +217,7 @@ class Ledger:
             )
             if held > 0:
                 process.peak[stack].add_similar(held, held_size, header.period)
+        self._heap.highest_known = max(self._heap.highest_known, total(process.peak.values()).bytes)
 
     def _take_recent(self, ring: list[_Words]) -> None:
         self.process.recent.clear()

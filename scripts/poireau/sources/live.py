@@ -88,6 +88,7 @@ class LiveFeed:
         """Brings the books right up to date, for a report."""
         if self._finds_ledgers:
             self._find_ledgers()
+        self._follow_ledgers()
         self._follow_ledgers(in_full=True)
         self.heap.advance(time.monotonic())
 

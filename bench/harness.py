@@ -1,0 +1,104 @@
+"""Runs set-ups in turn, round after round, and prints medians with their spread."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from glob import glob
+from pathlib import Path
+from statistics import median, quantiles
+from typing import NamedTuple, TypeVar
+
+ROOT = Path(__file__).resolve().parents[1]
+LIBRARY = str(ROOT / "libpoireau.so")
+CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
+SCRATCH = tempfile.TemporaryDirectory(prefix="poireau-bench-")
+PERIODS = {"32 MiB": 25, "512 KiB": 19}
+
+Settings = dict[str, str]
+_Result = TypeVar("_Result")
+
+
+class Usage(NamedTuple):
+    cpu: float
+    peak_rss: float  # MiB
+    output: str
+
+
+def scratch(name: str) -> str:
+    return os.path.join(SCRATCH.name, name)
+
+
+@cache
+def built(name: str, *flags: str) -> str:
+    target = scratch(name + "".join(flags))
+    source = ROOT / f"bench/{name}.c"
+    subprocess.run(
+        ["cc", "-O2", "-fno-builtin", "-pthread", *flags, source, "-o", target], check=True
+    )
+    return target
+
+
+def installed(pattern: str) -> str:
+    return sorted(glob(f"/usr/lib/*/{pattern}"))[0]
+
+
+def poireau(log_period: int, **extra: str) -> Settings:
+    return {"LD_PRELOAD": LIBRARY, "POIREAU_SAMPLE_PERIOD_BYTES": str(2**log_period), **extra}
+
+
+def finish(process: subprocess.Popen[str]) -> Usage:
+    output = process.stdout.read() if process.stdout else ""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    if status:
+        raise SystemExit(f"{process.args!r} failed with status {status}")
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+
+
+def start(command: Sequence[str], settings: Settings | None = None) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        command,
+        env=os.environ | (settings or {}),
+        cwd=SCRATCH.name,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+
+
+def run(command: Sequence[str], settings: Settings | None = None) -> Usage:
+    return finish(start(command, settings))
+
+
+def interleave(
+    setups: Mapping[str, Callable[[], _Result]], rounds: int
+) -> dict[str, list[_Result]]:
+    results: dict[str, list[_Result]] = {name: [] for name in setups}
+    for number in range(rounds):
+        for name in reversed(list(setups)) if number % 2 else setups:
+            results[name].append(setups[name]())
+    return results
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, and half the distance between the quartiles."""
+    low, _, high = quantiles(values, method="inclusive")
+    return f"{median(values):,.{digits}f} ±{(high - low) / 2:,.{digits}f}"
+
+
+def ratios(values: Sequence[float], baseline: Sequence[float]) -> list[float]:
+    return [value / base for value, base in zip(values, baseline, strict=True)]
+
+
+def differences(values: Sequence[float], baseline: Sequence[float]) -> list[float]:
+    return [value - base for value, base in zip(values, baseline, strict=True)]
+
+
+def table(title: str, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print(f"\n{title}\n")
+    for row in (heading, ["---"] * len(heading), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)

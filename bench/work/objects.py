@@ -1,0 +1,9 @@
+"""Builds, serialises and drops many small objects."""
+
+import json
+
+kept = []
+for turn in range(10):
+    rows = [{"id": n, "name": f"row {n}", "tags": [str(n % 7)] * 3} for n in range(25_000)]
+    kept.append(json.loads(json.dumps(rows))[:: turn + 8])
+print(sum(map(len, kept)))
