@@ -284,13 +284,24 @@ def test_a_short_job_works_as_people_already_type_it(library, scratch):
     ]
     try:
         run(
-            ["perf", "record", "-T", "-e", "sdt_libpoireau:*", "--call-graph=dwarf", "--", *job],
+            [
+                "perf",
+                "record",
+                "-o",
+                "perf.data",
+                "-T",
+                "-e",
+                "sdt_libpoireau:*",
+                "--call-graph=dwarf",
+                "--",
+                *job,
+            ],
             input="a 4\nb 3\nfree 1\nresize 1 2000000\n",
             **options,
         )
     finally:
         run(["perf", "probe", "--del", "sdt_libpoireau:*"])
-    text = run(["perf", "script"], stdin=subprocess.DEVNULL, **options).stdout
+    text = run(["perf", "script"], **options).stdout
     for report in (profile("report", input=text), profile("report", scratch / "perf.data")):
         leads = {names(site["frames"])[0]: site["sampled_bytes"] for site in report["sites"]}
         assert leads.items() >= {"leak_a": 4 * SURE, "leak_b": SURE, "resize": 2 * SURE}.items()

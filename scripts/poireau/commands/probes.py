@@ -33,7 +33,7 @@ def _add(name: str | None) -> None:
             for g, e, _ in perf_probes.listed()
             if g == group and e.endswith(f"_{suffix}")
         ]
-        print("\n".join(known or perf_probes.add(group, target, suffix)))
+        print("\n".join(sorted(known or perf_probes.add(group, target, suffix))))
 
 
 def main(arguments: argparse.Namespace) -> int:

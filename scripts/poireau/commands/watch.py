@@ -65,8 +65,8 @@ def _start_perf(heap: Heap, family: Family, arguments: argparse.Namespace) -> Pe
     )
 
 
-def _open_feed(heap: Heap, arguments: argparse.Namespace) -> LiveFeed:
-    """perf attaches first, so that nothing falls between the ledger's table and its events."""
+def _open_feed(heap: Heap, arguments: argparse.Namespace) -> tuple[LiveFeed, str]:
+    """Also names its sources. perf attaches first, so that no event falls between the two."""
     pid = arguments.pid
     if pid and not procfs.task(pid):
         raise ledger_access.no_such_process(pid)
@@ -95,8 +95,7 @@ def _open_feed(heap: Heap, arguments: argparse.Namespace) -> LiveFeed:
         sources = "perf"
     if perf_problem:
         say(f"{perf_problem}Following the ledger instead.")
-    say(f"attached to {f'process {pid}' if pid else 'every profiled process'} through {sources}.")
-    return feed
+    return feed, sources
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -104,8 +103,12 @@ def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(arguments)
     follower = Follower(reporter, arguments, arguments.min_age)
     follower.targets = [arguments.pid]
-    with contextlib.closing(_open_feed(reporter.heap, arguments)) as feed:
+    feed, sources = _open_feed(reporter.heap, arguments)
+    with contextlib.closing(feed):
         feed.settle()
+        reporter.hold_modules()
+        target = f"process {arguments.pid}" if arguments.pid else "every profiled process"
+        say(f"attached to {target} through {sources}.")
         has_ended = follower.follow(feed, signals)
     if reporter.heap.processes or not follower.has_reported_end:
         follower.finish("the process has ended" if has_ended else "stopped", 0)

@@ -53,6 +53,15 @@ def _without_ours(frames: list[Frame]) -> list[Frame]:
     return frames
 
 
+def without_trampoline(stack: Stack) -> Stack:
+    """A fault's probe fires in a signal handler, which returns through libc or the vDSO."""
+    first = stack.frames[0] if stack.frames else Frame("")
+    is_nameless = first.function is None and re.search(r"libc[.-]|vdso", first.module or "")
+    if is_nameless or first.function in ("__restore_rt", "__kernel_rt_sigreturn"):
+        return Stack(stack.frames[1:], stack.cut)
+    return stack
+
+
 class FrameReader:
     """Parses each distinct stack once."""
 

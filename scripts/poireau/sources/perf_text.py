@@ -22,7 +22,7 @@ from poireau.model.events import (
 )
 from poireau.model.heap import Heap
 from poireau.model.stacks import Stack
-from poireau.sources.perf_frames import FrameReader
+from poireau.sources.perf_frames import FrameReader, without_trampoline
 from poireau.units import LARGEST_PERIOD, MIB
 
 LONGEST_RECORD = 4 * MIB
@@ -314,5 +314,6 @@ def _rare_event(
     if kind == b"fault":
         code, address, identifier, block, size = (int(field or b"0", 0) for field in fields[1:6])
         name = FAULT_KINDS[code]
+        moment = moment._replace(stack=without_trampoline(moment.stack))
         return [Fault(process, name, identifier, address, block, size, moment.time, moment)]
     return []
