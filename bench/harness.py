@@ -50,12 +50,11 @@ def poireau(log_period: int, **extra: str) -> Settings:
 
 
 def finish(process: subprocess.Popen[str]) -> Usage:
-    output = process.stdout.read() if process.stdout else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status:
-        raise SystemExit(f"{process.args!r} failed with status {status}")
-    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    output, _, usage = process.communicate()[0].rpartition("usage ")
+    if process.returncode:
+        raise SystemExit(f"{process.args!r} failed with status {process.returncode}")
+    cpu, peak_rss = map(float, usage.split())
+    return Usage(cpu, peak_rss, output)
 
 
 def start(command: Sequence[str], settings: Settings | None = None) -> subprocess.Popen[str]:
@@ -70,8 +69,18 @@ def start(command: Sequence[str], settings: Settings | None = None) -> subproces
     )
 
 
+def measured(command: Sequence[str], settings: Settings | None = None) -> list[str]:
+    """The command line that finish() needs."""
+    return [
+        built("usage"),
+        *(f"{key}={value}" for key, value in (settings or {}).items()),
+        "--",
+        *command,
+    ]
+
+
 def run(command: Sequence[str], settings: Settings | None = None) -> Usage:
-    return finish(start(command, settings))
+    return finish(start(measured(command, settings)))
 
 
 def interleave(

@@ -41,7 +41,7 @@ _PROFILED = list(_SETUPS)[1:]
 
 
 def _run(name: str, settings: Settings, *before: str) -> Usage:
-    process = harness.start([*before, *_PROGRAMS[name]], _REPEATABLE | settings)
+    process = harness.start(harness.measured([*before, *_PROGRAMS[name]], _REPEATABLE | settings))
     if name == "Redis":
         socket = harness.scratch("redis.socket")
         while not os.path.exists(socket):

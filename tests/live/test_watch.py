@@ -421,8 +421,9 @@ def test_a_target_in_other_namespaces_with_its_own_library(puppet, spawn, scratc
         pid = procfs.family([host.pid])[1]
         assert samples_in(profile("snapshot", pid), "leak_a") == 2
         watch = Watch(spawn, pid, "--source", "perf")
-        host.send("b 3\nexit 200")
-        report = watch.next()
+        host.tell("b", 3)
+        report = watch.ask()
+        host.end("exit 200")
         assert (samples_in(report, "leak_a"), samples_in(report, "leak_b")) == (2, 3)
     debug = ["--debug-dir", build("programs/puppet.c", "-O0").parent]
     assert samples_in(profile("report", volume, *debug), "leak_b") == 3

@@ -8,6 +8,7 @@ from poireau.units import GIB
 MAX_MODULES = 8192
 MAX_DISTINCT_FRAMES = 1_000_000
 MAX_FRAMES = 20_000_000
+_NEARBY = 32768
 _COST_OF_A_STACK = 16  # in frames
 
 
@@ -17,7 +18,7 @@ class LedgerStacks:
         self._table = table
         self._module_list = modules
         self._modules: dict[int, Module] = {}
-        self._searched = layout.RECORDS_OFFSET
+        self._search_left = 2 * GIB + MAX_MODULES * _NEARBY
         self._frames: dict[int, Frame] = {}
         self._stacks: dict[int, Stack] = {0: NO_STACK}
         self._frames_left = MAX_FRAMES
@@ -29,17 +30,20 @@ class LedgerStacks:
             self._modules[identifier] = module
             self._module_list.append(module)
 
-    def _search_modules(self, end: int) -> None:
-        """A stack's modules lie before it, and seldom before the last search ended."""
-        start, self._searched = self._searched, max(self._searched, min(end, GIB))
-        for kind, offset, words in layout.records(self._read, self._searched, start):
-            if kind == layout.MODULE:
-                self.add_module(words[0] & layout.LOW, offset)
+    def _search(self, identifier: int, stack_offset: int) -> None:
+        """A module is written just after the first stack that needs it, which may be another."""
+        for start, end in ((stack_offset, stack_offset + _NEARBY), (layout.RECORDS_OFFSET, GIB)):
+            if identifier in self._modules or self._search_left < end - start:
+                return
+            self._search_left -= end - start
+            for kind, offset, words in layout.records(self._read, end, start):
+                if kind == layout.MODULE:
+                    self.add_module(words[0] & layout.LOW, offset)
 
     def _frame(self, word: int, stack_offset: int) -> Frame:
         identifier, returns_to = divmod(word, 2**48)
-        if identifier and identifier not in self._modules:
-            self._search_modules(stack_offset)
+        if identifier:
+            self._search(identifier, stack_offset)
         if len(self._frames) >= MAX_DISTINCT_FRAMES:
             return Frame()
         module = self._modules.get(identifier)
