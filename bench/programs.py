@@ -48,7 +48,7 @@ def _run(name: str, settings: Settings, *before: str) -> Usage:
             time.sleep(0.01)
         load = [
             "-n",
-            "60000",
+            "20000",
             "-r",
             "50000",
             "-P",
@@ -66,7 +66,7 @@ def _run(name: str, settings: Settings, *before: str) -> Usage:
 def cpu_and_memory() -> None:
     cpu_rows, memory_rows = [], []
     for name in _PROGRAMS:
-        runs = interleave({setup: partial(_run, name, s) for setup, s in _SETUPS.items()}, 11)
+        runs = interleave({setup: partial(_run, name, s) for setup, s in _SETUPS.items()}, 25)
         cpu = {setup: [usage.cpu for usage in found] for setup, found in runs.items()}
         rss = {setup: [usage.peak_rss for usage in found] for setup, found in runs.items()}
         tracked = "-"

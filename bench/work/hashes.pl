@@ -1,8 +1,8 @@
 # Fills, sorts and drops hashes of strings.
 my $total = 0;
-for my $turn (1 .. 8) {
+for my $turn (1 .. 3) {
     my %words;
-    push @{ $words{"word" . ($_ * 7919 % 40009)} }, "x" x ($_ % 90) for 1 .. 120000;
+    push @{ $words{"word" . ($_ * 7919 % 40009)} }, "x" x ($_ % 90) for 1 .. 80000;
     $total += length join ",", sort keys %words;
 }
 print "$total\n";

@@ -3,7 +3,7 @@
 import json
 
 kept = []
-for turn in range(10):
-    rows = [{"id": n, "name": f"row {n}", "tags": [str(n % 7)] * 3} for n in range(25_000)]
+for turn in range(4):
+    rows = [{"id": n, "name": f"row {n}", "tags": [str(n % 7)] * 3} for n in range(12_000)]
     kept.append(json.loads(json.dumps(rows))[:: turn + 8])
 print(sum(map(len, kept)))

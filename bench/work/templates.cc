@@ -1,10 +1,9 @@
 #include <map>
-#include <string>
 #include <vector>
 
-std::map<std::string, std::vector<int>> tally(const std::vector<std::string> &words) {
-    std::map<std::string, std::vector<int>> places;
-    for (const auto &word : words)
-        places[word + "!"].push_back(places.size());
+std::map<long, std::vector<int>> tally(const std::vector<long> &numbers) {
+    std::map<long, std::vector<int>> places;
+    for (long number : numbers)
+        places[number].push_back(places.size());
     return places;
 }

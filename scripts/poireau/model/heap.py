@@ -98,9 +98,9 @@ class Heap:
         if sample.process.is_over:
             return
         self.level -= sample.weight
-        if id(sample) in self._born_since_peak:
+        try:
             self._born_since_peak.remove(id(sample))
-        else:
+        except KeyError:
             self._freed_since_peak.append(sample)
 
     def _release(self, release: Release) -> None:

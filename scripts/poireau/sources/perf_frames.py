@@ -76,11 +76,9 @@ class FrameReader:
         if len(self.known) + len(self._lines) > _MOST_CACHED:
             self.known.clear()
             self._lines.clear()
-        lines = [line[:4096] for line in text.split(b"\n", MAX_FRAMES + 16)[: MAX_FRAMES + 16]]
+        lines = [line[:4096] for line in text.split(b"\n") if line.strip()][: MAX_FRAMES + 16]
         frames = [
-            self._lines.get(line) or self._lines.setdefault(line, _frame(line))
-            for line in lines
-            if line.strip()
+            self._lines.get(line) or self._lines.setdefault(line, _frame(line)) for line in lines
         ]
         cut = bool(frames) and frames[-1].address == int(_END_OF_COPY, 16)
         stack = self._table.get(tuple(_without_ours(frames[:-1] if cut else frames)), cut)

@@ -27,13 +27,21 @@ from poireau.units import LARGEST_PERIOD, MIB
 
 LONGEST_RECORD = 4 * MIB
 _MOST_CACHED = 10_000
+_LONGEST_GUESS = 32768
 
 _EVENT = re.compile(
-    rb"poireau\w*:(\w+)(?:: +|\()(?:\([0-9a-f]+\)|__probe_ip: \w+,?)?"
-    + b"".join(rb"(?: ?arg%d(?:=|: )(\w{1,20}),?)?" % n for n in range(1, 9))
+    rb"poireau\w*:(\w+)(?:: +|\()(?:\([0-9a-f]+\)|__probe_ip: \w+,?|)"
+    + b"".join(rb"(?: ?arg%d[=:] ?([0-9][0-9a-fx]{0,19}),?|)" % n for n in range(1, 9))
     + rb"(?![\w-])"
 )
-_NEW_RECORD = re.compile(rb"\n(?!\t| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w*:|PERF_RECORD_)))")
+# The same groups, three times as fast, for the form that most events have.
+_USUAL_EVENT = re.compile(
+    rb"poireau\w*:(\w+): \(\w+\) arg1=N arg2=N arg3=N"
+    rb"(?: arg4=N arg5=N(?: arg6=N(?: arg7=N(?: arg8=N|)|)|)|)$".replace(b"N", rb"([0-9]{1,20})")
+)
+_NEW_RECORD = re.compile(
+    rb"\n(?![\t\n]| *\n| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w*:|PERF_RECORD_)))"
+)
 _FRAME_LINE = re.compile(rb"\t| {36}| {4,}[0-9a-f]+ ")
 _SCRIPT_PREFIX = re.compile(
     rb"(?:(.*?) *(?<![^ ])(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?"
@@ -93,7 +101,7 @@ class PerfText:
         self._state: State = state
         self._frames = FrameReader(heap.stacks)
         self._pending = b""
-        self._names: dict[bytes, bytes] = {}
+        self._shapes: dict[bytes, tuple[bytes, int | None, int | None, int]] = {}
         self._speakers: dict[bytes, _Who] = {}
         self._origins: dict[Hashable, Process] = {}
         self._by_pid: dict[int, Process] = {}
@@ -136,76 +144,74 @@ class PerfText:
         self._pending = b""
 
     def _parse(self, text: bytes) -> list[Event]:
+        """A record is a line and its frames. Searching for one byte is far quicker than for a
+        pattern, so guess that the next record is the next line with a byte that frames seldom
+        have. If the frames up to there are a known stack, the guess was right."""
         events: list[Event] = []
-        known = self._frames.known
-        for block in _BLANK_BEFORE_FRAME.sub(b"\n", text).split(b"\n\n"):
-            head, _, frames = block.partition(b"\n")
-            if stack := known.get(frames):
-                self._read_record(head, stack, events)
-                continue
-            for record in _NEW_RECORD.split(block):
-                head, _, frames = record.partition(b"\n")
-                if not self._read_record(head, self._frames.stack(frames), events):
-                    self._heap.unparsed_lines += len(frames.splitlines())
+        known, rare = self._frames.known, b"=" if b"arg1=" in text else b","
+        text += b"\n"
+        start, length = 0, len(text)
+        while start < length:
+            middle = text.find(b"\n", start)
+            guess = text.find(rare, middle, middle + _LONGEST_GUESS)
+            end = text.rfind(b"\n", middle, guess)
+            if guess < 0 or not (stack := known.get(text[middle:end])):
+                following = _NEW_RECORD.search(text, middle)
+                end = following.start() if following else length
+                stack = self._frames.stack(text[middle:end])
+            if match := _USUAL_EVENT.search(text, start, middle) or _EVENT.search(
+                text, start, middle
+            ):
+                self._read_event(match, text[start : match.start()], stack, events)
+            elif not self._read_other(text[start:middle], events):
+                self._heap.unparsed_lines += 1 + len(stack.frames)
+            start = end + 1
         return events
 
-    def _read_record(self, line: bytes, stack: Stack, events: list[Event]) -> bool:
-        """False if the line is not understood."""
-        match = _EVENT.search(line)
-        if not match:
-            return self._read_other(line, events)
+    def _read_event(
+        self, match: re.Match[bytes], prefix: bytes, stack: Stack, events: list[Event]
+    ) -> None:
         fields = match.groups()
         try:
-            kind = self._names.get(fields[0]) or self._name(fields[0])
-            ends, begins, origin = _SHAPES[kind]
-            prefix = line[: match.start()]
-            speaker, _, clock = prefix.rpartition(b":")[0].rpartition(b" ")
+            kind, ends, begins, origin = self._shapes.get(fields[0]) or self._shape(fields[0])
+            speaker, _, clock = prefix[: prefix.rfind(b":")].rpartition(b" ")
             if who := self._speakers.get(speaker):
                 time: float | None = float(clock)
             else:
-                who, time = self._read_prefix(
-                    prefix, line[match.end(1)] == ord("("), speaker, clock
-                )
+                is_trace = match.string[match.end(1)] == ord("(")
+                who, time = self._read_prefix(prefix, is_trace, speaker, clock)
             key = (who, fields[origin], fields[origin + 1])
             process = self._origins.get(key) or self._process(*key)
-            # Both halves of a realloc are read before either counts.
+            thread = who[2]
+            if ends:
+                number, place = int(fields[ends], 0), int(fields[ends + 1], 0)
+                size, moves = int(fields[ends + 2], 0) or 1, kind != b"free"
+                events.append(
+                    _new(Release, (process, number, place, size, moves, time, thread, stack))
+                )
             if begins:
+                number, place = int(fields[begins], 0), int(fields[begins + 1], 0)
                 size = int(fields[begins + 2], 0)
                 weight = size / -expm1(-size / process.period)
-                identifier, address = int(fields[begins], 0), int(fields[begins + 1], 0)
-                sample = (process, identifier, address, size, weight, time, who.thread, stack)
-            if ends:
-                identifier, address = int(fields[ends], 0), int(fields[ends + 1], 0)
-                size = int(fields[ends + 2], 0) or 1
-                release = (
-                    process,
-                    identifier,
-                    address,
-                    size,
-                    kind != b"free",
-                    time,
-                    who.thread,
-                    stack,
+                events.append(
+                    _new(Sample, (process, number, place, size, weight, time, thread, stack))
                 )
-                events.append(_new(Release, release))
-            if begins:
-                events.append(_new(Sample, sample))
             elif not ends:
-                events += _rare_event(kind, fields, process, Moment(time, who.thread, stack))
+                events += _rare_event(kind, fields, process, Moment(time, thread, stack))
         except (KeyError, TypeError, ValueError, ZeroDivisionError):
             self._heap.unparsed_lines += 1
-            return False
+            return
         self._heap.events += 1
         if time is not None:
             self.last_time = time
             if self.first_time is None:
                 self.first_time = time
-        return True
 
-    def _name(self, event: bytes) -> bytes:
+    def _shape(self, event: bytes) -> tuple[bytes, int | None, int | None, int]:
         """perf and we both add numbers to keep event names apart."""
-        name = event.rstrip(b"0123456789_")
-        return self._names.setdefault(event, name) if len(self._names) < _MOST_CACHED else name
+        kind = event.rstrip(b"0123456789_")
+        shape = (kind, *_SHAPES[kind])
+        return self._shapes.setdefault(event, shape) if len(self._shapes) < _MOST_CACHED else shape
 
     def _read_prefix(
         self, prefix: bytes, is_trace: bool, speaker: bytes, clock: bytes
@@ -253,6 +259,7 @@ class PerfText:
             del self._by_pid[process.pid or 0]
 
     def _read_other(self, line: bytes, events: list[Event]) -> bool:
+        """False if the line is not understood."""
         line = line[-4096:]
         if match := _LOST.search(line):
             self._heap.lost_events += int(match[1] or match[2])
@@ -261,9 +268,8 @@ class PerfText:
             time = float(match[1]) if match[1] else None
             pid, thread = int(match[3] or match[7]), int(match[4] or match[8])
             self._read_task(match[2] or match[6], pid, thread, int(match[5] or 0), time, events)
-        elif not _HARMLESS.match(line):
-            self._heap.unparsed_lines += 1
-            return False
+        else:
+            return bool(_HARMLESS.match(line))
         return True
 
     def _read_task(
@@ -289,7 +295,6 @@ class PerfText:
 
 
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
-_BLANK_BEFORE_FRAME = re.compile(rb"\n\n+(?=\t| {36})")
 
 
 def _start_of_last_record(text: bytes) -> int:
