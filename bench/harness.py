@@ -1,10 +1,12 @@
 """Runs set-ups in turn, round after round, and prints medians with their spread."""
 
 import os
+import random
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from glob import glob
 from pathlib import Path
@@ -41,6 +43,9 @@ def built(name: str, *flags: str) -> str:
     return target
 
 
+_USAGE = built("usage")
+
+
 def installed(pattern: str) -> str:
     return sorted(glob(f"/usr/lib/*/{pattern}"))[0]
 
@@ -72,7 +77,7 @@ def start(command: Sequence[str], settings: Settings | None = None) -> subproces
 def measured(command: Sequence[str], settings: Settings | None = None) -> list[str]:
     """The command line that finish() needs."""
     return [
-        built("usage"),
+        _USAGE,
         *(f"{key}={value}" for key, value in (settings or {}).items()),
         "--",
         *command,
@@ -90,6 +95,24 @@ def interleave(
     for number in range(rounds):
         for name in reversed(list(setups)) if number % 2 else setups:
             results[name].append(setups[name]())
+    return results
+
+
+def share_a_core(
+    setups: Mapping[str, Callable[[], _Result]], rounds: int
+) -> dict[str, list[_Result]]:
+    """The scheduler interleaves them, so a change in the machine's speed hits all alike."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    results: dict[str, list[_Result]] = {name: [] for name in setups}
+    with ThreadPoolExecutor(len(setups)) as pool:
+        for _ in range(rounds):
+            started = {
+                name: pool.submit(setups[name]) for name in random.sample(list(setups), len(setups))
+            }
+            for name, future in started.items():
+                results[name].append(future.result())
+    os.sched_setaffinity(0, cores)
     return results
 
 

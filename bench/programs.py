@@ -4,8 +4,10 @@ import json
 import os
 import re
 import subprocess
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from glob import glob
 from pathlib import Path
@@ -19,6 +21,7 @@ from bench.harness import (
     differences,
     interleave,
     ratios,
+    share_a_core,
     spread,
     table,
 )
@@ -29,7 +32,7 @@ _PROGRAMS = {
     "perl": ["perl", f"{_WORK}/hashes.pl"],
     "sqlite3": ["sqlite3", ":memory:", f".read {_WORK}/tables.sql"],
     "g++": ["g++", "-O2", "-S", "-o", "/dev/null", f"{_WORK}/templates.cc"],
-    "Redis": ["redis-server", "--port", "0", "--unixsocket", "redis.socket", "--save", ""],
+    "Redis": ["redis-server", "--port", "0", "--save", "", "--unixsocket"],
 }
 _REPEATABLE = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}
 _SETUPS: dict[str, Settings] = {
@@ -41,9 +44,10 @@ _PROFILED = list(_SETUPS)[1:]
 
 
 def _run(name: str, settings: Settings, *before: str) -> Usage:
-    process = harness.start(harness.measured([*before, *_PROGRAMS[name]], _REPEATABLE | settings))
+    socket = harness.scratch(f"{threading.get_ident()}.socket")
+    command = [*before, *_PROGRAMS[name], *[socket] * (name == "Redis")]
+    process = harness.start(harness.measured(command, _REPEATABLE | settings))
     if name == "Redis":
-        socket = harness.scratch("redis.socket")
         while not os.path.exists(socket):
             time.sleep(0.01)
         load = [
@@ -66,7 +70,7 @@ def _run(name: str, settings: Settings, *before: str) -> Usage:
 def cpu_and_memory() -> None:
     cpu_rows, memory_rows = [], []
     for name in _PROGRAMS:
-        runs = interleave({setup: partial(_run, name, s) for setup, s in _SETUPS.items()}, 25)
+        runs = share_a_core({setup: partial(_run, name, s) for setup, s in _SETUPS.items()}, 9)
         cpu = {setup: [usage.cpu for usage in found] for setup, found in runs.items()}
         rss = {setup: [usage.peak_rss for usage in found] for setup, found in runs.items()}
         tracked = "-"
@@ -87,21 +91,23 @@ def cpu_and_memory() -> None:
     table("MiB added to their peak RSS", ["", "plain, in all", *_PROFILED], memory_rows)
 
 
-def instructions() -> None:
-    def count(name: str, settings: Settings) -> int:
-        counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes"]
-        counter += ["--cachegrind-out-file=/dev/null", "--log-file=counted.%p"]
-        _run(name, {}, *counter, "env", *(f"{key}={value}" for key, value in settings.items()))
-        logs = [Path(path) for path in glob(harness.scratch("counted.*"))]
-        found = [n for log in logs for n in re.findall(r"I +refs: +([\d,]+)", log.read_text())]
-        for log in logs:
-            log.unlink()
-        return sum(int(number.replace(",", "")) for number in found)
+def _instructions(name: str, setup: str) -> int:
+    log = harness.scratch(f"{name} {setup}")
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes"]
+    counter += ["--cachegrind-out-file=/dev/null", f"--log-file={log}.%p"]
+    _run(name, {}, *counter, "env", *(f"{key}={value}" for key, value in _SETUPS[setup].items()))
+    texts = (Path(path).read_text() for path in glob(f"{log}.*"))
+    found = (number for text in texts for number in re.findall(r"I +refs: +([\d,]+)", text))
+    return sum(int(number.replace(",", "")) for number in found)
 
+
+def instructions() -> None:
+    """Redis is left out, since its timers make the count depend on speed."""
     rows = []
-    for name in _PROGRAMS:
-        plain = count(name, {})
-        rows.append([name, *(f"{count(name, _SETUPS[period]) / plain:.4f}" for period in PERIODS)])
+    with ThreadPoolExecutor(3) as pool:
+        for name in list(_PROGRAMS)[:4]:
+            plain, *counts = pool.map(partial(_instructions, name), ["plain", *PERIODS])
+            rows.append([name, *(f"{count / plain:.4f}" for count in counts)])
     table("Their instructions, as a multiple of plain", ["", *PERIODS], rows)
 
 
