@@ -110,7 +110,8 @@ def probes() -> None:
 def threads() -> None:
     rows = []
     for count, whose in ((1, "own"), (2, "own"), (64, "own"), (2, "others"), (64, "others")):
-        every = {"glibc": {}} | {period: harness.poireau(log) for period, log in PERIODS.items()}
+        every: dict[str, Settings] = {"glibc": {}}
+        every |= {period: harness.poireau(log) for period, log in PERIODS.items()}
         times = interleave(
             {n: partial(_pair, "128 B", s, threads=count, whose=whose) for n, s in every.items()},
             _ROUNDS,

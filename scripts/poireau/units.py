@@ -69,10 +69,10 @@ def size_text(size: float) -> str:
 
 def interval_text(size: float, low: float, high: float) -> str:
     """Like "1.2 GiB (1.0 to 1.4)"."""
-    power = _scale(size or high)
-    return f"{size_text(size)} ({_scaled(low, power)} to {_scaled(high, power)}" + (
-        ")" if size else f" {_SIZE_NAMES[power]})"
-    )
+    if not size:
+        return f"0 B (at most {size_text(high)})"
+    power = _scale(size)
+    return f"{size_text(size)} ({_scaled(low, power)} to {_scaled(high, power)})"
 
 
 def duration_text(seconds: float) -> str:

@@ -183,13 +183,14 @@ def test_a_mangled_profile_renders_or_is_refused(tmp_path_factory, data):
         ('{"format": 2, "sites": []}', "Upgrade Poireau"),
         ('{"format": 1, "sites": [', "not whole JSON"),
         ('{"a": ' * 100_000, "nests too deeply"),
+        ('{"format": "1", "sites": []}', "format should be a number"),
         ('{"name": "x"}', "is not a profile"),
         (
             '{"format": 1, "sites": [{"frames": [{"line": "x"}]}]}',
             "sites.frames.line should be a number",
         ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_profile_is_refused_with_its_cause(content, complaint):
     assert complaint in poireau(input=content, status=2).stderr

@@ -200,6 +200,13 @@ def test_a_report_says_when_malloc_does_not_explain_the_rss(puppet):
     assert "poireau trace" in poireau("snapshot", host.pid).stdout
 
 
+def test_run_says_when_malloc_does_not_explain_the_growth():
+    orders = "steady 150 100000\nmmap 1 300000000\nsteady 200 100000\n"
+    report = profile("run", "--period", "16K", "--", puppet_program(), input=orders)
+    assert "malloc does not explain the growth" in report["notes"][0]
+    assert report["history"][-1]["bytes"] > report["history"][0]["bytes"]
+
+
 def test_run_passes_streams_and_status_through(ordinary):
     options, cli = ordinary
     done = poireau(

@@ -175,7 +175,10 @@ class Heap:
         self.now = time if self.now is None else max(self.now, time)
         if self.history and self.now < self.history[-1].time + self._history_step:
             return
-        sizes = [p.memory.anonymous for p in self.processes.values() if p.memory and not p.is_over]
+        running = [process for process in self.processes.values() if not process.is_over]
+        if self.processes and not running:
+            return
+        sizes = [process.memory.anonymous for process in running if process.memory]
         self.history.append(Point(self.now, max(self.level, 0.0), sum(sizes) if sizes else None))
         if len(self.history) > HISTORY_POINTS:
             self._history_step = 2 * (self.now - self.history[0].time) / HISTORY_POINTS

@@ -13,22 +13,24 @@ _ELSEWHERE = (
 
 
 def _unexplained(heap: Heap, processes: list[Process]) -> str | None:
-    running = [p for p in processes if p.memory and not p.is_over]
-    if not running or any(process.started is None for process in running):
+    measured = [process for process in processes if process.memory]
+    if not measured or any(process.started is None for process in measured):
         return None
-    period = max(process.period for process in running)
-    live = add_up(sample for p in running for sample in p.live.values()).estimate(period)
-    points = [point for point in heap.history if point.anonymous is not None]
-    if len(points) > 2 and len(running) == len(heap.processes) == 1:
+    period = max(process.period for process in measured)
+    live = add_up(sample for p in measured for sample in p.live.values()).estimate(period)
+    margin = live.bytes_high - live.bytes
+    # The history adds all processes up, and forked ones share pages.
+    is_alone = sum(bool(process.live) for process in heap.processes.values()) <= 1
+    points = [point for point in heap.history if point.anonymous is not None and is_alone]
+    if len(points) > 2:
         rise = (points[-1].anonymous or 0) - (points[0].anonymous or 0)
         explained = max(points[-1].bytes - points[0].bytes, 0)
-        if rise > 2 * explained + (live.bytes_high - live.bytes) + _NOTABLE:
+        if rise > 2 * explained + margin + _NOTABLE:
             return (
                 f"malloc does not explain the growth: anonymous RSS rose by {size_text(rise)} and "
                 f"the live heap by {size_text(explained)}. {_ELSEWHERE}"
             )
-    # Forked processes share pages, so only the largest is sure to be real.
-    anonymous = max(process.memory.anonymous for process in running if process.memory)
+    anonymous = max((p.memory.anonymous for p in measured if p.memory and not p.is_over), default=0)
     if anonymous > 1.5 * live.bytes_high + _NOTABLE:
         return (
             f"malloc does not explain the RSS: {size_text(anonymous)} of it is anonymous, and the "

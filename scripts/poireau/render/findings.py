@@ -2,7 +2,7 @@
 
 from poireau.model import blame, trends
 from poireau.model.estimates import Estimate
-from poireau.model.profile import FaultSummary, ProcessSummary, Profile, Site
+from poireau.model.profile import FaultSummary, FreeSummary, ProcessSummary, Profile, Site
 from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
@@ -110,6 +110,23 @@ def fault_steps(summary: FaultSummary) -> list[tuple[str, Frames]]:
         for verb, frames, thread, seconds in steps
         if frames or thread
     ]
+
+
+def grouped_frees(frees: list[FreeSummary]) -> list[tuple[str, FreeSummary]]:
+    """A heading and the latest free, for each pair of stacks."""
+    groups: dict[object, list[FreeSummary]] = {}
+    for free in frees:
+        groups.setdefault((free.kind, free.allocated, free.freed), []).append(free)
+
+    def heading(latest: FreeSummary, *earlier: FreeSummary) -> str:
+        parts = [f"{latest.kind} of {latest.size} bytes at {latest.address or 0:#x}"]
+        if latest.seconds_ago is not None:
+            parts.append(f"{duration_text(latest.seconds_ago)} earlier")
+        if latest.lifetime_seconds is not None:
+            parts.append(f"aged {duration_text(latest.lifetime_seconds)}")
+        return ", ".join(parts) + (f" (and {len(earlier)} more like it)" if earlier else "")
+
+    return [(heading(*group), group[0]) for group in groups.values()]
 
 
 def small_print(profile: Profile) -> list[str]:

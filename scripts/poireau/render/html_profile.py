@@ -26,7 +26,8 @@ def _data(profile: Profile) -> str:
     sites = [
         {
             "frames": [
-                labels.setdefault((frame.name, frame.place), len(labels)) for frame in site.frames
+                labels.setdefault((frame.brief, frame.place), len(labels))
+                for frame in blame.without_start(site.frames)
             ]
             or [labels.setdefault(("[no stack]", ""), len(labels))],
             "lead": blame.lead(site.frames),
@@ -64,10 +65,9 @@ def _incidents(profile: Profile) -> str:
 
 def _frees(profile: Profile) -> str:
     items = "".join(
-        "<details>"
-        + tag("summary", f"{free.kind} of {free.size} bytes in {blame.title(free.freed)}")
-        + f"{_stack('Allocated', free.allocated)}{_stack('Freed', free.freed)}</details>"
-        for free in profile.recent_frees
+        f"<details>{tag('summary', f'{blame.title(free.freed)}: {heading}')}"
+        f"{_stack('Allocated', free.allocated)}{_stack('Freed', free.freed)}</details>"
+        for heading, free in findings.grouped_frees(profile.recent_frees)
     )
     return f"<h2>Recent frees, latest first</h2>{items}" if items else ""
 

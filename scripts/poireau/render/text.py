@@ -5,7 +5,7 @@ import time
 from poireau.model.profile import FreeSummary, Profile, Site
 from poireau.render import findings
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
-from poireau.units import counted, duration_text, size_text
+from poireau.units import counted, size_text
 
 FREES_ONLY = "recent frees"
 _MOST_PROCESSES = 12
@@ -74,19 +74,11 @@ def _sites(page: Page, profile: Profile) -> list[Site]:
 
 
 def _frees(page: Page, frees: list[FreeSummary]) -> None:
-    groups: dict[object, list[FreeSummary]] = {}
-    for free in frees:
-        groups.setdefault((free.kind, free.allocated, free.freed), []).append(free)
     page.gap()
     page.line("Recent frees and reallocs, latest first:" if frees else "No recent frees.", BOLD)
-    for latest, *earlier in list(groups.values())[: page.style.top or None]:
-        parts = [f"{latest.kind} of {latest.size} bytes at {latest.address or 0:#x}"]
-        if latest.seconds_ago is not None:
-            parts.append(f"{duration_text(latest.seconds_ago)} earlier")
-        if latest.lifetime_seconds is not None:
-            parts.append(f"aged {duration_text(latest.lifetime_seconds)}")
+    for heading, latest in findings.grouped_frees(frees)[: page.style.top or None]:
         page.gap()
-        page.prose(", ".join(parts) + (f" (and {len(earlier)} more like it)" if earlier else ""))
+        page.prose(heading)
         page.line("  Allocated:")
         page.stack(latest.allocated)
         page.line("  Freed:")

@@ -141,6 +141,8 @@ def load(source: Input) -> Profile:
     )
     if not isinstance(document, dict) or not {"format", "sites"} <= document.keys():
         raise PoireauError(f"{source.label} is not a profile. Save one with `-o FILE.json`.")
+    if type(document["format"]) is not int:
+        raise PoireauError(f"{source.label} is damaged: format should be a number. Save it again.")
     if document["format"] != FORMAT:
         raise PoireauError(
             f"{source.label} is a profile of format {str(document['format'])[:20]}, and this "
