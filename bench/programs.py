@@ -102,13 +102,16 @@ def _instructions(name: str, setup: str) -> int:
 
 
 def instructions() -> None:
-    """Redis is left out, since its timers make the count depend on speed."""
+    """valgrind gives the tracked heap no room, so this counts the unsampled path alone.
+
+    Redis is left out, since its timers make the count depend on speed.
+    """
     rows = []
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(2) as pool:
         for name in list(_PROGRAMS)[:4]:
-            plain, *counts = pool.map(partial(_instructions, name), ["plain", *PERIODS])
-            rows.append([name, *(f"{count / plain:.4f}" for count in counts)])
-    table("Their instructions, as a multiple of plain", ["", *PERIODS], rows)
+            plain, profiled = pool.map(partial(_instructions, name), ["plain", "32 MiB"])
+            rows.append([name, f"{profiled / plain:.4f}"])
+    table("Their instructions, as a multiple of plain", ["", "unsampled calls"], rows)
 
 
 def _seconds(action: Callable[[], object]) -> float:

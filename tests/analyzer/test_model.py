@@ -10,7 +10,7 @@ from poireau.model import blame, trends
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import Release, Sample
 from poireau.model.heap import Heap
-from poireau.model.stacks import NO_STACK, Frame
+from poireau.model.stacks import GENERATED, NO_STACK, Frame
 from poireau.units import interval_text, parse_duration, parse_size
 
 STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12), st.integers(1, 9)))
@@ -112,6 +112,27 @@ def test_few_samples_give_no_verdict():
 @pytest.mark.parametrize("culprit", ["leak_malloc", "alloc_session", "Cache::put(std::string)"])
 def test_the_lead_is_the_frame_to_act_on(wrappers, culprit):
     assert blame.title(tuple(map(Frame, [*wrappers, culprit, "main", "_start"]))) == culprit
+
+
+def test_the_lead_skips_a_stripped_wrapper_and_generated_code():
+    nameless, wrapper = Frame(module="/nginx", address=9), Frame("ngx_pcalloc", module="/nginx")
+    assert blame.title((Frame("ngx_memalign"), nameless, wrapper, Frame("filter"))) == "filter"
+    assert (
+        blame.title((Frame("ngx_memalign"), nameless, Frame("main", module="/nginx")))
+        == "nginx+0x9"
+    )
+    node = [
+        "node::NodeArrayBufferAllocator::Allocate",
+        "v8::internal::Heap::Get",
+        "node::Buffer::New",
+    ]
+    assert blame.title((*map(Frame, node), GENERATED)) == "node::Buffer::New"
+
+
+def test_a_long_name_loses_its_arguments_but_not_its_meaning():
+    arguments = "std::map<int, std::less<int>, std::allocator<int> >"
+    frame = Frame(f"(anonymous namespace)::Box<{arguments}>::operator<<({arguments}) const")
+    assert frame.brief == "(anonymous namespace)::Box<...>::operator<<(...) const"
 
 
 def test_sizes_and_durations_are_read_as_people_type_them():

@@ -74,6 +74,13 @@ def test_text_opens_with_the_verdict():
     assert "\x1b" not in report
 
 
+def test_a_leak_whose_load_has_stopped_is_not_passed_over():
+    late = event("free", 1, 1, 9, 16384, 99, time=5000)
+    opening = poireau(input=recording(leaked=200) + late).stdout.splitlines()[0]
+    assert "lose_reply" in opening
+    assert opening.endswith("look again under load.")
+
+
 def test_text_fits_a_terminal_and_has_colour_only_there(tmp_path):
     (path := tmp_path / "text").write_text(recording(leak="very::" * 40 + "long"))
     assert "\x1b[" in in_terminal(path, columns=60)

@@ -141,6 +141,23 @@ def test_a_plugin_replaced_at_the_same_address_keeps_its_own_names(puppet):
     assert sorted(stacks) == [["one", "enter", "call_plugin"], ["two", "enter", "call_plugin"]]
 
 
+def test_generated_code_is_the_same_site_in_every_run(tmp_path):
+    for name in ("old.json", "new.json"):
+        poireau(
+            "run",
+            "--period",
+            "1",
+            "--view",
+            "allocated",
+            "-o",
+            tmp_path / name,
+            "--",
+            build("hazards/jit_frames.c"),
+        )
+    result = profile("diff", tmp_path / "old.json", tmp_path / "new.json", "--fail-on-growth")
+    assert any(site["frames"][-1]["module"] == "[generated code]" for site in result["sites"])
+
+
 def python_extension():
     include = run(
         [sys.executable, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]

@@ -11,12 +11,13 @@ _WRAPPER = re.compile(
     r"""(?x)
     _*(?:[xzsep]|ztry|GI_+|(?:je|tc|mi|g|av|uv_|apr|ck|safe|my|checked)_(?:try_)?x?)?
         (?:[mcv]?alloc|realloc|memalign|strn?dup|memdup|reallocarray|free)
-        (?:0|_n|0_n|_usable|_usable_internal|_internal)?$
+        (?:0|_n|_num|0_n|_usable|_usable_internal|_internal)?$
     | operator\ (?:new|delete)
     | __(?:rust|rdl|rg)_ | __rustc:: | _?Py(?:Mem|Object|Type)_\w*(?:[aA]lloc|New|Resize|Free)\w*$
+    | v8::(?:internal::|ArrayBuffer::New) | Builtins_ | node::\w*Allocator::
     | Perl_(?:safesys|sv_grow) | (?:ruby|objspace)_x | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
-    | ngx_(?:p?[nc]?alloc|p?memalign|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
+    | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
     """
 )
 # Code that belongs to a language's runtime rather than to the program.
@@ -35,9 +36,9 @@ _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clo
 
 @lru_cache(maxsize=65536)
 def _distance(frame: Frame) -> int:
-    """0 for the program's own code, 1 for its runtime's, 2 for an allocator's wrapper."""
+    """0 for the program's own code, 1 for its runtime's, 2 for a wrapper or a blank."""
     function = (frame.function or "")[:200]
-    if _WRAPPER.match(function):
+    if _WRAPPER.match(function) or not (function or (frame.address and frame.module)):
         return 2
     return int(
         bool(
@@ -51,6 +52,10 @@ def _distance(frame: Frame) -> int:
 def lead(frames: Frames) -> int:
     """The index of the innermost frame that is neither a wrapper nor, if possible, the runtime."""
     distances = [_distance(frame) for frame in without_start(frames)[:_DEEPEST_LEAD]]
+    for inner in reversed(range(len(distances) - 1)):
+        # In a stripped program, what a wrapper calls has no name but is part of it.
+        if not frames[inner].function and frames[inner].module == frames[inner + 1].module:
+            distances[inner] = max(distances[inner], distances[inner + 1])
     return distances.index(min(distances)) if distances else 0
 
 

@@ -38,7 +38,7 @@ class Comparison:
 
 def _lasting_name(frame: Frame) -> Hashable:
     """Lines, addresses and directories move in a rebuild. Names do not."""
-    return frame.function or (os.path.basename(frame.module or ""), frame.address)
+    return frame.function or (frame.module and (os.path.basename(frame.module), frame.address))
 
 
 def _spread(sites: list[Site], profile: Profile) -> tuple[int, float, float]:

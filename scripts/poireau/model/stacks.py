@@ -41,6 +41,8 @@ class Frame(NamedTuple):
         if self.function:
             return self.function
         module = os.path.basename(self.module or "")
+        if self == GENERATED:
+            return module
         if self.address is None:
             return f"[unknown in {module}]" if module else "[unknown]"
         return f"{module}+{self.address:#x}" if module else f"{self.address:#x}"
@@ -68,6 +70,8 @@ class Frame(NamedTuple):
         return self[:4] if self.line else self
 
 
+# Code in no module, as a JIT compiler makes. Its address would mean nothing in another run.
+GENERATED = Frame(module="[generated code]")
 Frames = tuple[Frame, ...]  # innermost first
 
 

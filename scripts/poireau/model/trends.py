@@ -20,12 +20,12 @@ _GROWING_ODDS, _STEADY_ODDS = 0.75, 0.3
 _STRAYS = 0.004  # the share of births that any shape allows anywhere
 _CLUMPING = 0.12  # Dirichlet parameter of "a few bursts, anywhere"
 
-GROWING, UNKNOWN, UNCLEAR = "growing", "too few samples", "unclear"
+GROWING, STOPPED, UNKNOWN, UNCLEAR = "growing", "stopped", "too few samples", "unclear"
 MEANINGS = {
     GROWING: "its survivors were born all along, up to now",
     "start-up": "allocated early, and kept",
     "one-off": "allocated in bursts, and kept",
-    "stopped": "grew for a while, but not lately",
+    STOPPED: "grew for a while, but not lately; so does a leak when the load stops",
     "steady": "its blocks are freed and replaced, as in a cache or pool",
     "recent": "all young: a cache, work in flight, or a leak that has only just begun",
     UNCLEAR: "the ages fit a leak and a cache alike; look again later",
@@ -134,7 +134,7 @@ def _steady_word(counts: Sequence[int]) -> str:
         return "start-up"
     if counts[-1] >= 0.15 * sum(counts):
         return "recent" if sum(counts[-4:]) >= most else "steady"
-    return "one-off" if sum(sorted(counts)[-3:]) >= most else "stopped"
+    return "one-off" if sum(sorted(counts)[-3:]) >= most else STOPPED
 
 
 def _turns_over(births: Sequence[Birth], frees: Frees) -> bool:

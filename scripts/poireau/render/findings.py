@@ -45,6 +45,11 @@ def verdict(profile: Profile) -> str:
             else f"{len(growing)} sites are growing. The fastest:"
         )
         return f"{opening} {_holds(growing[0])} and gains {growth(growing[0])}."
+    if largest.verdict == trends.STOPPED:
+        return (
+            f"No site is growing now, but {_holds(largest)} and was growing earlier. "
+            "If the load has stopped, look again under load."
+        )
     unknown = sum(site.estimate.bytes for site in profile.sites if site.growing is None)
     if 2 * unknown > sum(site.estimate.bytes for site in profile.sites):
         return f"Cannot tell yet whether anything grows. The largest site: {_holds(largest)}."

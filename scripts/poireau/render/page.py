@@ -74,7 +74,8 @@ class Page:
         frames = blame.without_start(frames) if limit else frames
         end = min(first + limit, len(frames)) if limit else len(frames)
         if first:
-            self.line("      via " + " < ".join(frame.brief for frame in frames[:first]), DIM)
+            via = " < ".join(frame.brief for frame in frames[:first])
+            self.line(shortened(f"      via {via}", _PROSE_WIDTH), DIM)
         for index in range(first, end):
             frame = frames[index]
             place = f" ({frame.place})" if frame.place else ""

@@ -1,7 +1,7 @@
 """A ledger's stacks and modules. They never change once written, so each is read once."""
 
 from poireau.model.events import Module
-from poireau.model.stacks import NO_STACK, Frame, Stack, StackTable
+from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack, StackTable
 from poireau.sources import ledger_format as layout
 from poireau.units import GIB
 
@@ -42,8 +42,9 @@ class LedgerStacks:
 
     def _frame(self, word: int, stack_offset: int) -> Frame:
         identifier, returns_to = divmod(word, 2**48)
-        if identifier:
-            self._search(identifier, stack_offset)
+        if not identifier:
+            return GENERATED
+        self._search(identifier, stack_offset)
         if len(self._frames) >= MAX_DISTINCT_FRAMES:
             return Frame()
         module = self._modules.get(identifier)

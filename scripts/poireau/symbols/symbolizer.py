@@ -77,7 +77,7 @@ class Symbolizer:
         found = {
             a: calls
             for a, calls in lines.items()
-            if calls and calls[-1].function and calls[-1].file
+            if calls and calls[-1].function and any(call.line for call in calls)
         }
         if missing := [address for address in addresses if address not in found]:
             symbols = elf.symbols()
