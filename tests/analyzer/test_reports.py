@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pty
+import random
 import re
 import subprocess
 
@@ -215,6 +216,18 @@ def test_diff_ranks_growth_across_a_rebuild(saved_profile, tmp_path):
     )
     assert "No site grew" in poireau("diff", newer, saved_profile, "--fail-on-growth").stdout
     poireau("diff", saved_profile, newer, "--fail-on-growth", "--ignore", "lose")
+
+
+def test_diff_does_not_take_chance_for_growth(tmp_path):
+    generator = random.Random(3)
+    for name in ("old.json", "new.json"):
+        events = (
+            event("malloc", n + 1, n, 9, frames=[f"f{generator.randrange(200)}"])
+            for n in range(20_000)
+        )
+        poireau("-o", tmp_path / name, input="".join(events))
+    result = profile("diff", tmp_path / "old.json", tmp_path / "new.json", "--fail-on-growth")
+    assert any(site["change_bytes_low"] > 0 for site in result["sites"])
 
 
 def test_go_tool_pprof_reads_the_export(tmp_path):

@@ -5,9 +5,13 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from math import hypot
+from statistics import NormalDist
 
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
+
+_TAIL = 0.025
+_TRIFLE = 4096
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,15 @@ class Change:
     new_bytes: int
     low: int  # the 95% interval of new_bytes - old_bytes
     high: int
+    is_real: bool  # neither a trifle nor, among so many sites, likely to be chance
 
     @property
     def bytes(self) -> int:
         return self.new_bytes - self.old_bytes
+
+    @property
+    def grew(self) -> bool:
+        return self.is_real and self.bytes > 0
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,7 @@ class Comparison:
 
     @property
     def grown(self) -> list[Change]:
-        """Those that grew by more than sampling explains."""
-        return [change for change in self.changes if change.low > 0]
+        return [change for change in self.changes if change.grew]
 
 
 def _lasting_name(frame: Frame) -> Hashable:
@@ -54,16 +62,19 @@ def _spread(sites: list[Site], profile: Profile) -> tuple[int, float, float]:
 
 
 def compare(old: Profile, new: Profile) -> Comparison:
+    # Bonferroni's correction, or one site in forty would seem to grow in every comparison.
+    normal, sites = NormalDist(), max(len(old.sites), len(new.sites), 1)
+    caution = normal.inv_cdf(_TAIL / sites) / normal.inv_cdf(_TAIL)
+
     def change(before: list[Site], after: list[Site]) -> Change:
         old_bytes, old_below, old_above = _spread(before, old)
         new_bytes, new_below, new_above = _spread(after, new)
         growth = new_bytes - old_bytes
+        below, above = hypot(new_below, old_above), hypot(new_above, old_below)
+        least = max(caution * (below if growth > 0 else above), old_bytes / 100, _TRIFLE)
+        low, high = round(growth - below), round(growth + above)
         return Change(
-            (after or before)[0].frames,
-            old_bytes,
-            new_bytes,
-            round(growth - hypot(new_below, old_above)),
-            round(growth + hypot(new_above, old_below)),
+            (after or before)[0].frames, old_bytes, new_bytes, low, high, abs(growth) > least
         )
 
     pairs: defaultdict[Hashable, tuple[list[Site], list[Site]]] = defaultdict(lambda: ([], []))

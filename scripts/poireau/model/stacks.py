@@ -14,7 +14,7 @@ _NAME_PART = re.compile(r"operator ?(?:\(\)|[<>=-]+)|->|[<>()]|\w+|.", re.DOTALL
 def _without_arguments(name: str) -> str:
     kept, inside, depth = "", "", 0
     for part in _NAME_PART.findall(name[:8192]):
-        if depth or (part in "<(" and re.search(r"[\w>)]$", kept[-1:])):
+        if depth or (part in "<(" and kept[-1:].strip(" :*&")):
             inside += part
             depth += (part in "<(") - (part in ">)")
             if not depth:

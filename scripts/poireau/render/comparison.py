@@ -30,11 +30,11 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
     page.gap()
     page.prose(f"In all: {_described(comparison.total)}.")
     changed = [change for change in comparison.changes if change.bytes]
-    largest = sorted(changed, key=lambda c: (c.low <= 0, -abs(c.bytes)))[: style.top or None]
+    largest = sorted(changed, key=lambda c: (not c.grew, -abs(c.bytes)))[: style.top or None]
     for change in sorted(largest, key=lambda change: -change.bytes):
-        word = "grew" if change.low > 0 else "shrank" if change.high < 0 else "may be chance"
+        word = "grew" if change.grew else "shrank" if change.is_real else "slight, or chance"
         page.gap()
-        page.line(f"{_described(change)}: {word}", RED if change.low > 0 else BOLD)
+        page.line(f"{_described(change)}: {word}", RED if change.grew else BOLD)
         page.stack(change.frames)
     page.gap()
     if len(changed) > len(largest):
@@ -53,7 +53,7 @@ def as_json(comparison: Comparison) -> bytes:
             "change_bytes": change.bytes,
             "change_bytes_low": change.low,
             "change_bytes_high": change.high,
-            "grew": change.low > 0,
+            "grew": change.grew,
         }
 
     sites = [{"frames": json_profile.plain(c.frames)} | fields(c) for c in comparison.changes]
