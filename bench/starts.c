@@ -17,7 +17,8 @@ int main(int count, char **words) {
         struct timespec began, ended;
         pid_t child;
         clock_gettime(CLOCK_MONOTONIC, &began);
-        posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, (char *[]){setting, NULL});
+        posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL},
+                    (char *[]){setting, NULL});
         waitpid(child, NULL, 0);
         clock_gettime(CLOCK_MONOTONIC, &ended);
         spent[start] = (ended.tv_sec - began.tv_sec) * 1000000000 + ended.tv_nsec - began.tv_nsec;

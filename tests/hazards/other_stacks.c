@@ -10,7 +10,9 @@ static volatile int ticks;
 static void coroutine(void) { churn(50); }
 static void allocate(int number) { churn(50); }
 static void tick(int number) { ticks++; }
-static int in_loader(struct dl_phdr_info *module, size_t size, void *unused) { return churn(10), 0; }
+static int in_loader(struct dl_phdr_info *module, size_t size, void *unused) {
+    return churn(10), 0;
+}
 
 static stack_t fenced_stack(void) {
     char *fence = map_pages(384 * KiB, PROT_NONE);

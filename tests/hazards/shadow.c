@@ -23,7 +23,9 @@ static void renew(struct place *place, unsigned *seed) {
         place->block = realloc(place->block, size);
     } else {
         free(place->block);
-        place->block = choice == 2 ? malloc(size) : choice == 3 ? calloc(size, 1) : memalign(alignment, size);
+        place->block = choice == 2   ? malloc(size)
+                       : choice == 3 ? calloc(size, 1)
+                                     : memalign(alignment, size);
         CHECK(choice != 3 || all_bytes(place->block, size, 0));
         CHECK(choice != 4 || ALIGNED(place->block, alignment));
     }

@@ -9,7 +9,7 @@
 
 #ifdef __cplusplus
 #define NEW(size) new char[size]
-#define DELETE(block) delete[] (block)
+#define DELETE(block) delete[](block)
 extern "C" {
 #else
 #define NEW(size) malloc(size)

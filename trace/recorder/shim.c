@@ -10,8 +10,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define FUNCTIONS(X) \
     X(malloc) \
-    X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
-        X(free)
+    X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(free)
 #define DECLARE(name) __typeof__(&name) name; // NOLINT(bugprone-macro-parentheses)
 #define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
 
