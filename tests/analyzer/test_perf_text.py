@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 import tracemalloc
 
 import pytest
@@ -51,7 +52,7 @@ def test_every_form_gives_the_right_totals(name):
     assert heap.lost_events == expected["lost_events_shown"]
     assert heap.unmatched_frees == expected["frees_of_unknown_ids"]
     assert heap.unparsed_lines == ("odd-names" in name)  # half of a name with a newline in it
-    assert all(time is not None for _, _, time, _ in samples)
+    assert all(born is not None for _, _, born, _ in samples)
     assert not any("sampled_" in frame.name for *_, frames in samples for frame in frames)
 
 
@@ -161,6 +162,47 @@ def test_a_silent_pipe_still_answers_signals(spawn):
     analyzer.stdin.flush()
     analyzer.send_signal(signal.SIGHUP)
     assert json.loads(analyzer.stdout.readline())["samples"] == 1
+
+
+def test_a_pause_in_a_pipe_does_not_cut_a_stack(spawn):
+    analyzer = spawn([*CLI, "--format", "folded"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    head, first, rest = event("malloc", 1, 16, 10**9).split("\n", 2)
+    analyzer.stdin.write(f"{head}\n{first}\n")
+    analyzer.stdin.flush()
+    time.sleep(1.5)
+    assert analyzer.communicate(rest)[0].startswith("main;leak ")
+
+
+def test_a_process_that_died_adds_nothing_to_a_later_peak():
+    text = "".join(
+        event("malloc", 1, 16, 10**9, 4096, pid, time=pid, pid=pid)
+        + f"demo {pid}/{pid} {pid}.5: PERF_RECORD_EXIT({pid}:{pid}):(1:1)\n"
+        for pid in range(10, 20)
+    )
+    assert profile("report", "--view", "peak", input=text)["bytes"] == 10**9
+    assert "10 processes held on ending" in poireau("--top", "1", input=text).stdout
+
+
+def test_a_fault_is_kept_among_thousands_of_processes():
+    others = (event("exit", 4096, pid, pid=pid) for pid in range(10, 6000))
+    text = event("fault", 2, 99, 1, 16, 50, 4096, 7) + "".join(others)
+    assert [fault["kind"] for fault in profile("report", input=text)["faults"]] == ["overflow"]
+
+
+def test_ages_do_not_depend_on_the_order_of_files(tmp_path):
+    for number in (1, 2):
+        (tmp_path / str(number)).write_text(event("malloc", number, 16, 10**9, time=100 * number))
+    for order in ("12", "21"):
+        assert profile("report", *order, cwd=tmp_path)["sites"][0]["oldest_seconds"] == 100
+
+
+@pytest.mark.parametrize(
+    "junk",
+    ["poireau" * 100_000, "\n" * 3_000_000, event("malloc", 2, 1, 9).replace("1.000000", "inf")],
+    ids=range(3),
+)
+def test_junk_is_passed_over(junk):
+    assert profile("report", input=f"{event('malloc', 1, 16, 9)}{junk}\n")["samples"] == 1
 
 
 def test_memory_follows_live_samples_and_not_history():

@@ -161,7 +161,7 @@ def test_a_mangled_profile_renders_or_is_refused(tmp_path_factory, data):
     document = copy.deepcopy(json.loads(SAVED.read_text()))
     places = list(places_in(document))
     odd = st.sampled_from(
-        [None, -1, 0, 2**63, 1e308, float("nan"), 1e-320, "\ud800", [], {}, [None], True]
+        [None, -1, 0, 2**63, 1e308, float("nan"), 1e-320, "\ud800\x1b", [], {}, [None], True]
     )
     for _ in range(3):
         holder, key = places[data.draw(st.integers(0, len(places) - 1))]
@@ -181,7 +181,7 @@ def test_a_mangled_profile_renders_or_is_refused(tmp_path_factory, data):
             lines.folded,
             lines.samples,
         ):
-            assert isinstance(render(loaded), bytes)
+            assert b"\x1b" not in render(loaded) or render is pprof.render
     source.close()
 
 

@@ -223,7 +223,9 @@ def test_run_passes_streams_and_status_through(ordinary):
 @pytest.mark.parametrize(("view", "samples"), [("live", 2), ("peak", 10), ("allocated", 5010)])
 def test_run_offers_the_three_views(view, samples):
     orders = "a 10\nfree 8\nchurn 5000\n"
-    report = profile("run", "--period", "16K", "--view", view, "--", puppet_program(), input=orders)
+    words = ["--period", "16K", "--view", view, "--min-age", "0" if view == "live" else "1h"]
+    report = profile("run", *words, "--", puppet_program(), input=orders)
+    assert report["min_age_seconds"] == 0
     assert (report["sampled_bytes"] // SURE, report["lost_events"]) == (samples, 0)
 
 
@@ -248,6 +250,26 @@ def test_run_reports_when_the_job_is_killed(spawn, number, tmp_path):
     os.kill(pid if number == signal.SIGKILL else job.pid, number)
     assert job.wait(30) == 128 + number
     assert samples_in(json.loads((tmp_path / "heap.json").read_text()), "leak_a") == 3
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_the_job_gets_each_signal_once(spawn, send):
+    script = "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, {15}); print(flush=True)"
+    script += "; s.sigwait({15}); exit(bool(s.sigtimedwait({15}, 1)) + 5)"
+    job = spawn(
+        [*CLI, "run", "-o", "/dev/full", "--", CLI[0], "-c", script], stdout=subprocess.PIPE
+    )
+    job.stdout.readline()
+    send(job.pid, signal.SIGTERM)
+    assert job.wait(30) == 5
+
+
+def test_run_can_be_stopped_once_its_job_is_over(spawn, tmp_path):
+    os.mkfifo(tmp_path / "unread")
+    job = spawn([*CLI, "run", "-o", tmp_path / "unread", "--", "true"], stderr=subprocess.PIPE)
+    assert "too few samples" in job.stderr.readline()
+    wait_for(lambda: job.terminate() or job.poll() is not None)
+    assert job.returncode == 128 + signal.SIGTERM
 
 
 def test_run_warns_of_what_it_cannot_see(scratch):

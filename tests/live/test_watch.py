@@ -12,9 +12,8 @@ import pytest
 
 from poireau.system import procfs
 from tests.live.test_symbols import python_extension
-from tests.live.watching import Watch, as_root, need_perf, probes
+from tests.live.watching import Watch, as_root, probes
 from tests.support import (
-    LIBRARY,
     ROOT,
     SURE,
     allocator,
@@ -37,20 +36,9 @@ pytestmark = pytest.mark.xdist_group("perf")
 SOURCES = {"perf": ["--no-ledger"], "ledger": ["--source", "ledger"], "both": ["--source", "perf"]}
 
 
-@pytest.fixture
-def library(scratch):
-    """A copy that only this test's processes map, so that no other is traced."""
-    need_perf()
-    return Path(shutil.copy(LIBRARY, scratch))
-
-
 @pytest.fixture(params=SOURCES)
 def source(request):
     return SOURCES[request.param]
-
-
-def perf_children(watch):
-    return [pid for pid in procfs.family([watch.process.pid]) if procfs.name(pid) == "perf"]
 
 
 def test_each_signal_works_on_an_idle_target(puppet, spawn, library, source):
@@ -72,8 +60,9 @@ def test_each_signal_works_on_an_idle_target(puppet, spawn, library, source):
     host.end()
     last = watch.next()
     assert (samples_in(last, "leak_a"), samples_in(last, "leak_b")) == (3, 2)
+    assert ("last look" in " ".join(last["notes"])) == ("ledger" in source)
     watch.finish()
-    assert f"poireau_{watch.process.pid}_" not in probes()
+    assert probes(library) == []
 
 
 def test_the_timer_and_the_peak(puppet, spawn, library, source):
@@ -197,130 +186,6 @@ def test_losses_are_repaired_and_reported(puppet, spawn, library, stacks):
     assert report["lost_events"] > 0
 
 
-def test_probes_are_removed_and_the_users_own_stay(puppet, spawn, library):
-    host = puppet(library=library)
-    run(as_root("perf", "probe", "-x", library, "by_hand_poireau:kept=probe_free"))
-    try:
-        killed = Watch(spawn, host.pid)
-        perfs = perf_children(killed)
-        killed.process.kill()
-        wait_for(lambda: not any(map(procfs.task, perfs)))
-        assert " stale" in poireau("probes", "list").stdout
-        assert "poireau probes remove" in poireau("doctor", status=1).stdout
-        watch = Watch(spawn, host.pid)
-        watch.ask(signal.SIGTERM)
-        watch.finish()
-        assert poireau("probes", "add", host.pid).stdout == poireau("probes", "add", library).stdout
-        assert "poireau:malloc_" in probes()
-        poireau("probes", "remove")
-        assert [line.split()[0] for line in probes().splitlines()] == ["by_hand_poireau:kept"]
-    finally:
-        run(as_root("perf", "probe", "--del", "by_hand_poireau:*"))
-
-
-def test_the_very_file_that_was_mapped_is_probed(puppet, spawn, library):
-    need_root()
-    host = puppet(library=library)
-    library.unlink()
-    shutil.copy(LIBRARY, library)
-    watch = Watch(spawn, host.pid, "--no-ledger")
-    host.tell("a", 3)
-    assert watch.ask()["sampled_bytes"] // SURE == 3
-
-
-@pytest.fixture
-def sudoer(checkout):
-    """An ordinary user who may run perf, and nothing else, with sudo."""
-    need_root()
-    need("sudo", "useradd")
-    name = f"heap-test-{os.getpid()}"
-    rules = Path("/etc/sudoers.d", name)
-    run(["useradd", "--system", "--no-create-home", "--user-group", name])
-    rules.write_text(f"{name} ALL=(root) NOPASSWD: {shutil.which('perf')}\n")
-    yield {
-        "user": name,
-        "group": name,
-        "extra_groups": [],
-        "cwd": checkout,
-        "env": {"PATH": "/usr/bin:/bin"},
-    }
-    rules.unlink()
-    run(["userdel", "--force", name])
-
-
-def test_an_ordinary_user_with_sudo_follows_roots_daemon(sudoer, puppet, spawn, checkout, library):
-    host = puppet(library=library)
-    watch = Watch(spawn, host.pid, script=checkout / "scripts/poireau.sh", **sudoer)
-    assert "belongs to another user" in watch.said
-    assert procfs.status(watch.process.pid)["Uid"].count("0") == 0
-    host.tell("a", 3)
-    assert samples_in(watch.ask(signal.SIGINT), "leak_a") == 3
-    watch.finish()
-    assert probes() == ""
-
-
-def test_without_perf_it_follows_the_ledger_and_says_so(puppet, spawn, ordinary, checkout):
-    options, _ = ordinary
-    host = puppet(library=checkout / "libpoireau.so", options=options)
-    options = options | {"env": {"PATH": "/usr/bin:/bin", "PERF": "/no/perf"}}
-    watch = Watch(spawn, host.pid, script=checkout / "scripts/poireau.sh", **options)
-    assert "Following the ledger instead" in watch.said
-    host.tell("a", 3)
-    assert samples_in(watch.ask(), "leak_a") == 3
-    done = run([checkout / "scripts/poireau.sh", host.pid, "--source", "perf"], 2, **options)
-    assert "perf was not found" in done.stderr
-
-
-def test_a_short_job_works_as_people_already_type_it(library, scratch):
-    need_root()
-    options = {"cwd": scratch, "env": os.environ | {"HOME": str(scratch)}}
-    run(["perf", "buildid-cache", "--add", library], **options)
-    run(["perf", "probe", "sdt_libpoireau:*"], **options)
-    job = [
-        "env",
-        f"LD_PRELOAD={library}",
-        "POIREAU_SAMPLE_PERIOD_BYTES=16K",
-        build("programs/puppet.c", "-O0"),
-    ]
-    try:
-        run(
-            [
-                "perf",
-                "record",
-                "-o",
-                "perf.data",
-                "-T",
-                "-e",
-                "sdt_libpoireau:*",
-                "--call-graph=dwarf",
-                "--",
-                *job,
-            ],
-            input="a 4\nb 3\nfree 1\nresize 1 2000000\n",
-            **options,
-        )
-    finally:
-        run(["perf", "probe", "--del", "sdt_libpoireau:*"])
-    text = run(["perf", "script"], **options).stdout
-    for report in (profile("report", input=text), profile("report", scratch / "perf.data")):
-        leads = {names(site["frames"])[0]: site["sampled_bytes"] for site in report["sites"]}
-        assert leads.items() >= {"leak_a": 4 * SURE, "leak_b": SURE, "resize": 2 * SURE}.items()
-        assert (report["period_bytes"], report["unparsed_lines"]) == (16384, 0)
-
-
-def test_run_can_use_perf(checkout, library):
-    words = ["--source", "perf", "--period", "16K", "--", build("programs/puppet.c", "-O0")]
-    report = profile(
-        "run",
-        *words,
-        input="a 4\nfree 1\nexit 3\n",
-        status=3,
-        cli=[sys.executable, checkout / "scripts/poireau.py"],
-    )
-    assert samples_in(report, "leak_a") == 3
-    assert probes() == ""
-
-
 SERVER = """
 import extension, http.server
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -349,48 +214,6 @@ def test_a_leak_in_a_threaded_python_server_is_found(spawn, library, source):
     for _ in range(200):
         get(f"http://127.0.0.1:{port}/")
     assert "render_page" in names(watch.ask()["sites"][0]["frames"])
-
-
-def test_a_thousand_threads_under_a_limit_of_1024_descriptors(puppet, spawn, library):
-    host, bystander = puppet(library=library), puppet(library=library)
-    host.tell("idlers", 1000)
-    watch = Watch(spawn, host.pid, "--no-ledger", before=["prlimit", "--nofile=1024:1024"])
-    host.tell("thread", 3)
-    bystander.tell("a", 5)
-    assert samples_in(watch.ask(), "leak_a") == 3
-
-
-def test_it_outlives_perf(puppet, spawn, library):
-    host = puppet(library=library)
-    watch = Watch(spawn, host.pid, "--no-ledger")
-    host.tell("a", 2)
-    watch.ask()
-    for victim in (0, 1):
-        before = perf_children(watch)
-        run(as_root("kill", "-KILL", before[victim]))
-        wait_for(lambda before=before: len(set(perf_children(watch)) - set(before)) == 2)
-        watch.ask()
-    host.tell("b", 3)
-    report = watch.ask()
-    assert (samples_in(report, "leak_a"), samples_in(report, "leak_b")) == (2, 3)
-    assert report["lost_events"] > 0
-
-
-def test_constant_forking_leaves_nothing_behind(puppet, spawn, library):
-    host = puppet(library=library)
-    watch = Watch(spawn, host.pid, "--no-ledger")
-    first = perf_children(watch)
-    host.tell("a", 2)
-    rounds = 0
-    while set(first) & set(perf_children(watch)):  # until a fresh perf has taken over
-        host.tell("brief", 100)
-        host.tell("b", 1)
-        time.sleep(0.25)
-        assert (rounds := rounds + 1) < 200
-    time.sleep(2)
-    report = watch.ask()
-    assert (samples_in(report, "leak_a"), samples_in(report, "leak_b")) == (2, rounds)
-    assert len(report["processes"]) == 1
 
 
 def test_a_target_in_other_namespaces_with_its_own_library(puppet, spawn, scratch, library):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 
+from poireau.system import procfs
 from tests.support import ROOT, lacks, run
 
 
@@ -14,8 +15,10 @@ def as_root(*command):
     return [*(["sudo", "-n"] if os.geteuid() else []), *command]
 
 
-def probes():
-    return run(as_root("perf", "probe", "--list", "*poireau*:*")).stdout
+def probes(library):
+    """The names of those that are registered on this file."""
+    lines = run(as_root("perf", "probe", "--list", "*poireau*:*")).stdout.splitlines()
+    return [line.split()[0] for line in lines if str(library) in line]
 
 
 def need_perf():
@@ -25,6 +28,10 @@ def need_perf():
         works = False
     if not works:
         lacks("perf, as root or through sudo")
+
+
+def perf_children(watch):
+    return [pid for pid in procfs.family([watch.process.pid]) if procfs.name(pid) == "perf"]
 
 
 class Watch:

@@ -53,7 +53,7 @@ class _Parser(argparse.ArgumentParser):
 def _split(words: list[str]) -> tuple[str, list[str]]:
     if words and words[0] in COMMANDS:
         return words[0], words[1:]
-    if words and not os.path.exists(words[0]):
+    if words and words[0].isalpha() and not os.path.exists(words[0]):
         for guess in difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7):
             raise PoireauError(f"{words[0]} is no command or file. Did you mean `poireau {guess}`?")
     return "report", words
@@ -93,6 +93,9 @@ def _dispatch(words: list[str]) -> int:
 
 def main() -> int:
     gc.set_threshold(200_000)  # samples are many, long-lived and seldom in cycles
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # we were started with it closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -87,7 +87,7 @@ def add_selection(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None
         type=duration,
         default=min_age,
         metavar="TIME",
-        help=f"leave out younger samples ({min_age / 60:g}m)",
+        help=f"in the live view, leave out younger samples ({min_age / 60:g}m)",
     )
     add("--comm", type=pattern, metavar="REGEX", help="only the processes with a matching name")
     add_ignore(parser)

@@ -162,7 +162,7 @@ def main(arguments: argparse.Namespace) -> int:
                 raise PoireauError(
                     f"{path} is a saved profile. Report on it alone, or use `poireau diff`."
                 )
-    if reading.parser.assumed_period and not arguments.period:
+    if reading.parser.origins.assumed_period and not arguments.period:
         period = size_text(reporter.selection.period)
         say(f"these events carry no period, so {period} is assumed; --period corrects that.")
     follower.finish(None, arguments.min_age)

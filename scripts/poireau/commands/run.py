@@ -18,7 +18,7 @@ import time
 from poireau.commands import options
 from poireau.commands.output import Output
 from poireau.commands.reporter import Reporter
-from poireau.messages import say
+from poireau.messages import PoireauError, say
 from poireau.model.heap import Heap
 from poireau.sources import perf_targets
 from poireau.sources.family import Family
@@ -123,6 +123,10 @@ def main(arguments: argparse.Namespace) -> int:
         else:
             _follow_ledgers(job, reporter, directory)
     _take_stock(job, reporter.heap, period)
-    with contextlib.suppress(BrokenPipeError):
-        reporter.report()
+    try:
+        with contextlib.suppress(BrokenPipeError):
+            reporter.report()
+    except PoireauError as error:
+        error.status = job.status or error.status
+        raise
     return job.status or reporter.status

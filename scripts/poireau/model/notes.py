@@ -2,6 +2,7 @@
 
 from poireau.model.events import Process
 from poireau.model.heap import Heap
+from poireau.model.profile import Profile
 from poireau.model.sites import add_up
 from poireau.units import MIB, counted, size_text
 
@@ -37,6 +38,17 @@ def _unexplained(heap: Heap, processes: list[Process]) -> str | None:
             f"live heap is at most {size_text(live.bytes_high)}. {_ELSEWHERE}"
         )
     return None
+
+
+def about_sums(profile: Profile) -> list[str]:
+    """For a total that the heap may never have reached at one time."""
+    holders = [process for process in profile.processes if process.estimate.samples]
+    if len(holders) > 1 and profile.view == "peak" and any(not s.blocks for s in profile.sites):
+        return ["This adds up each process's own peak, so the true peak may be lower."]
+    ended = [process for process in holders if process.state not in ("running", "recorded")]
+    if len(holders) > 1 and ended and profile.view == "live":
+        return [f"This includes what {counted(len(ended), 'process', 'processes')} held on ending."]
+    return []
 
 
 def caveats(heap: Heap, processes: list[Process]) -> list[str]:

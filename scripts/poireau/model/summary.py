@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from poireau.model import incidents, notes, sites
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
@@ -168,6 +168,8 @@ def _describe_process(process: Process, amount: Amount, window: Window | None) -
 
 
 def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
+    if selection.view != "live":  # sums have no ages
+        selection = replace(selection, min_age=0, hidden=None)
     chosen = chosen_processes(heap, selection)
     processes = _without_replaced(chosen) if selection.view == "live" else chosen
     period = max((process.period for process in chosen), default=selection.period)
@@ -204,6 +206,7 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
         processes=sorted(summaries, key=lambda s: (-s.estimate.bytes, s.pid or 0)),
         faults=incidents.faults(heap, chosen, name),
     )
+    profile.notes += notes.about_sums(profile)
     if selection.with_emptied and selection.view == "live":
         profile.emptied_sites = emptied
     died = [process for process in chosen if process.state in ("killed", "ended")]

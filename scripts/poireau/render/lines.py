@@ -36,7 +36,7 @@ def samples(profile: Profile) -> bytes:
             mean = estimate.sampled_bytes // estimate.samples
             lines.append(f"size={mean} c_age=unknown count={estimate.samples} alloc={stack}")
     lines += (
-        f"# {free.kind}={free.size} f_age={_seconds(free.seconds_ago)} "
+        f"# {printable(free.kind)}={free.size} f_age={_seconds(free.seconds_ago)} "
         f"allocated={_joined(free.allocated)} freed={_joined(free.freed)}"
         for free in profile.recent_frees
     )

@@ -70,7 +70,7 @@ class LiveFeed:
 
     def step(self) -> None:
         if self._perf:
-            self._merge(self._perf.read(), self._perf.forks)
+            self._merge(self._perf.read(), self._perf.parser.origins.forks)
         began = time.monotonic()
         if began < self._next_tick:
             return
@@ -104,7 +104,7 @@ class LiveFeed:
         for table in (self._held, self._synced, self._tasks, self._exits, self._dying):
             table.pop(process, None)
         if self._perf:
-            self._perf.parser.forget(process)
+            self._perf.parser.origins.forget(process)
 
     def _find_ledgers(self) -> None:
         began = time.monotonic()
@@ -191,6 +191,11 @@ class LiveFeed:
                 self._bury(process, noticed)
 
     def _bury(self, process: Process, noticed: float) -> None:
+        if not self._perf and not process.is_over:
+            process.warning = (
+                "This is the last look at the ledger, so what was freed in the final moments shows "
+                "as live. POIREAU_LEDGER_DIR, or perf, would have seen the end."
+            )
         if process in self._exits:
             self.heap.end(process, "exited", self._exits[process])
         self.heap.end(

@@ -28,8 +28,6 @@ class PerfFeed:
         self._heap = heap
         self._pids = pids
         self.parser = PerfText(heap, DEFAULT_PERIOD, "running")
-        self.forks: list[tuple[int, int]] = []
-        self.parser.forks = self.forks
         self._pipelines: list[Pipeline] = []  # the one being read, then the one that takes over
         self._repeats_until = 0.0
         self._heard = self._started = time.monotonic()
@@ -77,7 +75,9 @@ class PerfFeed:
         if data:
             self._heard = time.monotonic()
             events = self.parser.feed(data)
-        elif data is None and time.monotonic() < self._heard + _SILENCE:
+        elif data is None and (
+            self.parser.awaits_frames or time.monotonic() < self._heard + _SILENCE
+        ):
             return []
         else:
             events = self.parser.flush()
@@ -85,7 +85,7 @@ class PerfFeed:
         if data == b"":
             self.parser.restart()
             self._pipelines.pop(0).close()
-            self._repeats_until = self.parser.last_time or 0.0
+            self._repeats_until = self.parser.span[1] if self.parser.span else 0.0
             self._smallest = 0
             if not self._pipelines:
                 self._recover()
@@ -112,9 +112,9 @@ class PerfFeed:
             return
         pipeline = self._pipelines[0]
         pipeline.ping()
-        if self.parser.tasks_seen < 500:
+        if self.parser.origins.starts < 200:
             return
-        self.parser.tasks_seen = 0
+        self.parser.origins.starts = 0
         self._smallest = self._smallest or pipeline.memory()
         if pipeline.memory() > self._smallest + _MOST_GROWTH:
             try:

@@ -4,7 +4,6 @@ A thread's name may hold anything, so a line is anchored on its event's name and
 """
 
 import re
-from collections.abc import Hashable
 from math import expm1
 from typing import NamedTuple
 
@@ -23,24 +22,26 @@ from poireau.model.events import (
 from poireau.model.heap import Heap
 from poireau.model.stacks import Stack
 from poireau.sources.perf_frames import FrameReader, without_trampoline
-from poireau.units import LARGEST_PERIOD, MIB
+from poireau.sources.perf_origins import Origins, Who
+from poireau.units import MIB
 
-LONGEST_RECORD = 4 * MIB
-_MOST_CACHED = 10_000
+LONGEST_RECORD = MIB
+_LATEST_TIME = 1e12
+_MOST_CACHED = 2000
 _LONGEST_GUESS = 32768
 
 _EVENT = re.compile(
-    rb"poireau\w*:(\w+)(?:: +|\()(?:\([0-9a-f]+\)|__probe_ip: \w+,?|)"
+    rb"poireau\w{0,64}:(\w+)(?:: +|\()(?:\([0-9a-f]+\)|__probe_ip: \w+,?|)"
     + b"".join(rb"(?: ?arg%d[=:] ?([0-9][0-9a-fx]{0,19}),?|)" % n for n in range(1, 9))
     + rb"(?![\w-])"
 )
 # The same groups, three times as fast, for the form that most events have.
 _USUAL_EVENT = re.compile(
-    rb"poireau\w*:(\w+): \(\w+\) arg1=N arg2=N arg3=N"
+    rb"poireau\w{0,64}:(\w+): \(\w+\) arg1=N arg2=N arg3=N"
     rb"(?: arg4=N arg5=N(?: arg6=N(?: arg7=N(?: arg8=N|)|)|)|)$".replace(b"N", rb"([0-9]{1,20})")
 )
 _NEW_RECORD = re.compile(
-    rb"\n(?![\t\n]| *\n| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w*:|PERF_RECORD_)))"
+    rb"\n(?![\t\n]| *\n| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w{0,64}:|PERF_RECORD_)))"
 )
 _FRAME_LINE = re.compile(rb"\t| {36}| {4,}[0-9a-f]+ ")
 _SCRIPT_PREFIX = re.compile(
@@ -54,7 +55,7 @@ _TRACE_PREFIX = re.compile(rb" *(\d{1,15}\.\d+) +(?:\( *[\d. ms]*\): )?(?:(.*)/(
 _LOST = re.compile(rb"PERF_RECORD_LOST(?:_SAMPLES)? lost (\d{1,18})|^LOST (\d{1,18}) events!")
 _TASK = re.compile(
     rb"(?:(\d{1,12}\.\d+): +)?PERF_RECORD_(?:(FORK|EXIT)\((\d{1,9}):(\d{1,9})\):\((\d{1,9}):"
-    rb"|(COMM exec): .*:(\d{1,9})/(\d{1,9})$)"
+    rb"|COMM exec: .*:(\d{1,9})/(\d{1,9})$)"
 )
 _HARMLESS = re.compile(rb"\s*$|#|.*(?:PERF_RECORD_|otel_memory:)")
 
@@ -81,15 +82,9 @@ _SHAPES = {
 }
 
 
-class _Who(NamedTuple):
-    name: str | None
-    pid: int | None
-    thread: int | None
-
-
-def _who(name: bytes | None, pid: bytes | None, thread: bytes | None) -> _Who:
+def _who(name: bytes | None, pid: bytes | None, thread: bytes | None) -> Who:
     text = (name or b"").strip().decode(errors="backslashreplace") or None
-    return _Who(text, int(pid) if pid else None, int(thread) if thread else None)
+    return Who(text, int(pid) if pid else None, int(thread) if thread else None)
 
 
 class PerfText:
@@ -97,20 +92,22 @@ class PerfText:
 
     def __init__(self, heap: Heap, period: int, state: State = "recorded") -> None:
         self._heap = heap
-        self._period = period  # for events that carry none
-        self._state: State = state
+        self.origins = Origins(heap, period, state)
         self._frames = FrameReader(heap.stacks)
         self._pending = b""
         self._shapes: dict[bytes, tuple[bytes, int | None, int | None, int]] = {}
-        self._speakers: dict[bytes, _Who] = {}
-        self._origins: dict[Hashable, Process] = {}
-        self._by_pid: dict[int, Process] = {}
-        self._pid_of_thread: dict[int, int] = {}
-        self.forks: list[tuple[int, int]] | None = None  # (parent, child), if the caller wants them
-        self.first_time: float | None = None
-        self.last_time: float | None = None
-        self.assumed_period = False
-        self.tasks_seen = 0
+        self._speakers: dict[bytes, Who] = {}
+        self._earliest, self._latest = _LATEST_TIME, -1.0
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The times of the earliest and the latest event."""
+        return (self._earliest, self._latest) if self._latest >= 0 else None
+
+    @property
+    def awaits_frames(self) -> bool:
+        """Whether perf script is in the middle of a stack, which it ends with a blank line."""
+        return b"\n\t" in self._pending and not self._pending.endswith(b"\n\n")
 
     def feed(self, data: bytes) -> list[Event]:
         text = self._pending + data
@@ -118,8 +115,7 @@ class PerfText:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = _start_of_last_record(text)
         if len(text) - end > LONGEST_RECORD:
-            self._heap.unparsed_lines += 1
-            text = text[:end]
+            end = len(text)
         self._pending = text[end:]
         return self._parse(text[:end])
 
@@ -180,8 +176,10 @@ class PerfText:
             else:
                 is_trace = match.string[match.end(1)] == ord("(")
                 who, time = self._read_prefix(prefix, is_trace, speaker, clock)
+            if time is not None and not 0 <= time < _LATEST_TIME:
+                raise ValueError(time)
             key = (who, fields[origin], fields[origin + 1])
-            process = self._origins.get(key) or self._process(*key)
+            process = self.origins.known.get(key) or self.origins.find(*key)
             thread = who[2]
             if ends:
                 number, place = int(fields[ends], 0), int(fields[ends + 1], 0)
@@ -203,9 +201,10 @@ class PerfText:
             return
         self._heap.events += 1
         if time is not None:
-            self.last_time = time
-            if self.first_time is None:
-                self.first_time = time
+            if time > self._latest:
+                self._latest = time
+            if time < self._earliest:
+                self._earliest = time
 
     def _shape(self, event: bytes) -> tuple[bytes, int | None, int | None, int]:
         """perf and we both add numbers to keep event names apart."""
@@ -215,11 +214,11 @@ class PerfText:
 
     def _read_prefix(
         self, prefix: bytes, is_trace: bool, speaker: bytes, clock: bytes
-    ) -> tuple[_Who, float | None]:
+    ) -> tuple[Who, float | None]:
         prefix = prefix[-256:]
         if is_trace and (match := _TRACE_PREFIX.match(prefix)):
             return _who(match[2], None, match[3]), float(match[1]) / 1000
-        if match := _SCRIPT_PREFIX.search(prefix):
+        if match := _SCRIPT_PREFIX.match(prefix):
             who = _who(*match.groups()[:3])
             if len(self._speakers) > _MOST_CACHED:
                 self._speakers.clear()
@@ -227,36 +226,7 @@ class PerfText:
                 self._speakers[speaker] = who
             return who, float(match[4])
         match = _TIMELESS_PREFIX.match(prefix)
-        return _who(*match.groups()[:3]) if match else _Who(None, None, None), None
-
-    def _process(self, who: _Who, period_text: bytes | None, image: bytes | None) -> Process:
-        """The original library names no image, so only a pid tells its processes apart."""
-        period = int(period_text, 0) if period_text and image else self._period
-        if not 1 <= period <= LARGEST_PERIOD:
-            raise ValueError(period)
-        self.assumed_period |= not image
-        pid = who.pid or self._pid_of_thread.get(who.thread or 0)
-        if image:
-            process = self._heap.process(int(image, 0), pid, who.name, period, self._state)
-            process.pid = process.pid or pid or who.thread
-        else:
-            key = (pid, self._heap.events if pid else 0)
-            process = self._by_pid.get(pid or 0) or self._heap.process(
-                key, pid, who.name, period, self._state
-            )
-        if pid:
-            self._by_pid[pid] = process
-        if who.name and who.thread == process.pid:
-            process.name = who.name
-        if len(self._origins) > _MOST_CACHED:
-            self._origins.clear()
-        return self._origins.setdefault((who, period_text, image), process)
-
-    def forget(self, process: Process) -> None:
-        """For a process that the heap has retired."""
-        self._origins.clear()
-        if self._by_pid.get(process.pid or 0) is process:
-            del self._by_pid[process.pid or 0]
+        return _who(*match.groups()[:3]) if match else Who(None, None, None), None
 
     def _read_other(self, line: bytes, events: list[Event]) -> bool:
         """False if the line is not understood."""
@@ -266,32 +236,14 @@ class PerfText:
             self._heap.unrepaired_losses += 1
         elif match := _TASK.search(line):
             time = float(match[1]) if match[1] else None
-            pid, thread = int(match[3] or match[7]), int(match[4] or match[8])
-            self._read_task(match[2] or match[6], pid, thread, int(match[5] or 0), time, events)
+            pid, thread = int(match[3] or match[6]), int(match[4] or match[7])
+            if match[2] == b"EXIT":
+                events += self.origins.note_exit(pid, thread, time)
+            else:
+                events += self.origins.note_start(pid, thread, int(match[5] or 0), time)
         else:
             return bool(_HARMLESS.match(line))
         return True
-
-    def _read_task(
-        self,
-        kind: bytes,
-        pid: int,
-        thread: int,
-        parent: int,
-        time: float | None,
-        events: list[Event],
-    ) -> None:
-        self.tasks_seen += 1
-        if kind == b"EXIT":
-            self._pid_of_thread.pop(thread, None)
-        elif len(self._pid_of_thread) < 10 * _MOST_CACHED:
-            self._pid_of_thread[thread] = pid
-        if kind == b"FORK" and pid == thread and self.forks is not None:
-            self.forks.append((parent, pid))
-        process = self._by_pid.get(pid) if pid == thread and kind != b"EXIT" else None
-        if process and not isinstance(process.key, int):
-            self.forget(process)  # the pid now stands for another image, whose ids start again
-            events.append(Ending(process, "exited", time))
 
 
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
@@ -299,7 +251,7 @@ _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Pyth
 
 def _start_of_last_record(text: bytes) -> int:
     """Its frames may be yet to come."""
-    end = text.rfind(b"\n")
+    end = min(text.rfind(b"\n"), len(text.rstrip()))
     while end > 0:
         start = text.rfind(b"\n", 0, end) + 1
         line = text[start:end]

@@ -40,41 +40,42 @@ class Recording:
 
     def step(self, *, may_block: bool = False) -> None:
         if not may_block and not self._source.is_ready():
-            if time.monotonic() > self._heard + _PAUSE / 2:
-                self._apply(self._parser.flush())
-        elif data := self._source.read():
+            return
+        if data := self._source.read():
             self._heard = time.monotonic()
             self._apply(self._parser.feed(data))
         else:
             self._apply(self._parser.flush(final=True))
-            self.heap.now = self._parser.last_time
+            self.heap.now = self._parser.span and self._parser.span[1]
             self.is_finished = True
             if self._source.is_truncated:
                 self.heap.unparsed_lines += 1
                 say(f"{self._source.label} is cut short or damaged; only its start was read.")
 
     def _apply(self, events: list[Event]) -> None:
-        heap, first, last = self.heap, self._parser.first_time, self._parser.last_time
-        if first is not None and heap.since is None:
-            heap.advance(first)
+        heap, span = self.heap, self._parser.span
+        if span:
+            heap.advance(span[0])
         heap.apply(events)
-        if last is not None:
-            heap.advance(last)
+        if span:
+            heap.advance(span[1])
         if len(heap.processes) > self._sweep_at:
-            for process in [process for process in heap.processes.values() if not process.live]:
+            for process in [p for p in heap.processes.values() if not p.live and not p.faults]:
                 self.retire(process)
             self._sweep_at = max(_MOST_IDLE_PROCESSES, 2 * len(heap.processes))
 
     def settle(self) -> None:
-        if not self.is_finished and self._parser.last_time is not None:
-            self.heap.now = self._parser.last_time + time.monotonic() - self._heard
+        if time.monotonic() > self._heard + _PAUSE / 2:
+            self._apply(self._parser.flush())
+        if span := self._parser.span:
+            self.heap.now = span[1] + time.monotonic() - self._heard
 
     def take_ended(self) -> list[Process]:
         return []
 
     def retire(self, process: Process) -> None:
         self.heap.retire(process)
-        self._parser.forget(process)
+        self._parser.origins.forget(process)
 
 
 @contextmanager

@@ -3,10 +3,13 @@
 import os
 import shutil
 import signal
+import subprocess
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from poireau.messages import PoireauError
-from poireau.system import files
+from poireau.system import files, procfs
 from poireau.system.elf import Elf
 
 _FORWARDED = {
@@ -14,7 +17,7 @@ _FORWARDED = {
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
 }
 _AWAITED = {*_FORWARDED, signal.SIGCHLD}
-_SI_KERNEL = 0x80  # from the terminal, which signals the job too
+_GROUP_SIGNAL_SECONDS, _LAST_SIGNALS_SECONDS = 0.02, 1.0
 _NOT_RUNNABLE, _NOT_FOUND, _SIGNAL_STATUS = 126, 127, 128
 
 
@@ -47,6 +50,11 @@ def obstacles(path: str) -> Iterator[str]:
     os.close(descriptor)
 
 
+def _start_witness() -> subprocess.Popen[bytes]:
+    """An idle member of our group. It has our mask, so what the group is sent stays pending."""
+    return subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={})
+
+
 class Job:
     """Forked at once, but held back until start(), so that perf can attach first."""
 
@@ -75,19 +83,42 @@ class Job:
 
     def start(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+        self._witness = _start_witness()
         os.write(self._gate, b"!")
         if problem := os.read(self._errors, 200).decode():
             raise PoireauError(f"cannot run {self._name}: {problem}.", _NOT_RUNNABLE)
 
     def runs_on(self, seconds: float) -> bool:
         """Waits for up to this long, and passes signals on."""
+        if self._status is not None:
+            time.sleep(seconds)
+            return False
         received = signal.sigtimedwait(_AWAITED, seconds)
-        if self._status is None:
-            if received and received.si_signo in _FORWARDED and received.si_code != _SI_KERNEL:
-                os.kill(self.pid, received.si_signo)
-            pid, status = os.waitpid(self.pid, os.WNOHANG)
-            self._status = os.waitstatus_to_exitcode(status) if pid else None
-        return self._status is None
+        if received and received.si_signo in _FORWARDED and not self._has_had(received.si_signo):
+            os.kill(self.pid, received.si_signo)
+        pid, status = os.waitpid(self.pid, os.WNOHANG)
+        if pid:
+            self._status = os.waitstatus_to_exitcode(status)
+            self._witness.communicate()
+            threading.Thread(target=self._stay_stoppable, daemon=True).start()
+        return not pid
+
+    def _has_had(self, number: int) -> bool:
+        """A signal to our whole group has reached the job, which may take a second one badly."""
+        time.sleep(_GROUP_SIGNAL_SECONDS)
+        pending = int(procfs.status(self._witness.pid).get("ShdPnd", ["0"])[0], 16)
+        if not pending >> (number - 1) & 1:
+            return False
+        used, self._witness = self._witness, _start_witness()
+        used.communicate()
+        return os.getpgid(self.pid) == os.getpgrp()
+
+    def _stay_stoppable(self) -> None:
+        """Signals that were meant for the job must not cost its report, but later ones count."""
+        time.sleep(_LAST_SIGNALS_SECONDS)
+        while signal.sigtimedwait(_FORWARDED, 0):
+            pass
+        os._exit(_SIGNAL_STATUS + signal.sigwait({signal.SIGINT, signal.SIGTERM}))
 
     @property
     def killed_by(self) -> int | None:
