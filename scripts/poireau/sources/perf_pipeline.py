@@ -14,9 +14,8 @@ from collections.abc import Sequence
 from typing import IO, Any, cast
 
 from poireau.sources import perf_tool
-from poireau.sources.perf_relay import relay
+from poireau.sources.perf_relay import PIPE_SIZE, relay
 from poireau.system import procfs
-from poireau.units import MIB
 
 _ATTACH_SECONDS = 30
 _STOP_SECONDS = 5
@@ -123,7 +122,7 @@ class Pipeline:
     def read(self) -> bytes | None:
         """None if there is nothing yet, and empty at the end."""
         try:
-            return os.read(self.fileno(), MIB)
+            return os.read(self.fileno(), PIPE_SIZE)
         except BlockingIOError:
             return None
 

@@ -11,6 +11,8 @@ import signal
 import struct
 from typing import IO
 
+# Asking for more than a pipe holds gains nothing, and the large buffers fragment our own heap.
+PIPE_SIZE = 65536
 _STREAM_HEADER = 16
 _RECORD = struct.Struct("=IHH")
 _COMM, _FORK, _TRACING_DATA, _FINISHED_ROUND = 3, 7, 66, 68
@@ -56,7 +58,7 @@ def relay(source: IO[bytes], sink: IO[bytes]) -> None:
         while True:
             if round_open and not left and not waiter.poll(_SILENCE_MS):
                 pieces, round_open = [_END_ROUNDS], False
-            elif not (data := os.read(source.fileno(), 2**20)):
+            elif not (data := os.read(source.fileno(), PIPE_SIZE)):
                 return
             elif len(left := left + data) >= first:
                 (pieces, left), first, round_open = mend(left, first), 0, True
