@@ -20,7 +20,8 @@ bench) wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib
 test)
     wanted+=("${peers[@]}" clang:clang clang-tidy:clang-tidy clang-format:clang-format lld:ld.lld
         shellcheck:shellcheck sudo:sudo strace:strace git:git procps:pgrep bpftrace:bpftrace
-        'python3-dev:/usr/include/python3*/Python.h' php-cli:php nodejs:node golang-go:go
+        'python3-dev:/usr/include/python3*/Python.h' php-cli:php
+        'php-xml:/usr/lib/php/*/dom.so' nodejs:node golang-go:go
         rustc:rustc default-jdk-headless:javac prometheus:prometheus chromium:chromium
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64)

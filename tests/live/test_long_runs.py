@@ -18,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("perf")
 def test_a_thousand_threads_under_a_limit_of_1024_descriptors(puppet, spawn, library):
     host, bystander = puppet(library=library), puppet(library=library)
     host.tell("idlers", 1000)
+    bystander.tell("idlers", 1000)  # so that perf's list of threads overfills a pipe
     watch = Watch(spawn, host.pid, "--no-ledger", before=["prlimit", "--nofile=1024:1024"])
     host.tell("thread", 3)
     bystander.tell("a", 5)

@@ -88,6 +88,7 @@ class Pipeline:
         os.set_blocking(self._output.fileno(), False)
         ends = (self._record.stdout, self._script.stdin)
         threading.Thread(target=relay, args=ends, daemon=True).start()
+        self._early = bytearray()
         self._await_attachment()
 
     def _fifo(self, name: str) -> int:
@@ -99,7 +100,10 @@ class Pipeline:
         deadline = time.monotonic() + _ATTACH_SECONDS
         waiter = select.poll()
         waiter.register(self._acks, select.POLLIN)
-        while not waiter.poll(20):
+        waiter.register(self._output, select.POLLIN)
+        while all(descriptor != self._acks for descriptor, _ in waiter.poll(20)):
+            # perf first lists every thread, and would block if nobody read that.
+            self._early += self._read_pipe() or b""
             if self._record.poll() is not None or time.monotonic() > deadline:
                 with open(f"{self._directory}/errors", "rb") as errors:
                     said = errors.read(4096)
@@ -121,6 +125,10 @@ class Pipeline:
 
     def read(self) -> bytes | None:
         """None if there is nothing yet, and empty at the end."""
+        early, self._early = bytes(self._early), bytearray()
+        return early or self._read_pipe()
+
+    def _read_pipe(self) -> bytes | None:
         try:
             return os.read(self.fileno(), PIPE_SIZE)
         except BlockingIOError:
