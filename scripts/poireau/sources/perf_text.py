@@ -4,6 +4,7 @@ A thread's name may hold anything, so a line is anchored on its event's name and
 """
 
 import re
+from functools import lru_cache
 from math import expm1
 from typing import NamedTuple
 
@@ -26,7 +27,6 @@ from poireau.sources.perf_origins import Origins, Who
 from poireau.units import MIB
 
 LONGEST_RECORD = MIB
-_LATEST_TIME = 1e12
 _MOST_CACHED = 2000
 _LONGEST_GUESS = 32768
 
@@ -35,10 +35,12 @@ _EVENT = re.compile(
     + b"".join(rb"(?: ?arg%d[=:] ?([0-9][0-9a-fx]{0,19}),?|)" % n for n in range(1, 9))
     + rb"(?![\w-])"
 )
-# The same groups, three times as fast, for the form that most events have.
-_USUAL_EVENT = re.compile(
-    rb"poireau\w{0,64}:(\w+): \(\w+\) arg1=N arg2=N arg3=N"
-    rb"(?: arg4=N arg5=N(?: arg6=N(?: arg7=N(?: arg8=N|)|)|)|)$".replace(b"N", rb"([0-9]{1,20})")
+# A whole line in the form that most have, which is three times as fast to read.
+_USUAL_LINE = re.compile(
+    rb"([^\n:]{1,80}) ([0-9]{1,12}\.[0-9]+): +(?:sdt_lib|)poireau\w{0,64}:(\w+): \(\w+\) "
+    rb"arg1=N arg2=N arg3=N(?: arg4=N arg5=N(?: arg6=N(?: arg7=N(?: arg8=N|)|)|)|)(?=\n)".replace(
+        b"N", rb"([0-9]{1,20})"
+    )
 )
 _NEW_RECORD = re.compile(
     rb"\n(?![\t\n]| *\n| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w{0,64}:|PERF_RECORD_)))"
@@ -49,7 +51,7 @@ _SCRIPT_PREFIX = re.compile(
     rb"(?:(\d{1,12}\.\d+): +)(?:\d+ +)?\w*$"
 )
 _TIMELESS_PREFIX = re.compile(
-    rb"(.*?) *(?<![^ ])(?:(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?()\w*$"
+    rb"(.*?) *(?<![^ ])(?:(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?\w*$"
 )
 _TRACE_PREFIX = re.compile(rb" *(\d{1,15}\.\d+) +(?:\( *[\d. ms]*\): )?(?:(.*)/(\d{1,9}) )?\w*$")
 _LOST = re.compile(rb"PERF_RECORD_LOST(?:_SAMPLES)? lost (\d{1,18})|^LOST (\d{1,18}) events!")
@@ -82,9 +84,21 @@ _SHAPES = {
 }
 
 
+@lru_cache(maxsize=_MOST_CACHED)
 def _who(name: bytes | None, pid: bytes | None, thread: bytes | None) -> Who:
     text = (name or b"").strip().decode(errors="backslashreplace") or None
     return Who(text, int(pid) if pid else None, int(thread) if thread else None)
+
+
+def _read_prefix(prefix: bytes, is_trace: bool) -> tuple[Who, float | None]:
+    """What stands before an event's name. perf trace prints milliseconds."""
+    prefix = prefix[-256:]
+    if is_trace and (match := _TRACE_PREFIX.match(prefix)):
+        return _who(match[2], None, match[3]), float(match[1]) / 1000
+    if match := _SCRIPT_PREFIX.match(prefix):
+        return _who(*match.groups()[:3]), float(match[4])
+    match = _TIMELESS_PREFIX.match(prefix)
+    return _who(*match.groups()[:3]) if match else Who(None, None, None), None
 
 
 class PerfText:
@@ -97,7 +111,7 @@ class PerfText:
         self._pending = b""
         self._shapes: dict[bytes, tuple[bytes, int | None, int | None, int]] = {}
         self._speakers: dict[bytes, Who] = {}
-        self._earliest, self._latest = _LATEST_TIME, -1.0
+        self._earliest, self._latest = float("inf"), -1.0
 
     @property
     def span(self) -> tuple[float, float] | None:
@@ -148,36 +162,43 @@ class PerfText:
         text += b"\n"
         start, length = 0, len(text)
         while start < length:
-            middle = text.find(b"\n", start)
+            usual = _USUAL_LINE.match(text, start)
+            middle = usual.end() if usual else text.find(b"\n", start)
             guess = text.find(rare, middle, middle + _LONGEST_GUESS)
             end = text.rfind(b"\n", middle, guess)
             if guess < 0 or not (stack := known.get(text[middle:end])):
                 following = _NEW_RECORD.search(text, middle)
                 end = following.start() if following else length
                 stack = self._frames.stack(text[middle:end])
-            if match := _USUAL_EVENT.search(text, start, middle) or _EVENT.search(
-                text, start, middle
-            ):
-                self._read_event(match, text[start : match.start()], stack, events)
+            if usual and (who := self._speakers.get(usual[1])):
+                self._read_event(usual.groups()[2:], who, float(usual[2]), stack, events)
+            elif match := _EVENT.search(text, start, middle):
+                who, time = _read_prefix(
+                    text[start : match.start()], text[match.end(1)] == ord("(")
+                )
+                if usual:
+                    self._remember(usual[1], who)
+                self._read_event(match.groups(), who, time, stack, events)
             elif not self._read_other(text[start:middle], events):
                 self._heap.unparsed_lines += 1 + len(stack.frames)
             start = end + 1
         return events
 
+    def _remember(self, speaker: bytes, who: Who) -> None:
+        if len(self._speakers) > _MOST_CACHED:
+            self._speakers.clear()
+        self._speakers[speaker] = who
+
     def _read_event(
-        self, match: re.Match[bytes], prefix: bytes, stack: Stack, events: list[Event]
+        self,
+        fields: tuple[bytes, ...],
+        who: Who,
+        time: float | None,
+        stack: Stack,
+        events: list[Event],
     ) -> None:
-        fields = match.groups()
         try:
             kind, ends, begins, origin = self._shapes.get(fields[0]) or self._shape(fields[0])
-            speaker, _, clock = prefix[: prefix.rfind(b":")].rpartition(b" ")
-            if who := self._speakers.get(speaker):
-                time: float | None = float(clock)
-            else:
-                is_trace = match.string[match.end(1)] == ord("(")
-                who, time = self._read_prefix(prefix, is_trace, speaker, clock)
-            if time is not None and not 0 <= time < _LATEST_TIME:
-                raise ValueError(time)
             key = (who, fields[origin], fields[origin + 1])
             process = self.origins.known.get(key) or self.origins.find(*key)
             thread = who[2]
@@ -211,22 +232,6 @@ class PerfText:
         kind = event.rstrip(b"0123456789_")
         shape = (kind, *_SHAPES[kind])
         return self._shapes.setdefault(event, shape) if len(self._shapes) < _MOST_CACHED else shape
-
-    def _read_prefix(
-        self, prefix: bytes, is_trace: bool, speaker: bytes, clock: bytes
-    ) -> tuple[Who, float | None]:
-        prefix = prefix[-256:]
-        if is_trace and (match := _TRACE_PREFIX.match(prefix)):
-            return _who(match[2], None, match[3]), float(match[1]) / 1000
-        if match := _SCRIPT_PREFIX.match(prefix):
-            who = _who(*match.groups()[:3])
-            if len(self._speakers) > _MOST_CACHED:
-                self._speakers.clear()
-            if clock == match[4] and speaker:
-                self._speakers[speaker] = who
-            return who, float(match[4])
-        match = _TIMELESS_PREFIX.match(prefix)
-        return _who(*match.groups()[:3]) if match else Who(None, None, None), None
 
     def _read_other(self, line: bytes, events: list[Event]) -> bool:
         """False if the line is not understood."""
