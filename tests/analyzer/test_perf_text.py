@@ -196,11 +196,12 @@ def test_ages_do_not_depend_on_the_order_of_files(tmp_path):
         assert profile("report", *order, cwd=tmp_path)["sites"][0]["oldest_seconds"] == 100
 
 
-@pytest.mark.parametrize(
-    "junk",
-    ["poireau" * 100_000, "\n" * 3_000_000, event("malloc", 2, 1, 9).replace("1.000000", "inf")],
-    ids=range(3),
-)
+def test_a_time_that_is_no_number_is_unknown():
+    text = event("malloc", 1, 16, 9) + event("malloc", 2, 32, 9).replace("1.000000", "inf")
+    assert [block[2] for block in profile("report", input=text)["sites"][0]["blocks"]] == [0, None]
+
+
+@pytest.mark.parametrize("junk", ["poireau" * 100_000, "\n" * 3_000_000], ids=["long", "blank"])
 def test_junk_is_passed_over(junk):
     assert profile("report", input=f"{event('malloc', 1, 16, 9)}{junk}\n")["samples"] == 1
 
