@@ -12,9 +12,11 @@ common_flags=(
     -Wno-unused-parameter -Wno-missing-field-initializers
 )
 # -fno-builtin-*: the compiler must not turn our calls into calls to the functions that we define.
+# Frame pointers: bpftrace and `perf record -g` walk from our probes by them.
 preload_flags=(
     -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -fno-plt -falign-functions=32
     -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
+    -fno-omit-frame-pointer -momit-leaf-frame-pointer
 )
 # -z now: lazy binding needs kilobytes of the host's stack.
 preload_link_flags=(-shared "-Wl,-z,now,-z,relro,-z,nodelete,--build-id,--as-needed" -ldl)

@@ -39,15 +39,16 @@ static NOINLINE void *overflowed(size_t count, size_t each) {
 }
 
 static NOINLINE void *calloc_slowly(size_t count, size_t each) {
+    size_t size;
+    if (__builtin_mul_overflow(count, each, &size))
+        return overflowed(count, each);
     return sample_allocate(&(struct request){
         .function = NEXT_calloc, .size = count * each, .count = count, .each = each});
 }
 
 ENTRY(void *, calloc, size_t count, size_t each) {
     size_t size;
-    if (UNLIKELY(__builtin_mul_overflow(count, each, &size)))
-        return overflowed(count, each);
-    if (sampler_expired(size))
+    if (UNLIKELY(__builtin_mul_overflow(count, each, &size)) || sampler_expired(size))
         return calloc_slowly(count, each);
     return NEXT(calloc)(count, each);
 }

@@ -82,6 +82,13 @@ def test_a_leak_whose_load_has_stopped_is_not_passed_over():
     assert opening.endswith("look again under load.")
 
 
+def test_new_blocks_that_may_be_replacing_unseen_ones_are_not_called_growth():
+    old = "".join(event("free", 5000 + n, n, 10**6, 16384, 99, time=3600) for n in range(150))
+    assert poireau(input=recording() + old).stdout.startswith(
+        "No site is clearly growing, but one may be: lose_reply"
+    )
+
+
 def test_text_fits_a_terminal_and_has_colour_only_there(tmp_path):
     (path := tmp_path / "text").write_text(recording(leak="very::" * 40 + "long"))
     assert "\x1b[" in in_terminal(path, columns=60)

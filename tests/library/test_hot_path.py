@@ -3,24 +3,31 @@ import re
 
 import pytest
 
-from tests.support import LIBRARY, build, need, preloaded, run
+from tests.support import build, build_library, need, preloaded, run
 
 
-def first_instructions(function):
+@pytest.fixture(scope="module", params=["gcc", "clang"])
+def library(request, tmp_path_factory):
+    need(request.param)
+    return build_library(tmp_path_factory.mktemp(request.param), CC=request.param, CFLAGS="-Werror")
+
+
+def first_instructions(library, function):
     """Up to the tail call."""
-    listing = run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", LIBRARY]).stdout
+    listing = run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", library]).stdout
     opcodes = [
         op for op in re.findall(r"^ +[0-9a-f]+:\t(\w+)", listing, re.MULTILINE) if op != "endbr64"
     ]
     return opcodes[: opcodes.index("jmp") + 1]
 
 
+@pytest.mark.xdist_group("builds")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the counts are x86-64's")
 @pytest.mark.parametrize(
     ("function", "most"), [("malloc", 4), ("free", 5), ("calloc", 10), ("realloc", 10)]
 )
-def test_an_unsampled_call_is_a_few_instructions_and_a_jump(function, most):
-    opcodes = first_instructions(function)
+def test_an_unsampled_call_is_a_few_instructions_and_a_jump(library, function, most):
+    opcodes = first_instructions(library, function)
     assert len(opcodes) <= most, opcodes
     assert not {"push", "call", "lock", "ret", "syscall"} & set(opcodes)
 

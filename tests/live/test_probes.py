@@ -30,7 +30,8 @@ pytestmark = pytest.mark.xdist_group("perf")
 
 def test_probes_are_removed_and_the_users_own_stay(puppet, spawn, library):
     host = puppet(library=library)
-    run(as_root("perf", "probe", "-x", library, "by_hand_poireau:kept=probe_free"))
+    # By address, since a name would put this copy in perf's cache, to be picked by later commands.
+    run(as_root("perf", "probe", "-x", library, "by_hand_poireau:kept=0x10"))
     try:
         killed = Watch(spawn, host.pid)
         perfs = perf_children(killed)

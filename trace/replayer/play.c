@@ -101,7 +101,7 @@ static char *call(struct step step, char *old) {
 }
 
 static void perform(struct step step) {
-    struct slot old = step.from ? take(step.from) : (struct slot){0};
+    struct slot old = step.from ? take(step.from) : (struct slot){.size = 0};
     if (step.kind == TRACE_FREE) {
         free(old.block);
         return;

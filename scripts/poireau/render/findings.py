@@ -53,6 +53,8 @@ def verdict(profile: Profile) -> str:
     unknown = sum(site.estimate.bytes for site in profile.sites if site.growing is None)
     if 2 * unknown > sum(site.estimate.bytes for site in profile.sites):
         return f"Cannot tell yet whether anything grows. The largest site: {_holds(largest)}."
+    if unclear := next((site for site in profile.sites if site.verdict == trends.UNCLEAR), None):
+        return f"No site is clearly growing, but one may be: {_holds(unclear)}. Look again later."
     return f"No site is growing. The largest: {_holds(largest)}."
 
 
