@@ -6,7 +6,17 @@ from functools import partial
 from statistics import median
 
 from bench import harness
-from bench.harness import PERIODS, Settings, built, differences, interleave, ratios, spread, table
+from bench.harness import (
+    PERIODS,
+    Settings,
+    built,
+    differences,
+    interleave,
+    ratios,
+    share_a_core,
+    spread,
+    table,
+)
 
 _ROUNDS = 9
 _COLUMNS = {  # size, pairs, and whether to touch
@@ -50,6 +60,7 @@ def pairs() -> None:
             ),
         }
     profilers["Poireau with guards, 32 MiB"] = ("glibc", harness.poireau(25, POIREAU_GUARD="1"))
+    built("pairs")  # before several threads ask for it at once
     rows = {name: [name] for name in ("glibc alone, in all", *profilers, "heaptrack")}
     for column in _COLUMNS:
         every = baselines | {name: settings for name, (_, settings) in profilers.items()}
@@ -57,7 +68,7 @@ def pairs() -> None:
         setups["heaptrack"] = partial(
             _pair, column, {}, "heaptrack", "-o", harness.scratch("heaptrack")
         )
-        times = interleave(setups, _ROUNDS)
+        times = share_a_core(setups, _ROUNDS)
         rows["glibc alone, in all"].append(spread(times["glibc"], 1))
         for name in list(rows)[1:]:
             rows[name].append(_against(times[name], times[profilers.get(name, ("glibc",))[0]]))

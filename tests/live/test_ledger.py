@@ -207,6 +207,16 @@ def test_run_says_when_malloc_does_not_explain_the_growth():
     assert report["history"][-1]["bytes"] > report["history"][0]["bytes"]
 
 
+def test_a_forked_childs_shared_pages_are_not_taken_for_growth(puppet):
+    host, heap = puppet(), Heap()
+    ledgers = Ledgers(heap)
+    host.tell("fill", 100)
+    ledgers.require(host.pid)
+    ledgers.require(host.tell("child", 1))
+    ledgers.reload()
+    assert heap.history[-1].anonymous < 1.1 * heap.history[0].anonymous
+
+
 def test_run_passes_streams_and_status_through(ordinary):
     options, cli = ordinary
     done = poireau(

@@ -17,8 +17,10 @@ static struct {
     uint32_t highest;
 } slots;
 
+// Blocks that are neighbours get neighbouring places, which saves most cache misses.
 static inline size_t home(uint64_t address) {
-    return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+    size_t scattered = (address >> 10) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+    return (scattered + (address >> 6 & 15)) & (((size_t)1 << bits) - 1);
 }
 
 static inline size_t after(size_t place) { return (place + 1) & (((size_t)1 << bits) - 1); }

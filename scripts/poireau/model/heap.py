@@ -26,7 +26,7 @@ HISTORY_POINTS = 256
 class Point(NamedTuple):
     time: float
     bytes: float
-    anonymous: int | None
+    anonymous: int | None  # of the largest process, since forked ones share their pages
 
 
 class Heap:
@@ -179,7 +179,7 @@ class Heap:
         if self.processes and not running:
             return
         sizes = [process.memory.anonymous for process in running if process.memory]
-        self.history.append(Point(self.now, max(self.level, 0.0), sum(sizes) if sizes else None))
+        self.history.append(Point(self.now, max(self.level, 0.0), max(sizes, default=None)))
         if len(self.history) > HISTORY_POINTS:
             self._history_step = 2 * (self.now - self.history[0].time) / HISTORY_POINTS
             del self.history[1::2]

@@ -20,7 +20,7 @@ def _unexplained(heap: Heap, processes: list[Process]) -> str | None:
     period = max(process.period for process in measured)
     live = add_up(sample for p in measured for sample in p.live.values()).estimate(period)
     margin = live.bytes_high - live.bytes
-    # The history adds all processes up, and forked ones share pages.
+    # The history has the heap of all processes, but the RSS of one.
     is_alone = sum(bool(process.live) for process in heap.processes.values()) <= 1
     points = [point for point in heap.history if point.anonymous is not None and is_alone]
     if len(points) > 2:

@@ -75,7 +75,8 @@ def _frees(profile: Profile) -> str:
 def _history(profile: Profile) -> str:
     series: list[markup.Series] = [("live heap", [(p.seconds, p.bytes) for p in profile.history])]
     if resident := [(p.seconds, p.anonymous_bytes) for p in profile.history if p.anonymous_bytes]:
-        series.append(("anonymous RSS", resident))
+        whose = " of the largest process" * (len(profile.processes) > 1)
+        series.append((f"anonymous RSS{whose}", resident))
     return f"<h2>Heap over time</h2>{markup.chart(series)}" if profile.history else ""
 
 
