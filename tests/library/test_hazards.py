@@ -65,7 +65,7 @@ def command_for(name, compiler=None):
 def check(command, environment, directory):
     done = run(command, None, env=environment, cwd=tempfile.mkdtemp(dir=directory))
     if done.returncode == CANNOT_RUN_HERE:
-        pytest.skip(f"this machine cannot run the host: {done.stderr}")
+        lacks(f"a machine that can run the host: {done.stderr}")
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 

@@ -65,6 +65,11 @@ def test_each_signal_works_on_an_idle_target(puppet, spawn, library, source):
     assert probes(library) == []
 
 
+def test_silence_is_not_reported_as_a_clean_heap(puppet, spawn, library):
+    watch = Watch(spawn, puppet(library=library).pid, "--no-ledger")
+    assert "says nothing about leaks" in watch.ask()["notes"][0]
+
+
 def test_the_timer_and_the_peak(puppet, spawn, library, source):
     host = puppet(library=library)
     watch = Watch(

@@ -53,6 +53,11 @@ def about_sums(profile: Profile) -> list[str]:
 
 def caveats(heap: Heap, processes: list[Process]) -> list[str]:
     found = list(dict.fromkeys(process.warning for process in processes if process.warning))
+    if not processes and not heap.retired:
+        found.append(
+            "No process has reported a sample, so this says nothing about leaks. Wait longer, use "
+            "a shorter period, or check the set-up with `poireau doctor PID`."
+        )
     if heap.unrepaired_losses:
         found.append(
             "Events were lost, so a freed block may be shown as live, or a live one be missing. "

@@ -138,6 +138,7 @@ class LiveFeed:
         elif ledger and not ledger.is_second_to_perf:
             self._held[process].append(event)
         elif (event.time or 0) > (ledger.synced if ledger else self._synced.get(process, 0.0)):
+            self._learn(event)  # a table may run a little ahead of its time
             if isinstance(event, Sample) and event.stack in self._aliases:
                 event = event._replace(stack=self._aliases[event.stack])
             self.heap.apply([event])
@@ -145,7 +146,7 @@ class LiveFeed:
             self._learn(event)
 
     def _learn(self, event: Event) -> None:
-        """From an event that a ledger has already shown."""
+        """From an event that a ledger may have shown already."""
         twin = event.process.live.get(event.id) if isinstance(event, Sample) else None
         if isinstance(event, Sample) and twin:
             if not twin.stack.frames:

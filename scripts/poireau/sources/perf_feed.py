@@ -75,6 +75,8 @@ class PerfFeed:
         if data:
             self._heard = time.monotonic()
             events = self.parser.feed(data)
+            if data.endswith(b"\n\n"):  # the end of a stack, so there is no need to wait for more
+                events += self.parser.flush()
         elif data is None and (
             self.parser.awaits_frames or time.monotonic() < self._heard + _SILENCE
         ):
