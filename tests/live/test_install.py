@@ -16,7 +16,8 @@ def sources(tmp_path):
     """The working tree, as a repository of its own."""
     need("git")
     copy = tmp_path / "sources"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".*cache", "tests"))
+    ignored = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", *ignored))
     git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
         run([*git, *words])
