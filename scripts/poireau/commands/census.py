@@ -45,7 +45,7 @@ class Census:
         for process in [process for process in heap.processes.values() if process.is_over]:
             self._declined_before += process.declined
             heap.retire(process)
-        whole = not profiler.selection.min_age and not profiler.ignored
+        whole = profiler.leaves_nothing_out
         profile = profiler.profile(replace(profiler.selection, with_emptied=whole))
         profile.declined_samples += self._declined_before
         return profile

@@ -100,7 +100,7 @@ class Peaks:
         """False if there is no new peak that is high enough."""
         if self._least is None:
             return False
-        profile = self._reporter.profile(replace(self._reporter.selection, view="peak", min_age=0))
+        profile = self._reporter.profile(replace(self._reporter.selection, view="peak"))
         is_news = (
             profile.estimate.bytes >= self._least and profile.estimate.bytes > self._reported + 1
         )

@@ -34,6 +34,11 @@ class Profiler:
             period=period or options.chosen_period(arguments),
         )
 
+    @property
+    def leaves_nothing_out(self) -> bool:
+        """Totals of all allocations are right only then."""
+        return not self.selection.min_age and not self.ignored
+
     def hold_modules(self) -> None:
         self.symbols.hold(self.heap.processes.values())
 
@@ -63,8 +68,7 @@ class Reporter(Profiler):
     ) -> None:
         super().__init__(arguments, period)
         self.output = output or Output(arguments)
-        # Totals of all allocations are right only if nothing is left out.
-        whole = self.output.format == "pprof" and not self.selection.min_age and not self.ignored
+        whole = self.output.format == "pprof" and self.leaves_nothing_out
         self.selection = replace(self.selection, with_emptied=whole)
         self._fails_on_growth = arguments.fail_on_growth
         if self._fails_on_growth and self.selection.view != "live":
@@ -76,8 +80,7 @@ class Reporter(Profiler):
             self.status = GROWTH_STATUS
         self.output.show(profile)
 
-    def report(self, selection: Selection | None = None, occasion: str | None = None) -> Profile:
+    def report(self, selection: Selection | None = None, occasion: str | None = None) -> None:
         profile = self.profile(selection)
         profile.occasion = occasion
         self.show(profile)
-        return profile

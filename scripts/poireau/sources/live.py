@@ -137,13 +137,12 @@ class LiveFeed:
             self._exits[process] = event.time or time.monotonic()
         elif ledger and not ledger.is_second_to_perf:
             self._held[process].append(event)
-        elif (event.time or 0) > (ledger.synced if ledger else self._synced.get(process, 0.0)):
-            self._learn(event)  # a table may run a little ahead of its time
-            if isinstance(event, Sample) and event.stack in self._aliases:
-                event = event._replace(stack=self._aliases[event.stack])
-            self.heap.apply([event])
         else:
             self._learn(event)
+            if (event.time or 0) > (ledger.synced if ledger else self._synced.get(process, 0.0)):
+                if isinstance(event, Sample) and event.stack in self._aliases:
+                    event = event._replace(stack=self._aliases[event.stack])
+                self.heap.apply([event])
 
     def _learn(self, event: Event) -> None:
         """From an event that a ledger may have shown already."""

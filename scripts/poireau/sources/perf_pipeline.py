@@ -37,7 +37,7 @@ def _scope(pids: Sequence[int] | None, events: int) -> list[str]:
 
 
 def _ring_size() -> str:
-    """16 MiB a CPU loses nothing at 5,000 events a second. Many CPUs share 256 MiB."""
+    """Room for about 1,000 stacks of 16 KiB on each CPU, though many CPUs share 256 MiB."""
     megabytes = max(1, min(16, 256 // (os.cpu_count() or 1)))
     return f"{1 << megabytes.bit_length() - 1}M"
 

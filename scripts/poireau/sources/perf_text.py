@@ -5,9 +5,9 @@ A thread's name may hold anything, so a line is anchored on its event's name and
 
 import re
 from functools import lru_cache
-from math import expm1
 from typing import NamedTuple
 
+from poireau.model.estimates import weigh
 from poireau.model.events import (
     FAULT_KINDS,
     Decline,
@@ -211,7 +211,7 @@ class PerfText:
             if begins:
                 number, place = int(fields[begins], 0), int(fields[begins + 1], 0)
                 size = int(fields[begins + 2], 0)
-                weight = size / -expm1(-size / process.period)
+                weight = weigh(size, process.period)
                 events.append(
                     _new(Sample, (process, number, place, size, weight, time, thread, stack))
                 )
