@@ -3,7 +3,6 @@
 import os
 import time
 from collections import defaultdict
-from itertools import takewhile
 
 from poireau.messages import PoireauError
 from poireau.model.estimates import Amount, total, weigh
@@ -149,23 +148,21 @@ class Ledger:
         began = time.monotonic()
         if not self.glance():
             return False
-        first = self._header.events
+        first, was_over = self._header.events, self.process.is_over
         self._torn = 0
         samples, tallies, faults = self._scan()
         if not self.glance():
             return False
+        if self.process.is_over != was_over:  # there will be no later look
+            return self.reload()
         end = self._header.events
         oldest = max(end - layout.RING_EVENTS, 0)
         ring = self._ring(oldest, end)
+        meanwhile = ring[first - oldest :] if first >= oldest else []
+        if None in meanwhile and self._is_overwritten(first):
+            meanwhile = []
         live = {words[1]: self._sample(words[1:4] + words[5:7], words[4]) for words in samples}
-        # What happened while the table was being read. Past a gap, a free could be missing.
-        self._next_event = first
-        for words in takewhile(bool, ring[first - oldest :] if first >= oldest else []):
-            self._next_event += 1
-            if words and isinstance(event := self._event(words), Sample):
-                live.setdefault(event.id, event)
-            elif words:
-                live.pop(words[2], None)
+        self._next_event = first + self._align(live, meanwhile)
         if not self.access.read(0, 1):
             return False
         self._heap.restate(self.process, live)
@@ -177,6 +174,31 @@ class Ledger:
         self.process.damaged = self._torn + self._stacks.damaged
         self.synced, self._stalled_at = began, None
         return True
+
+    def _is_overwritten(self, event: int) -> bool:
+        try:
+            latest = layout.header(self.access.read, self.access.label).events
+        except PoireauError:
+            return True
+        return latest - event > layout.RING_EVENTS
+
+    def _align(self, live: dict[int, Sample], meanwhile: list[_Words | None]) -> int:
+        """Brings a table that changed as it was read to one moment. Returns the events before it.
+
+        That moment is the first event still being written, where `follow` will go on. The table
+        may already show later ones, so those are undone.
+        """
+        cut = meanwhile.index(None) if None in meanwhile else len(meanwhile)
+        done, undone = filter(None, meanwhile[:cut]), filter(None, reversed(meanwhile[cut:]))
+        for words, is_live in (
+            *((words, words[0] == layout.ALLOCATE) for words in done),
+            *((words, words[0] != layout.ALLOCATE) for words in undone),
+        ):
+            if not is_live:
+                live.pop(words[2], None)
+            elif words[2] not in live:
+                live[words[2]] = self._sample(words[2:7], self._header.period)
+        return cut
 
     def _scan(self) -> tuple[list[_Words], list[_Words], list[_Words]]:
         """Samples, tallies and faults. Modules go straight to their table."""
