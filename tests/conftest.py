@@ -34,6 +34,12 @@ def _no_terminal_size(monkeypatch):
 
 
 @pytest.fixture
+def seeded(monkeypatch):
+    """For a test whose result depends on which allocations are sampled."""
+    monkeypatch.setenv("POIREAU_SEED", "7")
+
+
+@pytest.fixture
 def scratch():
     """A directory that any user may write to."""
     with tempfile.TemporaryDirectory(dir=os.environ["POIREAU_TEST_BUILD"]) as directory:
@@ -68,7 +74,8 @@ def puppet(spawn):
     def start(period=PERIOD, program=None, before=(), options=None, **variables):
         command = [*before, program or build("programs/puppet.c", "-O0")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        return Puppet(spawn(command, env=preloaded(period, **variables), **pipes, **options or {}))
+        environment = preloaded(period, **{"SEED": 1} | variables)
+        return Puppet(spawn(command, env=environment, **pipes, **options or {}))
 
     return start
 

@@ -200,7 +200,7 @@ def test_a_report_says_when_malloc_does_not_explain_the_rss(puppet):
     assert "poireau trace" in poireau("snapshot", host.pid).stdout
 
 
-def test_run_says_when_malloc_does_not_explain_the_growth():
+def test_run_says_when_malloc_does_not_explain_the_growth(seeded):
     orders = "steady 150 100000\nmmap 1 300000000\nsteady 200 100000\n"
     report = profile("run", "--period", "16K", "--", puppet_program(), input=orders)
     assert "malloc does not explain the growth" in report["notes"][0]
@@ -293,7 +293,7 @@ def test_run_warns_of_what_it_cannot_see(scratch):
     assert "setuid" in poireau("run", "--", scratch / "true").stderr
 
 
-def test_estimates_match_known_truth_on_200_real_sites(scratch):
+def test_estimates_match_known_truth_on_200_real_sites(scratch, seeded):
     generator, truth, functions = random.Random(5), {}, []
     calls = ["malloc(%d)", "calloc(1, %d)", "realloc(malloc(1), %d)", "memalign(64, %d)"]
     for number in range(240):
@@ -306,8 +306,7 @@ def test_estimates_match_known_truth_on_200_real_sites(scratch):
         )
     main = "int main(void) {" + "".join(f"{name}();" for name in truth) + "}"
     (source := scratch / "sites.c").write_text("\n".join(["#include <malloc.h>", *functions, main]))
-    environment = os.environ | {"POIREAU_SEED": "7"}
-    report = profile("run", "--period", "32K", "--", build(source, "-O0"), env=environment)
+    report = profile("run", "--period", "32K", "--", build(source, "-O0"))
     found = {site["frames"][0]["function"]: site for site in report["sites"]}
     ratios = [found[name]["bytes"] / size if name in found else 0 for name, size in truth.items()]
     covered = sum(

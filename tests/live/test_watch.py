@@ -205,7 +205,7 @@ server.serve_forever()
 
 
 @pytest.mark.parametrize("source", ["perf", "both"])
-def test_a_leak_in_a_threaded_python_server_is_found(spawn, library, source):
+def test_a_leak_in_a_threaded_python_server_is_found(spawn, library, source, seeded):
     environment = preloaded("512K", library, LEDGER_DIR=library.parent)
     server = spawn(
         [sys.executable, "-c", SERVER],
@@ -291,9 +291,10 @@ def test_doctor_passes_a_good_process_and_explains_a_bad_one(puppet, library):
 
 
 @pytest.mark.parametrize("privileged", [True, False])
-def test_the_demo_names_the_leak(privileged, ordinary, checkout, library):
+def test_the_demo_names_the_leak(privileged, ordinary, checkout, library, seeded):
     shutil.copytree(ROOT / "demo", checkout / "demo")
-    options = {} if privileged else ordinary[0] | {"env": {"PATH": "/usr/bin:/bin", "PERF": "none"}}
+    bare = {"PATH": "/usr/bin:/bin", "PERF": "none", "POIREAU_SEED": os.environ["POIREAU_SEED"]}
+    options = {} if privileged else ordinary[0] | {"env": bare}
     done = run([checkout / "demo/run.sh"], **options)
     assert "1 site is growing: lose_reply (server.c:" in done.stdout
     assert ("through perf" in done.stderr) == privileged
