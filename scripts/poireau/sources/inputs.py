@@ -13,6 +13,7 @@ from typing import Literal
 
 from poireau.messages import PoireauError
 from poireau.sources import ledger_format
+from poireau.system.pipes import PipeReader
 from poireau.units import MIB, size_text
 
 Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
@@ -32,6 +33,7 @@ class Input:
             self._descriptor = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
         except OSError as error:
             raise PoireauError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+        self._reader = PipeReader(self._descriptor, _CHUNK)
         status = os.fstat(self._descriptor)
         self.is_file = stat.S_ISREG(status.st_mode)
         self.size = status.st_size
@@ -57,7 +59,7 @@ class Input:
 
     def _raw(self) -> bytes:
         try:
-            data = os.read(self._descriptor, _CHUNK)
+            data = self._reader.read()
         except OSError as error:
             raise PoireauError(f"cannot read {self.label}: {error.strerror}.") from error
         self.position += len(data)

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from typing import IO, Any, cast
 
 from poireau.sources import perf_tool
-from poireau.sources.perf_relay import PIPE_SIZE, relay
+from poireau.sources.perf_relay import relay
 from poireau.system import procfs
+from poireau.system.pipes import PipeReader
 
 _ATTACH_SECONDS = 30
 _STOP_SECONDS = 5
@@ -86,6 +87,7 @@ class Pipeline:
         )
         self._output = cast(IO[bytes], self._script.stdout)
         os.set_blocking(self._output.fileno(), False)
+        self._reader = PipeReader(self._output.fileno())
         ends = (self._record.stdout, self._script.stdin)
         threading.Thread(target=relay, args=ends, daemon=True).start()
         self._early = bytearray()
@@ -130,7 +132,7 @@ class Pipeline:
 
     def _read_pipe(self) -> bytes | None:
         try:
-            return os.read(self.fileno(), PIPE_SIZE)
+            return self._reader.read()
         except BlockingIOError:
             return None
 

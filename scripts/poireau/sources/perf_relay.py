@@ -5,14 +5,13 @@ And it keeps a process's mappings across exec, which cuts most of the new progra
 """
 
 import contextlib
-import os
 import select
 import signal
 import struct
 from typing import IO
 
-# Asking for more than a pipe holds gains nothing, and the large buffers fragment our own heap.
-PIPE_SIZE = 65536
+from poireau.system.pipes import PipeReader
+
 _STREAM_HEADER = 16
 _RECORD = struct.Struct("=IHH")
 _COMM, _FORK, _TRACING_DATA, _FINISHED_ROUND = 3, 7, 66, 68
@@ -52,13 +51,13 @@ def relay(source: IO[bytes], sink: IO[bytes]) -> None:
     """Runs until either end closes, then closes both."""
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the main thread's
     with contextlib.suppress(OSError, ValueError), source, sink:
-        waiter = select.poll()
+        reader, waiter = PipeReader(source.fileno()), select.poll()
         waiter.register(source, select.POLLIN)
         left, first, round_open = b"", _STREAM_HEADER, False
         while True:
             if round_open and not left and not waiter.poll(_SILENCE_MS):
                 pieces, round_open = [_END_ROUNDS], False
-            elif not (data := os.read(source.fileno(), PIPE_SIZE)):
+            elif not (data := reader.read()):
                 return
             elif len(left := left + data) >= first:
                 (pieces, left), first, round_open = mend(left, first), 0, True
