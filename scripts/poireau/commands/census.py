@@ -28,6 +28,7 @@ class Census:
 
     def latest(self, max_age: float) -> Profile:
         """However often it is asked, it spends at most a tenth of the time reading."""
+        self._profiler.keep_house()
         began = time.monotonic()
         if not self._profile or began >= self._taken + max(max_age, self._cost / _WORK_SHARE):
             is_first = not self._profile  # which also pays for the symbols

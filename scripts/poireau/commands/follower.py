@@ -136,7 +136,7 @@ class Follower:
                 feed.descriptors(), max(min(feed.seconds_to_wait(), due - time.monotonic()), 0)
             )
             feed.step()
-            self._reporter.hold_modules()
+            self._reporter.keep_house()
             if feed.is_finished:
                 break
             while pending and time.monotonic() >= pending[0][1] + feed.delay:

@@ -13,6 +13,7 @@ from poireau.model.heap import Heap
 from poireau.model.profile import Profile
 from poireau.model.summary import Selection, summarize
 from poireau.symbols.symbolizer import Symbolizer
+from poireau.system.sweeper import Sweeper
 from poireau.units import counted
 
 GROWTH_STATUS = 1
@@ -25,6 +26,7 @@ class Profiler:
                 raise PoireauError(f"--debug-dir {directory} is not a directory. Check the path.")
         self.heap = Heap()
         self.symbols = Symbolizer(arguments.debug_dir)
+        self._sweeper = Sweeper()
         self.ignored = options.ignored(arguments)
         self.selection = Selection(
             arguments.view or "live",
@@ -41,6 +43,11 @@ class Profiler:
 
     def hold_modules(self) -> None:
         self.symbols.hold(self.heap.processes.values())
+
+    def keep_house(self) -> None:
+        """For each turn of a loop that may run for weeks."""
+        self.hold_modules()
+        self._sweeper.sweep_if_due()
 
     def profile(self, selection: Selection | None = None) -> Profile:
         self.hold_modules()

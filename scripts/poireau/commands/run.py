@@ -62,7 +62,7 @@ def _follow_ledgers(job: Job, reporter: Reporter, directory: str) -> None:
             continue
         ledgers.reload()
         ledgers.look_in(directory)
-        reporter.hold_modules()
+        reporter.keep_house()
         ledgers.remove_closed()
         for process in list(heap.processes.values()):
             if process.is_over and process.pid != job.pid and not (process.peak or process.faults):
@@ -70,8 +70,8 @@ def _follow_ledgers(job: Job, reporter: Reporter, directory: str) -> None:
         due = began + max(_POLL_SECONDS, (time.monotonic() - began) / _POLL_SHARE)
 
 
-def _follow_perf(job: Job, heap: Heap, preloaded: str) -> None:
-    family = Family([job.pid])
+def _follow_perf(job: Job, reporter: Reporter, preloaded: str) -> None:
+    family, heap = Family([job.pid]), reporter.heap
     perf = PerfFeed(heap, [perf_targets.in_file(preloaded)], family.members)
     with contextlib.closing(LiveFeed(heap, family, None, perf)) as feed:
         job.start()
@@ -80,6 +80,7 @@ def _follow_perf(job: Job, heap: Heap, preloaded: str) -> None:
             if not job.runs_on(0 if perf.is_busy() else 0.02) and not family.is_gone(0):
                 deadline = min(deadline, time.monotonic() + 3 * feed.delay)
             feed.step()
+            reporter.keep_house()
 
 
 def _take_stock(job: Job, heap: Heap, period: int) -> None:
@@ -119,7 +120,7 @@ def main(arguments: argparse.Namespace) -> int:
         environment = library.with_preload(preloaded) | settings
         job = Job(path, command, lambda _: environment)
         if arguments.source == "perf":
-            _follow_perf(job, reporter.heap, preloaded)
+            _follow_perf(job, reporter, preloaded)
         else:
             _follow_ledgers(job, reporter, directory)
     _take_stock(job, reporter.heap, period)
