@@ -14,11 +14,11 @@ from typing import Literal
 from poireau.messages import PoireauError
 from poireau.sources import ledger_format
 from poireau.system.pipes import PipeReader
-from poireau.units import MIB, size_text
+from poireau.units import size_text
 
 Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
 TRACE_MAGIC = b"poireau trace\n"
-_CHUNK = MIB // 4
+_CHUNK = 65536  # malloc would hand larger pieces back to the kernel, and fault them in again
 _SNIFFED = 4096
 JSON_START = re.compile(rb'^[ \t]*\{\s*(?:"\w+"\s*:|\}|\Z)', re.MULTILINE)
 
