@@ -19,8 +19,6 @@ ROOT = Path(__file__).resolve().parents[1]
 TESTS = ROOT / "tests"
 LIBRARY = ROOT / "libpoireau.so"
 CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
-# Readable by other users, and shared by the workers of one run.
-BUILD = Path(os.environ.get("POIREAU_TEST_BUILD", "."))
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # At this period, a block of this size is all but sure to be sampled, and weighs its own size.
 PERIOD, SURE = 16384, 1_000_000
@@ -66,7 +64,9 @@ def build(source, *flags, compiler=None, name=None):
         "-w",
     ]
     command += [str(source), *map(str, flags), "-ldl"]
-    target = BUILD / hashlib.sha256(repr(command).encode()).hexdigest()[:12] / (name or source.stem)
+    # Readable by other users, and shared by the workers of one run.
+    root = Path(os.environ["POIREAU_TEST_BUILD"])
+    target = root / hashlib.sha256(repr(command).encode()).hexdigest()[:12] / (name or source.stem)
     if not target.exists():
         target.parent.mkdir(exist_ok=True)
         draft = target.with_name(f"draft{os.getpid()}")
