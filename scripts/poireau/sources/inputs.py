@@ -13,12 +13,11 @@ from typing import Literal
 
 from poireau.messages import PoireauError
 from poireau.sources import ledger_format
-from poireau.system.pipes import PipeReader
+from poireau.system.pipes import PIECE_SIZE, PipeReader
 from poireau.units import size_text
 
 Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
 TRACE_MAGIC = b"poireau trace\n"
-_CHUNK = 65536  # malloc would hand larger pieces back to the kernel, and fault them in again
 _SNIFFED = 4096
 JSON_START = re.compile(rb'^[ \t]*\{\s*(?:"\w+"\s*:|\}|\Z)', re.MULTILINE)
 
@@ -33,7 +32,7 @@ class Input:
             self._descriptor = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
         except OSError as error:
             raise PoireauError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-        self._reader = PipeReader(self._descriptor, _CHUNK)
+        self._reader = PipeReader(self._descriptor)
         status = os.fstat(self._descriptor)
         self.is_file = stat.S_ISREG(status.st_mode)
         self.size = status.st_size
@@ -75,7 +74,7 @@ class Input:
             if inflater.eof:  # files may be joined end to end
                 inflater = self._inflater = zlib.decompressobj(31)
             try:
-                if plain := inflater.decompress(data, _CHUNK):
+                if plain := inflater.decompress(data, PIECE_SIZE):
                     return plain
                 self.is_truncated = not data
             except zlib.error:
