@@ -177,6 +177,8 @@ def test_earlier_allocations_appear_and_perf_agrees_with_the_ledger(puppet, spaw
 @pytest.mark.parametrize("stacks", [0, 1])
 def test_losses_are_repaired_and_reported(puppet, spawn, library, stacks):
     host = puppet(library=library, STACKS=stacks)
+    # The kernel tells of a loss only with the next event on the same CPU.
+    os.sched_setaffinity(host.pid, {min(os.sched_getaffinity(0))})
     watch = Watch(spawn, host.pid)
     host.tell("a", 10)
     assert samples_in(watch.ask(), "leak_a") == 10
