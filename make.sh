@@ -35,6 +35,7 @@ usage: ./make.sh [COMMAND]
   demo     find the leak in a small daemon
   test     run the linters and the tests; further arguments go to pytest, and skip the linters
   bench    run the benchmarks; further arguments pick sections
+  field    try real programs, daemons and Debian systems; further arguments pick sections
   flags    print the flags that the library is compiled with
 TEXT
 }
@@ -82,9 +83,9 @@ test)
     [ $# -gt 0 ] || tools/lint.sh
     exec .venv/bin/python -m pytest "$@"
     ;;
-bench)
-    prepare bench
-    exec .venv/bin/python -m bench "$@"
+bench | field)
+    prepare "$command"
+    exec .venv/bin/python -m "$command" "$@"
     ;;
 -h | --help | help) usage ;;
 *)

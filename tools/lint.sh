@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mapfile -t c_files < <(find libpoireau trace demo bench tests -name '*.[ch]' -o -name '*.cc')
+mapfile -t c_files < <(find libpoireau trace demo bench field tests -name '*.[ch]' -o -name '*.cc')
 read -ra flags < <(./make.sh flags)
 
 .venv/bin/ruff check --quiet .

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: setup.sh use | test | bench
+# usage: setup.sh use | test | bench | field
 # Installs the Debian or Ubuntu packages that are missing for that purpose, and .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -17,6 +17,7 @@ peers=('libjemalloc2:/usr/lib/*/libjemalloc.so.2' 'libmimalloc-dev:/usr/lib/*/li
 case $purpose in
 use) ;;
 bench) wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4') ;;
+field) wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip) ;;
 test)
     wanted+=("${peers[@]}" clang:clang clang-tidy:clang-tidy clang-format:clang-format lld:ld.lld
         shellcheck:shellcheck sudo:sudo strace:strace git:git procps:pgrep bpftrace:bpftrace
@@ -27,7 +28,7 @@ test)
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64)
     ;;
 *)
-    say "the purpose must be use, test or bench."
+    say "the purpose must be use, test, bench or field."
     exit 2
     ;;
 esac

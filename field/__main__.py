@@ -1,0 +1,32 @@
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+
+from field.harness import Check, FieldError
+
+SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {}
+
+
+def _failures_of(name: str) -> int:
+    print(f"\n{name}", flush=True)
+    began, failures = time.monotonic(), 0
+    try:
+        for check in SECTIONS[name]():
+            failures += not check.held
+            seen = f": {check.seen}" if check.seen else ""
+            print(f"  {'ok  ' if check.held else 'FAIL'}  {check.claim}{seen}", flush=True)
+    except FieldError as error:
+        failures += 1
+        print(f"  FAIL  {error}")
+    print(f"  took {time.monotonic() - began:.0f} s")
+    return failures
+
+
+if unknown := set(sys.argv[1:]) - set(SECTIONS):
+    sys.exit(f"There is no section {unknown.pop()}. Pick from: {' '.join(SECTIONS)}")
+if failed := [name for name in sys.argv[1:] or SECTIONS if _failures_of(name)]:
+    sys.exit(f"\nThese sections failed: {' '.join(failed)}")
+print("\nEvery check held.")

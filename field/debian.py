@@ -1,0 +1,113 @@
+"""Debian systems and packages, fetched from the mirror that apt uses and kept in the cache."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from field.harness import CACHE, FieldError
+
+SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "sid": "sid"}
+
+_PROGRAMS = """
+    bc binutils bzip2 cpio curl e2fsprogs file gawk gdb gettext-base git gnupg iproute2 jq less
+    lsof make nano openssh-client openssl patch php-cli postgresql-client procps psmisc python3
+    rsync socat sqlite3 strace tmux unzip vim-tiny wget xz-utils zstd
+"""
+_DAEMONS = "gunicorn nginx-light postgresql python3-flask redis-server wrk"
+_ALLOCATORS = "libjemalloc2 libmimalloc-dev libtcmalloc-minimal4t64"
+_PACKAGES = {
+    "11": f"{_PROGRAMS} linux-perf-5.10",
+    "12": f"{_PROGRAMS} {_DAEMONS}",
+    "13": f"{_PROGRAMS} {_DAEMONS} {_ALLOCATORS}",
+    "sid": f"{_PROGRAMS} {_ALLOCATORS}",
+}
+
+
+@cache
+def mirror() -> str:
+    asked = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    if found := subprocess.run(asked, capture_output=True, text=True, check=False).stdout.split():
+        return found[0]
+    raise FieldError("apt knows no Debian mirror. On Debian, run apt-get update first.")
+
+
+@contextmanager
+def _building(name: str) -> Iterator[Path]:
+    """Holds off other runs, and gives the place of a log."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield CACHE / f"{name}.log"
+
+
+def _step(command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> None:
+    settings = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8", "TMPDIR": "/tmp"}
+    with log.open("a") as output:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=os.environ | settings,
+            cwd=cwd,
+            check=False,
+        )
+    if done.returncode:
+        raise FieldError(f"a download or an installation failed; see {log}")
+
+
+def system(release: str) -> Path:
+    """The root of that release, with its packages installed."""
+    if os.geteuid():
+        raise FieldError("debootstrap and namespaces need root: run this under sudo")
+    root = CACHE / f"debian-{release}"
+    stamp, packages = root / ".packages", _PACKAGES[release].split()
+    # What is mounted or started during an installation ends with it.
+    apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
+    with _building(root.name) as log:
+        if not stamp.exists():
+            print(f"Building {root}, which takes some minutes.", flush=True)
+            shutil.rmtree(root, ignore_errors=True)
+            options = ["--variant=minbase", "--include=eatmydata,ca-certificates"]
+            _step([*apart, "debootstrap", *options, SUITES[release], root, mirror()], log)
+            (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
+            (root / "usr/sbin/policy-rc.d").chmod(0o755)
+            stamp.touch()
+        if stamp.read_text().split() != packages:
+            script = """mount -t proc proc /proc && dpkg --configure -a && apt-get update &&
+                eatmydata apt-get install -y --no-install-recommends "$@" && apt-get clean"""
+            _step([*apart, "chroot", root, "sh", "-c", script, "sh", *packages], log)
+            stamp.write_text(" ".join(packages))
+    return root
+
+
+def unpacked(release: str, *packages: str) -> Path:
+    """The files of a few packages, without what they depend on. This needs no root."""
+    place = CACHE / f"debian-{release}-{'-'.join(packages)}"
+    with _building(place.name) as log:
+        if not place.exists():
+            work = CACHE / f"{place.name}.draft"
+            shutil.rmtree(work, ignore_errors=True)
+            (work / "lists/partial").mkdir(parents=True)
+            (work / "sources.list").write_text(f"deb {mirror()} {SUITES[release]} main\n")
+            settings = {
+                "Dir::Etc::SourceList": work / "sources.list",
+                "Dir::Etc::SourceParts": "-",
+                "Dir::State::Lists": work / "lists",
+                "Dir::State::Status": "/dev/null",
+                "Dir::Cache": work,
+                "Acquire::Languages": "none",
+            }
+            apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
+            _step([*apt, "update"], log)
+            _step([*apt, "download", *packages], log, work)
+            for package in work.glob("*.deb"):
+                _step(["dpkg-deb", "--extract", package, work / "files"], log)
+            (work / "files").rename(place)
+            shutil.rmtree(work)
+    return place
