@@ -2,7 +2,18 @@ import re
 
 from tests.support import ROOT
 
-LAYERS = ["messages", "units", "model", "system", "sources", "symbols", "render", "commands"]
+LAYERS = [
+    "messages",
+    "units",
+    "model",
+    "system",
+    "sources",
+    "symbols",
+    "render",
+    "replay",
+    "session",
+    "commands",
+]
 
 
 def test_each_package_imports_only_from_those_before_it():

@@ -15,9 +15,9 @@ from poireau.model.profile import VIEWS
 from poireau.model.summary import Selection, summarize
 from poireau.render import html_profile, json_profile, pprof, text
 from poireau.render.page import Style
-from poireau.sources import ledger_access
-from poireau.sources.ledger import Ledger
-from poireau.sources.ledger_format import RECORDS_OFFSET, RING_OFFSET, SAMPLE
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger.reader import Ledger
+from poireau.sources.ledger.version1 import RECORDS_OFFSET, RING_OFFSET, SAMPLE
 from tests.support import TESTS, poireau, profile, samples_in
 
 FORMATS = TESTS / "data/formats"

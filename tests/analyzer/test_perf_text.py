@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poireau.model.heap import Heap
-from poireau.sources.perf_text import PerfText
+from poireau.sources.perf.text import PerfText
 from tests.support import CLI, TESTS, names, poireau, profile, run, samples_in, sites_of
 
 DATA = TESTS / "data/perf-text"

@@ -17,8 +17,8 @@ from poireau.commands.main import COMMANDS
 from poireau.messages import PoireauError
 from poireau.render import html_profile, json_profile, lines, pprof, text
 from poireau.render.page import Style
-from poireau.sources import saved
-from poireau.sources.inputs import Input
+from poireau.sources.files import saved
+from poireau.sources.files.inputs import Input
 from tests.analyzer.test_perf_text import SAVED_AS, event
 from tests.support import CLI, TESTS, need, poireau, profile, run, sites_of
 

@@ -11,7 +11,8 @@ import tempfile
 
 import pytest
 
-from poireau.sources import ledger_access, ledger_format
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger import version1 as ledger_format
 from tests.support import (
     LIBRARY,
     TESTS,

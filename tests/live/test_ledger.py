@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from poireau.model.heap import Heap
-from poireau.sources.ledgers import Ledgers
+from poireau.session.ledgers import Ledgers
 from tests.support import (
     CLI,
     SURE,

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from poireau.commands.reporter import Profiler
 from poireau.model.profile import Profile
-from poireau.sources.family import Family
-from poireau.sources.ledgers import Ledgers
+from poireau.session.ledgers import Ledgers
+from poireau.session.process_set import ProcessSet
 
 _WORK_SHARE = 0.1
 
@@ -21,7 +21,7 @@ class Census:
         self._ledgers = Ledgers(profiler.heap)
         for pid in pids:
             self._ledgers.require(pid)
-        self.family = Family(pids)
+        self.family = ProcessSet(pids)
         self._declined_before = 0
         self._profile: Profile | None = None
         self._taken = self._cost = 0.0

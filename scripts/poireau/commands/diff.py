@@ -15,8 +15,8 @@ from poireau.model import filters
 from poireau.model.diff import compare
 from poireau.model.profile import Profile
 from poireau.render import comparison
-from poireau.sources import saved
-from poireau.sources.inputs import Input
+from poireau.sources.files import saved
+from poireau.sources.files.inputs import Input
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -17,8 +17,10 @@ from pathlib import Path
 from poireau.commands import options
 from poireau.messages import PoireauError, printable
 from poireau.model.heap import Heap
-from poireau.sources import ledger_access, perf_probes, perf_tool
-from poireau.sources.ledgers import Ledgers
+from poireau.session.ledgers import Ledgers
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf import probes as perf_probes
+from poireau.sources.perf import tool as perf_tool
 from poireau.symbols import tools
 from poireau.system import library, procfs
 from poireau.system.elf import Elf

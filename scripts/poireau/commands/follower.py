@@ -17,7 +17,7 @@ from poireau.model import sites
 from poireau.model.events import Process, Sample
 from poireau.model.summary import chosen_processes
 from poireau.render.text import FREES_ONLY
-from poireau.sources.inputs import Input
+from poireau.sources.files.inputs import Input
 
 OLD_AGE = 300.0
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from poireau import units
 from poireau.messages import PoireauError, say
 from poireau.model.profile import VIEWS
-from poireau.sources.inputs import Input
+from poireau.sources.files.inputs import Input
 
 FORMATS = ("text", "samples", "json", "folded", "pprof", "html")
 PERIOD_VARIABLE = "POIREAU_SAMPLE_PERIOD_BYTES"

@@ -9,7 +9,8 @@ example:
 import argparse
 
 from poireau.messages import printable, say
-from poireau.sources import perf_probes, perf_targets
+from poireau.sources.perf import probes as perf_probes
+from poireau.sources.perf import targets as perf_targets
 from poireau.system import library
 from poireau.units import counted
 

@@ -13,9 +13,8 @@ from pathlib import Path
 from poireau.commands import options
 from poireau.commands.output import Output
 from poireau.messages import PoireauError
-from poireau.render import replay as render
-from poireau.sources import replayer
-from poireau.sources.inputs import Input
+from poireau.replay import render, replayer
+from poireau.sources.files.inputs import Input
 from poireau.system import library
 from poireau.units import GIB, size_text
 

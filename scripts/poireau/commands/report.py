@@ -21,11 +21,13 @@ from poireau.commands.reporter import Reporter
 from poireau.messages import PoireauError, say
 from poireau.model import filters
 from poireau.model.profile import Block, Profile
-from poireau.sources import ledger_access, recording, saved
-from poireau.sources.inputs import Input
-from poireau.sources.ledgers import Ledgers
-from poireau.sources.perf_text import PerfText
-from poireau.sources.recording import Recording
+from poireau.session import recording
+from poireau.session.ledgers import Ledgers
+from poireau.session.recording import Recording
+from poireau.sources.files import saved
+from poireau.sources.files.inputs import Input
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf.text import PerfText
 from poireau.units import GIB, counted, size_text
 
 _LARGEST_UNPACKED = 2 * GIB

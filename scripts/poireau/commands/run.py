@@ -20,11 +20,11 @@ from poireau.commands.output import Output
 from poireau.commands.reporter import Reporter
 from poireau.messages import PoireauError, say
 from poireau.model.heap import Heap
-from poireau.sources import perf_targets
-from poireau.sources.family import Family
-from poireau.sources.ledgers import Ledgers
-from poireau.sources.live import LiveFeed
-from poireau.sources.perf_feed import PerfFeed
+from poireau.session.ledgers import Ledgers
+from poireau.session.live import LiveFeed
+from poireau.session.process_set import ProcessSet
+from poireau.sources.perf import targets as perf_targets
+from poireau.sources.perf.feed import PerfFeed
 from poireau.system import job as jobs
 from poireau.system import library
 from poireau.system.job import Job
@@ -71,7 +71,7 @@ def _follow_ledgers(job: Job, reporter: Reporter, directory: str) -> None:
 
 
 def _follow_perf(job: Job, reporter: Reporter, preloaded: str) -> None:
-    family, heap = Family([job.pid]), reporter.heap
+    family, heap = ProcessSet([job.pid]), reporter.heap
     perf = PerfFeed(heap, [perf_targets.in_file(preloaded)], family.members)
     with contextlib.closing(LiveFeed(heap, family, None, perf)) as feed:
         job.start()

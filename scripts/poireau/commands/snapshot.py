@@ -9,7 +9,7 @@ import argparse
 from poireau.commands import options
 from poireau.commands.reporter import Reporter
 from poireau.messages import say
-from poireau.sources.ledgers import Ledgers
+from poireau.session.ledgers import Ledgers
 from poireau.system import procfs
 from poireau.units import counted
 

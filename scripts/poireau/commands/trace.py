@@ -18,7 +18,7 @@ import tempfile
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.sources.inputs import TRACE_MAGIC
+from poireau.sources.files.inputs import TRACE_MAGIC
 from poireau.system import files, library
 from poireau.system import job as jobs
 from poireau.units import counted, size_text

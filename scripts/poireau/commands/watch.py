@@ -17,12 +17,14 @@ from poireau.commands.follower import OLD_AGE, Follower, Signals
 from poireau.commands.reporter import Reporter
 from poireau.messages import PoireauError, say
 from poireau.model.heap import Heap
-from poireau.sources import ledger_access, perf_targets, perf_tool
-from poireau.sources.family import Family
-from poireau.sources.ledgers import Ledgers
-from poireau.sources.live import LiveFeed
-from poireau.sources.perf_feed import PerfFeed
-from poireau.sources.perf_tool import PerfError
+from poireau.session.ledgers import Ledgers
+from poireau.session.live import LiveFeed
+from poireau.session.process_set import ProcessSet
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf import targets as perf_targets
+from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.feed import PerfFeed
+from poireau.sources.perf.tool import PerfError
 from poireau.system import procfs
 
 
@@ -51,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_report(parser, OLD_AGE)
 
 
-def _start_perf(heap: Heap, family: Family, arguments: argparse.Namespace) -> PerfFeed:
+def _start_perf(heap: Heap, family: ProcessSet, arguments: argparse.Namespace) -> PerfFeed:
     perf_tool.binary()
     targets = [perf_targets.in_file(path) for path in arguments.library]
     if not targets and arguments.pid:
@@ -72,7 +74,7 @@ def _open_feed(heap: Heap, arguments: argparse.Namespace) -> tuple[LiveFeed, str
         raise ledger_access.no_such_process(pid)
     if arguments.no_ledger and arguments.source == "ledger":
         raise PoireauError("--no-ledger and --source ledger leave nothing to follow. Drop one.")
-    family = Family([pid] if pid else None, arguments.comm)
+    family = ProcessSet([pid] if pid else None, arguments.comm)
     ledgers = None if arguments.no_ledger else Ledgers(heap)
     perf, perf_problem = None, ""
     try:

@@ -17,9 +17,9 @@ from poireau.model.events import (
     Turnover,
 )
 from poireau.model.heap import MAX_FAULTS, Heap
-from poireau.sources import ledger_format as layout
-from poireau.sources.ledger_access import Access
-from poireau.sources.ledger_stacks import LedgerStacks
+from poireau.sources.ledger import version1 as layout
+from poireau.sources.ledger.access import Access
+from poireau.sources.ledger.stacks import LedgerStacks
 from poireau.system import procfs
 
 MAX_RECORDS = 4_000_000

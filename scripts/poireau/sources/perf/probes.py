@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from poireau.sources import perf_tool
-from poireau.sources.perf_targets import Target
-from poireau.sources.perf_tool import PerfError
+from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.targets import Target
+from poireau.sources.perf.tool import PerfError
 from poireau.system import procfs
 from poireau.system.elf import Elf
 

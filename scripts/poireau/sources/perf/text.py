@@ -22,8 +22,8 @@ from poireau.model.events import (
 )
 from poireau.model.heap import Heap
 from poireau.model.stacks import Stack
-from poireau.sources.perf_frames import FrameReader, without_trampoline
-from poireau.sources.perf_origins import Origins, Who
+from poireau.sources.perf.frames import FrameReader, without_trampoline
+from poireau.sources.perf.origins import Origins, Who
 from poireau.units import MIB
 
 LONGEST_RECORD = MIB

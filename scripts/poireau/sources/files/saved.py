@@ -12,7 +12,7 @@ from poireau.messages import PoireauError
 from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, VIEWS, Block, Profile
 from poireau.model.stacks import MAX_FRAMES
-from poireau.sources.inputs import JSON_START, Input
+from poireau.sources.files.inputs import JSON_START, Input
 from poireau.units import MIB
 
 LARGEST_PROFILE = 512 * MIB

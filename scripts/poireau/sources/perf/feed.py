@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from poireau.messages import say
 from poireau.model.events import Event
 from poireau.model.heap import Heap
-from poireau.sources import perf_probes
-from poireau.sources.perf_pipeline import Pipeline
-from poireau.sources.perf_targets import Target
-from poireau.sources.perf_text import PerfText
-from poireau.sources.perf_tool import PerfError
+from poireau.sources.perf import probes as perf_probes
+from poireau.sources.perf.pipeline import Pipeline
+from poireau.sources.perf.targets import Target
+from poireau.sources.perf.text import PerfText
+from poireau.sources.perf.tool import PerfError
 from poireau.units import DEFAULT_PERIOD, MIB
 
 _MOST_GROWTH = 32 * MIB  # of perf script, before a fresh one takes over

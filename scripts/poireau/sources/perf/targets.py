@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from poireau.messages import PoireauError
-from poireau.sources import ledger_access, perf_tool
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf import tool as perf_tool
 from poireau.system import files, library, procfs
 
 _MMAP = re.compile(

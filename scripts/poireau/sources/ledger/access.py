@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from poireau.messages import PoireauError
-from poireau.sources import ledger_format
+from poireau.sources.ledger import version1 as ledger_format
 from poireau.system import files, library, procfs
 from poireau.units import GIB
 

@@ -10,9 +10,9 @@ from collections import defaultdict, deque
 from poireau.model.events import Ending, Event, Memory, Process, Sample
 from poireau.model.heap import Heap
 from poireau.model.stacks import Stack
-from poireau.sources.family import Family
-from poireau.sources.ledgers import Ledgers
-from poireau.sources.perf_feed import PerfFeed
+from poireau.session.ledgers import Ledgers
+from poireau.session.process_set import ProcessSet
+from poireau.sources.perf.feed import PerfFeed
 from poireau.system import procfs
 
 PERF_DELAY = 0.7  # an event has arrived by then
@@ -23,7 +23,7 @@ _MOST_ALIASES = 20_000
 
 class LiveFeed:
     def __init__(
-        self, heap: Heap, family: Family, ledgers: Ledgers | None, perf: PerfFeed | None
+        self, heap: Heap, family: ProcessSet, ledgers: Ledgers | None, perf: PerfFeed | None
     ) -> None:
         self.heap = heap
         self._family = family

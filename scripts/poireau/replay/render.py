@@ -3,10 +3,10 @@
 import dataclasses
 
 from poireau.model.profile import FORMAT
-from poireau.model.replay import Replay, Trial
 from poireau.render import json_profile, markup
 from poireau.render.markup import tag
 from poireau.render.page import BOLD, DIM, YELLOW, Page, Style
+from poireau.replay.results import Replay, Trial
 from poireau.units import MIB, counted, duration_text, size_text
 
 LIMITS = (

@@ -10,9 +10,9 @@ from typing import IO, cast
 from poireau.messages import PoireauError, say
 from poireau.model.events import Event, Process
 from poireau.model.heap import Heap
-from poireau.sources import perf_tool
-from poireau.sources.inputs import Input
-from poireau.sources.perf_text import PerfText
+from poireau.sources.files.inputs import Input
+from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.text import PerfText
 
 _MOST_IDLE_PROCESSES = 4096
 _PAUSE = 0.25

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from poireau.messages import PoireauError
-from poireau.sources import ledger_format
+from poireau.sources.ledger import version1 as ledger_format
 from poireau.system.pipes import PIECE_SIZE, PipeReader
 from poireau.units import size_text
 

@@ -9,7 +9,7 @@ from poireau.system import procfs
 _SCAN_SHARE = 0.002  # of a core
 
 
-class Family:
+class ProcessSet:
     def __init__(self, roots: Sequence[int] | None, comm: re.Pattern[str] | None = None) -> None:
         """Among everything, only processes whose name matches `comm` are worth a look."""
         self._comm = comm

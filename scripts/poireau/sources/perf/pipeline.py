@@ -13,8 +13,8 @@ import time
 from collections.abc import Sequence
 from typing import IO, Any, cast
 
-from poireau.sources import perf_tool
-from poireau.sources.perf_relay import relay
+from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.relay import relay
 from poireau.system import procfs
 from poireau.system.pipes import PipeReader
 

@@ -2,7 +2,7 @@
 
 from poireau.model.events import Module
 from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack, StackTable
-from poireau.sources import ledger_format as layout
+from poireau.sources.ledger import version1 as layout
 from poireau.units import GIB
 
 MAX_MODULES = 8192

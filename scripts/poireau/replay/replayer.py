@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from poireau.messages import PoireauError
-from poireau.model.replay import Moment, Replay, Trial
+from poireau.replay.results import Moment, Replay, Trial
 from poireau.system import library
 from poireau.units import counted
 

@@ -1,0 +1,1 @@
+"""Plays a trace under several allocators, and compares them."""

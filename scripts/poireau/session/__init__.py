@@ -1,0 +1,1 @@
+"""Follows processes over time, and is the only writer of a heap."""

@@ -1,0 +1,1 @@
+"""Saved files: telling their kinds apart, and reading profiles back."""

@@ -1,0 +1,1 @@
+"""perf: running it, and parsing what it prints."""
