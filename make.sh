@@ -26,6 +26,10 @@ library_link_flags=(
     -static-libgcc "-Wl,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE"
     "-Wl,--hash-style=both,-z,separate-code"
 )
+# See trace/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
+replayer_link_flags=(
+    -pthread "-Wl,--wrap=__libc_start_main,--no-as-needed" -l:libpthread.so.0 -l:libdl.so.2
+)
 
 usage() {
     cat <<'TEXT'
@@ -59,7 +63,7 @@ build() {
         "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c -pthread \
         "${preload_link_flags[@]}"
-    compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c -pthread -ldl
+    compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"
 }
 
 prepare() {

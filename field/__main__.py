@@ -1,13 +1,25 @@
 import sys
 import time
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
+from field import allocators, builds, daemons, extensions, sweep
 from field.harness import Check, FieldError
 
-SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {}
+SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
+    "programs": sweep.over_glibc,
+    "allocators": lambda: sweep.over_allocators("13", allocators.NEWEST),
+    "recorder": sweep.under_the_recorder,
+    "extensions": lambda: extensions.on_sampled_blocks("13", allocators.NEWEST),
+    "builds": lambda: builds.on_releases("11", "13"),
+    "sid": lambda: chain(
+        builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
+    ),
+    "daemons": daemons.under_load,
+}
 
 
 def _failures_of(name: str) -> int:

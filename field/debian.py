@@ -1,15 +1,13 @@
 """Debian systems and packages, fetched from the mirror that apt uses and kept in the cache."""
 
-import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from field.harness import CACHE, FieldError
+from field.harness import CACHE, FieldError, building
 
 SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "sid": "sid"}
 
@@ -19,12 +17,13 @@ _PROGRAMS = """
     rsync socat sqlite3 strace tmux unzip vim-tiny wget xz-utils zstd
 """
 _DAEMONS = "gunicorn nginx-light postgresql python3-flask redis-server wrk"
-_ALLOCATORS = "libjemalloc2 libmimalloc-dev libtcmalloc-minimal4t64"
+_ALLOCATORS = "g++ libgoogle-perftools-dev libjemalloc2 libmimalloc-dev"
+_COMPILER = "gcc libc6-dev systemtap-sdt-dev"
 _PACKAGES = {
-    "11": f"{_PROGRAMS} linux-perf-5.10",
+    "11": f"{_PROGRAMS} {_COMPILER} linux-perf-5.10",
     "12": f"{_PROGRAMS} {_DAEMONS}",
-    "13": f"{_PROGRAMS} {_DAEMONS} {_ALLOCATORS}",
-    "sid": f"{_PROGRAMS} {_ALLOCATORS}",
+    "13": f"{_PROGRAMS} {_DAEMONS} {_COMPILER} {_ALLOCATORS}",
+    "sid": f"{_PROGRAMS} {_COMPILER} {_ALLOCATORS}",
 }
 
 
@@ -34,15 +33,6 @@ def mirror() -> str:
     if found := subprocess.run(asked, capture_output=True, text=True, check=False).stdout.split():
         return found[0]
     raise FieldError("apt knows no Debian mirror. On Debian, run apt-get update first.")
-
-
-@contextmanager
-def _building(name: str) -> Iterator[Path]:
-    """Holds off other runs, and gives the place of a log."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield CACHE / f"{name}.log"
 
 
 def _step(command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> None:
@@ -58,7 +48,8 @@ def _step(command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> 
             check=False,
         )
     if done.returncode:
-        raise FieldError(f"a download or an installation failed; see {log}")
+        last = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise FieldError(f"an installation failed ({last}); see {log}")
 
 
 def system(release: str) -> Path:
@@ -69,7 +60,7 @@ def system(release: str) -> Path:
     stamp, packages = root / ".packages", _PACKAGES[release].split()
     # What is mounted or started during an installation ends with it.
     apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
-    with _building(root.name) as log:
+    with building(root.name) as log:
         if not stamp.exists():
             print(f"Building {root}, which takes some minutes.", flush=True)
             shutil.rmtree(root, ignore_errors=True)
@@ -89,7 +80,7 @@ def system(release: str) -> Path:
 def unpacked(release: str, *packages: str) -> Path:
     """The files of a few packages, without what they depend on. This needs no root."""
     place = CACHE / f"debian-{release}-{'-'.join(packages)}"
-    with _building(place.name) as log:
+    with building(place.name) as log:
         if not place.exists():
             work = CACHE / f"{place.name}.draft"
             shutil.rmtree(work, ignore_errors=True)

@@ -1,9 +1,11 @@
 """What the sections share. A section is a function that yields one Check for each claim."""
 
+import fcntl
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,15 @@ class Check(NamedTuple):
 
 class FieldError(Exception):
     """The trial could not be run, which fails its section."""
+
+
+@contextmanager
+def building(name: str) -> Iterator[Path]:
+    """Holds off other runs, and gives the place of a log."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield CACHE / f"{name}.log"
 
 
 def wait_for(condition: Callable[[], object], what: str, seconds: float = 60) -> None:

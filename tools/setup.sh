@@ -25,7 +25,8 @@ test)
         'php-xml:/usr/lib/php/*/dom.so' nodejs:node golang-go:go
         rustc:rustc default-jdk-headless:javac prometheus:prometheus chromium:chromium
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
-        libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64)
+        libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64
+        musl-tools:musl-gcc curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql)
     ;;
 *)
     say "the purpose must be use, test, bench or field."
@@ -85,7 +86,7 @@ fi
 
 # scripts/poireau.py finds .venv by the version of python3, so a change of either renews it.
 lists='^dependencies'
-[ "$purpose" != test ] || lists='^(dependencies|test) '
+[[ $purpose != @(test|field) ]] || lists='^(dependencies|test) '
 mapfile -t requirements < <(grep -E "$lists" pyproject.toml | grep -o '"[^"]*"' | tr -d '"')
 version=$(python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 stamp=.venv/lib/$version/.has-$(echo "${requirements[*]}" | cksum | cut -d' ' -f1)

@@ -1,7 +1,8 @@
 """Builds the native files into a wheel, and leaves the tree clean."""
 
+import platform
+import runpy
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,13 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         subprocess.run(["bash", Path(self.root, "make.sh")], cwd=self._scratch.name, check=True)
-        for built in Path(self._scratch.name).iterdir():
+        files = list(Path(self._scratch.name).iterdir())
+        for built in files:
             build_data["force_include"][str(built)] = f"poireau/native/{built.name}"
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data.update(pure_python=False, tag=f"py3-none-{platform}")
+        glibc = runpy.run_path(f"{self.root}/tools/glibc.py")
+        minor = max(glibc["OLDEST"], *map(glibc["needed_by"], files))
+        tag = f"py3-none-manylinux_2_{minor}_{platform.machine()}"
+        build_data.update(pure_python=False, tag=tag)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

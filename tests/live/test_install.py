@@ -29,7 +29,10 @@ def test_an_installed_command_finds_a_leak(way, sources, tmp_path):
     package = f"git+file://{sources}"
     if way != "git":
         run([sys.executable, "-m", "build", "--no-isolation", sources], timeout=300)
-        (package,) = sources.glob("dist/*-py3-none-linux_*.whl")
+        (package,) = sources.glob("dist/*-py3-none-manylinux_*.whl")
+        audit = run([sys.executable, "-m", "auditwheel", "show", package]).stdout
+        tag = package.stem.rpartition("-")[2]
+        assert f'consistent with the following platform tag: "{tag}"' in " ".join(audit.split())
     place = tmp_path / ("plain" if way == "git" else "with space")
     run([sys.executable, "-m", "venv", "--without-pip", place])
     pip = [sys.executable, "-m", "pip", "--python", place / "bin/python"]

@@ -3,6 +3,8 @@
 // kept. One lock puts the threads' calls in order.
 #include "writer.h"
 
+#include "../old_glibc.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -83,7 +85,7 @@ static int create_file(void) {
     const char *root = secure_getenv("POIREAU_TRACE_PID");
     if (!*base_path && given && root && strlen(given) < sizeof base_path) {
         memcpy(base_path, given, strlen(given) + 1);
-        root_process = strtol(root, NULL, 10);
+        root_process = (long)old_strtoull(root, NULL, 10);
     }
     for (int attempt = 0; *base_path && attempt < NAMES_TRIED; attempt++) {
         name_spare_file(path, attempt);
@@ -131,7 +133,9 @@ static bool begin(struct writer *writer, int file, ino_t inode) {
 
 static bool move_window(struct writer *writer, int file) {
     struct stat status;
-    if (fstat(file, &status) != 0 || (!writer->header && !begin(writer, file, status.st_ino)))
+    if (syscall(SYS_fstat, file, &status) != 0) // a function only since glibc 2.33
+        return false;
+    if (!writer->header && !begin(writer, file, status.st_ino))
         return false;
     if (status.st_ino != writer->inode) {
         errno = ESTALE;

@@ -2,6 +2,7 @@
 //
 // There is no conductor. Whichever thread finishes a round last reads the next and wakes its lanes,
 // and the clock runs only in between.
+#include "../old_glibc.h"
 #include "script.h"
 #include "support.h"
 
@@ -17,6 +18,14 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+USE_FIRST_VERSION(dladdr);
+USE_FIRST_VERSION(dlsym);
+USE_FIRST_VERSION(pthread_attr_setstacksize);
+USE_FIRST_VERSION(pthread_create);
+USE_FIRST_VERSION(sem_init);
+USE_FIRST_VERSION(sem_post);
+USE_FIRST_VERSION(sem_wait);
 
 enum { STACK_SIZE = 256 * 1024, SPINS = 2000, PROGRESS_BETWEEN_POINTS = 4 };
 
@@ -58,7 +67,7 @@ static uint64_t measure(const char *field) {
     read_fully(file, text, sizeof text - 1);
     close(file);
     const char *line = strstr(text, field);
-    uint64_t bytes = line ? 1024 * strtoull(line + strlen(field), NULL, 10) : 0;
+    uint64_t bytes = line ? 1024 * old_strtoull(line + strlen(field), NULL, 10) : 0;
     bytes = bytes > own_bytes ? bytes - own_bytes : 0;
     highest_seen = bytes > highest_seen ? bytes : highest_seen;
     return bytes;

@@ -1,0 +1,33 @@
+"""Sandboxes that have jemalloc, tcmalloc and mimalloc."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from field import conda, debian
+from field.sandbox import SHARED, Sandbox, sandbox
+
+FILES = {
+    "jemalloc": "libjemalloc.so.2",
+    "tcmalloc": "libtcmalloc_minimal.so.4",
+    "mimalloc": "libmimalloc.so",
+}
+NEWEST = "conda-forge"
+
+
+def title(source: str, allocator: str) -> str:
+    return f"{source if source == NEWEST else f'Debian {source}'}'s {allocator}"
+
+
+@contextmanager
+def sandbox_with(source: str) -> Iterator[tuple[Sandbox, dict[str, str]]]:
+    """`source` is a Debian release, or NEWEST. Also gives what to preload for each allocator."""
+    if source != NEWEST:
+        with sandbox(debian.system(source)) as box:
+            yield box, FILES
+        return
+    place = conda.installed("allocators", "libjemalloc", "gperftools", "mimalloc")
+    with sandbox(debian.system("13")) as box:
+        for file in FILES.values():
+            shutil.copy(place / "lib" / file, box.shared)
+        yield box, {name: f"{SHARED}/{file}" for name, file in FILES.items()}

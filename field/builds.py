@@ -1,0 +1,23 @@
+"""Whichever system builds them, the files ask for no more than glibc 2.17."""
+
+import shutil
+from collections.abc import Iterator
+
+from field import debian
+from field.harness import ROOT, Check
+from field.sandbox import SHARED, sandbox
+from tools.glibc import OLDEST, needed_by
+
+_BUILT = ("libpoireau.so", "libpoireau-trace.so", "poireau-replay")
+
+
+def on_releases(*releases: str) -> Iterator[Check]:
+    for release in releases:
+        with sandbox(debian.system(release)) as box:
+            shutil.copy(ROOT / "make.sh", box.shared)
+            for folder in ("libpoireau", "trace"):
+                shutil.copytree(ROOT / folder, box.shared / folder)
+            box.output("sh", "-ec", f"mkdir {SHARED}/out; cd {SHARED}/out; CC=gcc ../make.sh")
+            needs = {name: needed_by(box.shared / "out" / name) for name in _BUILT}
+        seen = ", ".join(f"{name} needs 2.{minor}" for name, minor in needs.items())
+        yield Check(f"built on Debian {release}", max(needs.values()) <= OLDEST, seen)

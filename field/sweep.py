@@ -1,0 +1,134 @@
+"""Every program of a Debian system behaves the same with the library as without it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from field import allocators, debian
+from field.harness import Check, FieldError
+from field.reports import profile
+from field.sandbox import PRELOAD, SHARED, Outcome, Sandbox, Settings, sandbox
+
+_ESSENTIAL = {"curl", "gdb", "gpg", "ls", "psql", "wget"}
+_FEWEST_PROGRAMS, _MOST_FAULTS, _REPEATS = 400, 5, 10
+_PLAIN_SECONDS, _PROFILED_SECONDS = 4, 30
+
+Runner = Callable[[Sequence[str], Settings, float], Outcome]
+
+
+@dataclass
+class Tally:
+    same: list[str] = field(default_factory=list)
+    varying: list[str] = field(default_factory=list)  # only their status is compared
+    endless: list[str] = field(default_factory=list)  # even without the library
+    faults: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        parts = [f"{len(self.same)} the same"]
+        for label, names in (("vary by themselves", self.varying), ("never end", self.endless)):
+            if names:
+                parts.append(f"{len(names)} {label} ({' '.join(names)})")
+        if len(self.faults) >= _MOST_FAULTS:
+            parts.append("stopped early")
+        return "\n          ".join([", ".join(parts), *self.faults])
+
+
+def at_both_periods(preload: str) -> dict[str, Settings]:
+    return {
+        "the default period": {"LD_PRELOAD": preload},
+        "1 byte": {"LD_PRELOAD": preload, "POIREAU_SAMPLE_PERIOD_BYTES": "1"},
+    }
+
+
+def compare(
+    run: Runner, programs: Sequence[str], plain: Settings, trials: dict[str, Settings]
+) -> Tally:
+    tally = Tally()
+    for program in programs:
+        if len(tally.faults) >= _MOST_FAULTS:
+            break
+        name, command = Path(program).name, [program, "--version"]
+        expected = run(command, plain, _PLAIN_SECONDS)
+        if expected.status != 0:
+            command = [program, "--help"]
+            expected = run(command, plain, _PLAIN_SECONDS)
+        if expected.status is None:
+            tally.endless.append(name)
+            continue
+        got = {label: run(command, trials[label], _PROFILED_SECONDS) for label in trials}
+        if set(got.values()) == {expected}:
+            tally.same.append(name)
+            continue
+        usual = {expected, *(run(command, plain, _PROFILED_SECONDS) for _ in range(_REPEATS))}
+        statuses = {outcome.status for outcome in usual}
+        faults = [
+            f"{name} {command[1]}, at {label}: {outcome}, not {expected}"
+            for label, outcome in got.items()
+            if outcome.status not in statuses or (len(usual) == 1 and outcome != expected)
+        ]
+        tally.faults += faults[:1]
+        if not faults:
+            tally.varying.append(name)
+    return tally
+
+
+def _programs(box: Sandbox) -> list[str]:
+    """Each file once, by one of its names."""
+    search = ["find", "-L", "/usr/bin", "/usr/sbin", "/bin", "/sbin", "-maxdepth", "1"]
+    listing = box.output(*search, "-type", "f", "-executable", "-printf", "%i %p\n")
+    pairs = sorted((line.split(" ", 1) for line in listing.splitlines()), reverse=True)
+    programs = {*dict(pairs).values()}
+    programs |= {box.output("which", name).strip() for name in _ESSENTIAL}
+    if len(programs) < _FEWEST_PROGRAMS:
+        raise FieldError(f"only {len(programs)} programs were found")
+    return sorted(programs)
+
+
+def _why_not_in_use(box: Sandbox, preload: str, allocator: str) -> str:
+    """A library that the loader skipped, or that never samples, would pass the sweep."""
+    (box.shared / "ledgers").mkdir()
+    (box.shared / "ledgers").chmod(0o1777)
+    settings = {"POIREAU_LEDGER_DIR": f"{SHARED}/ledgers", "POIREAU_LEDGER_KEEP": "1"}
+    settings |= at_both_periods(preload)["1 byte"]
+    maps = box.run(["sort", "/proc/self/maps"], settings, _PROFILED_SECONDS)
+    if maps.status != 0 or PRELOAD not in maps.output or allocator not in maps.output:
+        return f"it was not loaded: sort gave {maps}"
+    if not profile("report", "--view", "allocated", box.shared / "ledgers")["bytes"]:
+        return "it took no sample in sort"
+    return ""
+
+
+def _sweep(source: str, allocator: str) -> Check:
+    claim = f"over {allocators.title(source, allocator)}"
+    with allocators.sandbox_with(source) as (box, files):
+        beneath = files.get(allocator, "")
+        preload = f"{PRELOAD} {beneath}".strip()
+        if reason := _why_not_in_use(box, preload, beneath):
+            return Check(claim, False, reason)
+        tally = compare(box.run, _programs(box), {"LD_PRELOAD": beneath}, at_both_periods(preload))
+    return Check(claim, not tally.faults and set(tally.same) >= _ESSENTIAL, str(tally))
+
+
+def _in_parallel(sweeps: Sequence[tuple[str, str]]) -> Iterator[Check]:
+    with ThreadPoolExecutor(3) as pool:
+        yield from pool.map(lambda sweep: _sweep(*sweep), sweeps)
+
+
+def over_glibc() -> Iterator[Check]:
+    return _in_parallel([(release, "glibc") for release in ("11", "12", "13")])
+
+
+def over_allocators(*sources: str) -> Iterator[Check]:
+    return _in_parallel([(source, name) for source in sources for name in allocators.FILES])
+
+
+def under_the_recorder() -> Iterator[Check]:
+    for release in ("11", "13"):
+        with sandbox(debian.system(release)) as box:
+            settings = {"LD_PRELOAD": f"{SHARED}/libpoireau-trace.so", "POIREAU_TRACE_PID": "0"}
+            settings["POIREAU_TRACE"] = f"{SHARED}/trace"
+            tally = compare(box.run, _programs(box), {}, {"recording": settings})
+            traces = len(list(box.shared.glob("trace.*")))
+        held = not tally.faults and set(tally.same) >= _ESSENTIAL and traces >= _FEWEST_PROGRAMS
+        yield Check(f"Debian {release} under the recorder", held, f"{traces} traces, {tally}")
