@@ -1,22 +1,31 @@
-import re
+"""The contracts in pyproject.toml hold, and each can be broken."""
 
-from tests.support import ROOT
+import shutil
+import sys
+from pathlib import Path
 
-LAYERS = [
-    "messages",
-    "units",
-    "model",
-    "system",
-    "sources",
-    "symbols",
-    "render",
-    "replay",
-    "session",
-    "commands",
-]
+import pytest
+
+from tests.support import ROOT, run
+
+LINT = [Path(sys.executable).with_name("lint-imports"), "--config", ROOT / "pyproject.toml"]
 
 
-def test_each_package_imports_only_from_those_before_it():
-    for path in (ROOT / "scripts/poireau").glob("*/*.py"):
-        imported = set(re.findall(r"from poireau\.(\w+)", path.read_text()))
-        assert imported <= set(LAYERS[: LAYERS.index(path.parent.name) + 1]), path
+def test_the_imports_keep_to_their_contracts():
+    assert " 0 broken" in run([*LINT, "--no-cache"], cwd=ROOT / "scripts").stdout
+
+
+@pytest.mark.parametrize(
+    ("module", "imported"),
+    [
+        ("sources/ledger/reader.py", "poireau.model.heap"),
+        ("sources/perf/text.py", "poireau.model.process"),
+        ("sources/files/saved.py", "poireau.session.config"),
+        ("session/follower.py", "argparse"),
+    ],
+)
+def test_a_wrong_import_is_caught(module, imported, tmp_path):
+    shutil.copytree(ROOT / "scripts/poireau", tmp_path / "poireau")
+    with open(tmp_path / "poireau" / module, "a") as file:
+        file.write(f"import {imported}\n")
+    assert f"-> {imported}" in run([*LINT, "--no-cache"], status=1, cwd=tmp_path).stdout

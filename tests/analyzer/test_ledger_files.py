@@ -15,9 +15,9 @@ from poireau.model.profile import VIEWS
 from poireau.model.summary import Selection, summarize
 from poireau.render import html_profile, json_profile, pprof, text
 from poireau.render.page import Style
+from poireau.session.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
-from poireau.sources.ledger.reader import Ledger
-from poireau.sources.ledger.version1 import RECORDS_OFFSET, RING_OFFSET, SAMPLE
+from poireau.sources.ledger.version1.layout import RECORDS_OFFSET, RING_OFFSET, SAMPLE
 from tests.support import TESTS, poireau, profile, samples_in
 
 FORMATS = TESTS / "data/formats"
@@ -64,7 +64,7 @@ def test_a_truncated_ledger_is_an_error_or_says_that_it_is_partial(length, tmp_p
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (path := tmp_path / "later").write_bytes(LEDGER[:16] + b"\2" + LEDGER[17:])
+    (path := tmp_path / "later").write_bytes(LEDGER[:16] + b"\x63" + LEDGER[17:])
     assert "Upgrade Poireau" in poireau("report", path, status=2).stderr
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bench import simulation
 from poireau.model import blame, trends
 from poireau.model.estimates import Amount, weigh
-from poireau.model.events import Release, Sample
+from poireau.model.events import Birth, Release
 from poireau.model.heap import Heap
 from poireau.model.stacks import GENERATED, NO_STACK, Frame
 from poireau.units import interval_text, parse_duration, parse_size
@@ -22,12 +22,12 @@ def test_the_heap_agrees_with_a_naive_one(steps):
     for time, (allocates, pid, identifier, size) in enumerate(steps):
         process = heap.process(pid, pid, None, 1, "recorded")
         if allocates:
-            event = Sample(process, identifier, 0, size, size, time, None, NO_STACK)
+            event = Birth(identifier, 0, size, size, time, None, NO_STACK, 1)
             naive.setdefault((pid, identifier), size)
         else:
-            event = Release(process, identifier, 0, size, False, time, None, NO_STACK)
+            event = Release(identifier, 0, size, False, time, None, NO_STACK)
             freed += naive.pop((pid, identifier), 0)
-        heap.apply([event, event])
+        heap.apply([(process, event)] * 2)
         peak = dict(naive) if sum(naive.values()) > sum(peak.values()) else peak
 
     def table(samples):

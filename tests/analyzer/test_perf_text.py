@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poireau.model.heap import Heap
+from poireau.session.origins import Origins
 from poireau.sources.perf.text import PerfText
 from tests.support import CLI, TESTS, names, poireau, profile, run, samples_in, sites_of
 
@@ -27,10 +28,10 @@ def event(kind, *arguments, time=1.0, pid=7, frames=("leak", "main"), name="demo
 
 def parsed(*pieces):
     heap = Heap()
-    parser = PerfText(heap, 65536)
+    parser, origins = PerfText(heap.stacks, 65536), Origins(heap, "recorded")
     for piece in pieces:
-        heap.apply(parser.feed(piece))
-    heap.apply(parser.flush(final=True))
+        heap.apply(origins.attribute(parser.feed(piece)))
+    heap.apply(origins.attribute(parser.flush(final=True)))
     return heap
 
 
@@ -126,6 +127,13 @@ def test_the_period_comes_from_the_event_then_the_flag_then_the_environment():
     assert weight(4000, 99, flags=["--period", "3000"], **variable) == pytest.approx(4000, abs=1)
 
 
+def test_each_sample_keeps_its_own_period():
+    text = event("malloc", 1, 16, 1, 4000, 99) + event("malloc", 2, 32, 1, 90_000, 99)
+    report = profile("report", input=text)
+    assert [block[1] for block in report["sites"][0]["blocks"]] == [4000, 90_000]
+    assert report["bytes"] == pytest.approx(94_000, abs=2)
+
+
 def test_processes_are_kept_apart():
     text = event("malloc", 1, 16, 50, pid=7) + event("malloc", 1, 16, 60, pid=8, name="other")
     assert profile("report", "--comm", "^oth", input=text)["sampled_bytes"] == 60
@@ -209,17 +217,11 @@ def test_junk_is_passed_over(junk):
 def test_memory_follows_live_samples_and_not_history():
     def most_memory(pairs):
         heap = Heap()
-        parser = PerfText(heap, 65536)
+        parser, origins = PerfText(heap.stacks, 65536), Origins(heap, "recorded")
         tracemalloc.start()
         for n in range(pairs):
-            heap.apply(
-                parser.feed(
-                    (
-                        event("malloc", n + 1, 16, 99, time=n)
-                        + event("free", n + 1, 16, 99, time=n)
-                    ).encode()
-                )
-            )
+            pair = event("malloc", n + 1, 16, 99, time=n) + event("free", n + 1, 16, 99, time=n)
+            heap.apply(origins.attribute(parser.feed(pair.encode())))
             heap.advance(n)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

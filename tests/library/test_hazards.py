@@ -12,7 +12,7 @@ import tempfile
 import pytest
 
 from poireau.sources.ledger import access as ledger_access
-from poireau.sources.ledger import version1 as ledger_format
+from poireau.sources.ledger import versions
 from tests.support import (
     LIBRARY,
     TESTS,
@@ -74,7 +74,7 @@ def events_in(directory):
     count = 0
     for path in directory.glob("*.ledger"):
         access = ledger_access.in_file(str(path))
-        count += ledger_format.header(access.read, str(path)).events
+        count += versions.header(access.read, str(path)).events
         access.close()
     return count
 

@@ -169,6 +169,18 @@ def test_a_bad_directory_never_harms_the_host(puppet, scratch, trouble):
     assert host.end() == 0
 
 
+def test_a_ledger_of_a_later_version_costs_no_descriptor(puppet, scratch):
+    host = puppet(LEDGER_DIR=scratch)
+    host.tell("a", 1)
+    with next(scratch.iterdir()).open("r+b") as file:
+        file.seek(16)
+        file.write(b"\x63")
+    ledgers, before = Ledgers(Heap()), len(os.listdir("/proc/self/fd"))
+    ledgers.look_at([host.pid] * 5)
+    assert len(os.listdir("/proc/self/fd")) <= before
+    assert "upgrade the analyzer" in poireau("snapshot", host.pid, status=2).stderr
+
+
 def test_a_planted_symlink_is_not_followed(puppet, scratch):
     (victim := scratch / "victim").write_text("precious")
     (scratch / "poireau-1-1.ledger").symlink_to(victim)

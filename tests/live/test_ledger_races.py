@@ -3,9 +3,9 @@
 import pytest
 
 from poireau.model.heap import Heap
+from poireau.session.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
-from poireau.sources.ledger.reader import Ledger
-from poireau.sources.ledger.version1 import RECORDS_OFFSET, RING_EVENTS, RING_OFFSET
+from poireau.sources.ledger.version1.layout import RECORDS_OFFSET, RING_EVENTS, RING_OFFSET
 from tests.support import SURE
 
 FIRST, SECOND = SURE + 1, SURE + 2

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 import socket
@@ -100,6 +101,18 @@ def test_labels_are_bounded_and_scrapes_are_cached(puppet, serve):
         if key[0] == "poireau_site_live_bytes"
     }
     assert found == {"leak_a": 3, "[other]": 3}
+
+
+def test_a_scrape_outlasts_a_flood_of_idle_connections(puppet, serve):
+    place = ("127.0.0.1", int(serve(puppet().pid).split(":")[1]))
+    with contextlib.ExitStack() as stack:
+        scrape = stack.enter_context(socket.create_connection(place, 30))
+        scrape.sendall(b"GET /metrics HTTP/1.1\r\nHost: here\r\n")
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(place, 30))
+        assert metrics(":".join(map(str, place)))  # so all those have been accepted
+        scrape.sendall(b"\r\n")
+        assert b"poireau_processes 1" in scrape.makefile("rb").read()
 
 
 def test_slow_and_malformed_clients_hold_nobody_up(puppet, serve):

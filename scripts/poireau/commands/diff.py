@@ -8,13 +8,13 @@ import argparse
 import contextlib
 
 from poireau.commands import options
-from poireau.commands.output import Output
-from poireau.commands.reporter import GROWTH_STATUS
 from poireau.messages import PoireauError, say
 from poireau.model import filters
 from poireau.model.diff import compare
 from poireau.model.profile import Profile
 from poireau.render import comparison
+from poireau.session.output import Output
+from poireau.session.reporter import GROWTH_STATUS
 from poireau.sources.files import saved
 from poireau.sources.files.inputs import Input
 
@@ -37,7 +37,7 @@ def _load(path: str) -> Profile:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    output, ignored = Output(arguments), options.ignored(arguments)
+    output, ignored = Output(options.output_config(arguments)), options.ignored(arguments)
     output.require("text", "json")
     output.spare([arguments.old, arguments.new])
     old, new = _load(arguments.old), _load(arguments.new)

@@ -41,7 +41,7 @@ example:
   LD_PRELOAD=$(poireau lib) ./server &
   poireau snapshot $!
 """
-_PACKAGES = {"rich": "rich", "prometheus_client": "prometheus-client"}
+_PACKAGES = {"rich": "rich", "prometheus_client": "prometheus-client", "uvicorn": "uvicorn"}
 _PEAK_FLAG = "--track-high-water-mark"
 
 

@@ -9,10 +9,17 @@ from typing import TypeVar
 from poireau import units
 from poireau.messages import PoireauError, say
 from poireau.model.profile import VIEWS
+from poireau.model.summary import Selection
+from poireau.session.config import (
+    PERIOD_VARIABLE,
+    FollowConfig,
+    OutputConfig,
+    ProfileConfig,
+    ReportConfig,
+)
 from poireau.sources.files.inputs import Input
 
 FORMATS = ("text", "samples", "json", "folded", "pprof", "html")
-PERIOD_VARIABLE = "POIREAU_SAMPLE_PERIOD_BYTES"
 _LARGEST_IGNORE_FILE = units.MIB
 _Value = TypeVar("_Value")
 
@@ -173,3 +180,37 @@ def _patterns_in(path: str) -> list[re.Pattern[str]]:
 
 def ignored(arguments: argparse.Namespace) -> list[re.Pattern[str]]:
     return [*arguments.ignore, *(p for path in arguments.ignore_file for p in _patterns_in(path))]
+
+
+def profile_config(arguments: argparse.Namespace, period: int | None = None) -> ProfileConfig:
+    """From the options of add_selection."""
+    for directory in arguments.debug_dir:
+        if not os.path.isdir(directory):
+            raise PoireauError(f"--debug-dir {directory} is not a directory. Check the path.")
+    selection = Selection(
+        arguments.view or "live",
+        arguments.min_age,
+        arguments.comm,
+        with_frees=getattr(arguments, "frees", False),
+        period=period or chosen_period(arguments),
+    )
+    return ProfileConfig(selection, ignored(arguments), arguments.debug_dir)
+
+
+def output_config(arguments: argparse.Namespace) -> OutputConfig:
+    """From the options of add_output, and of add_layout where the command has them."""
+    top, frames = getattr(arguments, "top", 0), getattr(arguments, "frames", 0)
+    return OutputConfig(arguments.output, arguments.format, top, frames)
+
+
+def report_config(arguments: argparse.Namespace, period: int | None = None) -> ReportConfig:
+    """From the options of add_report."""
+    if arguments.fail_on_growth and arguments.view not in (None, "live"):
+        raise PoireauError("--fail-on-growth judges the live view. Leave --view out.")
+    profile = profile_config(arguments, period)
+    return ReportConfig(profile, output_config(arguments), arguments.fail_on_growth)
+
+
+def follow_config(arguments: argparse.Namespace, old_age: float) -> FollowConfig:
+    """From the options of add_following."""
+    return FollowConfig(arguments.every, old_age, arguments.track_high_water_mark)

@@ -9,34 +9,14 @@ examples:
 """
 
 import argparse
-import contextlib
 import os
-import shutil
-import sys
-import time
 
 from poireau.commands import options
-from poireau.commands.follower import OLD_AGE, Follower, Signals
-from poireau.commands.reporter import Reporter
 from poireau.messages import PoireauError, say
-from poireau.model import filters
-from poireau.model.profile import Block, Profile
-from poireau.session import recording
-from poireau.session.ledgers import Ledgers
-from poireau.session.recording import Recording
-from poireau.sources.files import saved
-from poireau.sources.files.inputs import Input
-from poireau.sources.ledger import access as ledger_access
-from poireau.sources.perf.text import PerfText
-from poireau.units import GIB, counted, size_text
-
-_LARGEST_UNPACKED = 2 * GIB
-_WRONG_KINDS = {
-    "trace": "is a trace. Give it to `poireau replay`.",
-    "pprof": "is a pprof export. Open it with `go tool pprof`; only JSON can be read back.",
-    "html": "is a web page. Open it in a browser; only JSON profiles can be read back.",
-    "binary": "is not perf text, a perf.data, a ledger or a JSON profile. Check the path.",
-}
+from poireau.session import reading
+from poireau.session.follower import OLD_AGE
+from poireau.session.reporter import Reporter
+from poireau.units import size_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,127 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_following(parser)
 
 
-def _narrowed(profile: Profile, arguments: argparse.Namespace) -> Profile:
-    if arguments.view not in (None, profile.view):
-        raise PoireauError(
-            f"this profile holds the {profile.view} view alone. Save another with --view "
-            f"{arguments.view}."
-        )
-    if not arguments.min_age and not arguments.comm:
-        return profile
-    if any(not site.blocks for site in profile.sites):
-        raise PoireauError("this profile lists no single samples. Leave out --min-age and --comm.")
-    if arguments.comm:
-        profile.processes = [p for p in profile.processes if arguments.comm.search(p.name or "")]
-    pids = {process.pid for process in profile.processes}
-    profile.min_age_seconds = max(profile.min_age_seconds, arguments.min_age)
-
-    def wanted(block: Block) -> bool:
-        is_old = block.age_seconds is None or block.age_seconds >= arguments.min_age
-        return is_old and (not arguments.comm or block.pid in pids)
-
-    return filters.keep_blocks(profile, wanted)
-
-
-def _read_with_progress(feed: Recording, source: Input) -> None:
-    next_word, columns = time.monotonic() + 1, shutil.get_terminal_size().columns - 1
-    is_shown = False
-    while not feed.is_finished:
-        feed.step(may_block=True)
-        if time.monotonic() > next_word and sys.stderr.isatty():
-            share = (
-                f"{source.position / source.size:.0%}"
-                if source.size
-                else size_text(source.position)
-            )
-            print(f"\rRead {share}, {feed.heap.events:,} events"[:columns], end="", file=sys.stderr)
-            next_word, is_shown = time.monotonic() + 0.2, True
-    if is_shown:
-        print("\r" + " " * min(columns, 50), end="\r", file=sys.stderr)
-
-
-class _Reading:
-    """Adds inputs of any kind to one heap."""
-
-    def __init__(self, reporter: Reporter, follower: Follower, signals: Signals | None) -> None:
-        self._heap = reporter.heap
-        self._follower = follower
-        self._signals = signals
-        self._ledgers = Ledgers(reporter.heap)
-        self.parser = PerfText(reporter.heap, reporter.selection.period)
-
-    def add_directory(self, path: str) -> None:
-        before = len(self._heap.processes)
-        self._ledgers.look_in(path)
-        if len(self._heap.processes) == before:
-            raise PoireauError(
-                f"{path} holds no ledger that can be read. A process keeps one there if it starts "
-                "with POIREAU_LEDGER_DIR set, and removes it when it exits cleanly."
-            )
-
-    def add(self, source: Input) -> None:
-        kind = source.sniff()
-        if kind in _WRONG_KINDS:
-            raise PoireauError(f"{source.label} {_WRONG_KINDS[kind]}")
-        if kind == "text":
-            self._add_text(source)
-            return
-        with source.unpacked(_LARGEST_UNPACKED) as path:
-            if kind == "ledger":
-                access = ledger_access.in_file(path)
-                access.label = source.label
-                self._ledgers.add(access)
-            else:
-                with recording.scripted(path, source.label) as text:
-                    self._add_text(text, may_follow=False)
-
-    def _add_text(self, source: Input, *, may_follow: bool = True) -> None:
-        events, lines = self._heap.events, self._heap.unparsed_lines
-        feed = Recording(self._heap, self.parser, source)
-        if self._signals and may_follow:
-            self._follower.follow(feed, self._signals)
-        else:
-            _read_with_progress(feed, source)
-        if self._heap.events == events:
-            raise PoireauError(
-                f"there are no libpoireau events in {source.label} "
-                f"({counted(self._heap.unparsed_lines - lines, 'unparsed line')}). Check that perf "
-                "recorded -e 'sdt_libpoireau:*', that the program had the probed libpoireau.so in "
-                f"LD_PRELOAD, and that it allocates many times {options.PERIOD_VARIABLE}."
-            )
-
-
 def main(arguments: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(arguments.inputs)) or ["-"]
     if not arguments.inputs and os.isatty(0):
         raise PoireauError("there is no input. Name a file, pipe perf's text in, or see --help.")
-    is_stream = any(
-        not os.path.isfile("/dev/stdin" if p == "-" else p) and not os.path.isdir(p) for p in paths
-    )
-    reporter = Reporter(arguments)
-    reporter.output.spare(paths)
-    signals = Signals() if is_stream else None
-    follower = Follower(reporter, arguments, arguments.min_age or OLD_AGE)
-    reading = _Reading(reporter, follower, signals)
-    for path in paths:
-        if os.path.isdir(path):
-            reading.add_directory(path)
-            continue
-        with contextlib.closing(Input(path)) as source:
-            if signals:
-                signals.await_input(source)
-            if source.sniff() != "json":
-                reading.add(source)
-            elif len(paths) == 1:
-                profile = _narrowed(saved.load(source), arguments)
-                reporter.show(filters.ignore(profile, reporter.ignored))
-                return reporter.status
-            else:
-                raise PoireauError(
-                    f"{path} is a saved profile. Report on it alone, or use `poireau diff`."
-                )
-    if reading.parser.origins.assumed_period and not arguments.period:
+    reporter = Reporter(options.report_config(arguments))
+    following = options.follow_config(arguments, arguments.min_age or OLD_AGE)
+    has_assumed_period = reading.report(reporter, paths, following, arguments.view)
+    if has_assumed_period and not arguments.period:
         period = size_text(reporter.selection.period)
         say(f"these events carry no period, so {period} is assumed; --period corrects that.")
-    follower.finish(None, arguments.min_age)
     return reporter.status

@@ -7,9 +7,9 @@ example:
 import argparse
 
 from poireau.commands import options
-from poireau.commands.reporter import Reporter
 from poireau.messages import say
 from poireau.session.ledgers import Ledgers
+from poireau.session.reporter import Reporter
 from poireau.system import procfs
 from poireau.units import counted
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    reporter = Reporter(arguments)
+    reporter = Reporter(options.report_config(arguments))
     ledgers = Ledgers(reporter.heap)
     for pid in arguments.pids:
         ledgers.require(pid)

@@ -14,9 +14,9 @@ import tty
 from collections.abc import Iterator
 
 from poireau.commands import options
-from poireau.commands.census import Census
-from poireau.commands.reporter import Profiler
 from poireau.messages import say
+from poireau.session.profile_cache import ProfileCache
+from poireau.session.reporter import Profiler
 
 _MOVES = {b"\x1b[A": -1, b"\x1bOA": -1, b"k": -1, b"\x1b[B": 1, b"\x1bOB": 1, b"j": 1}
 
@@ -48,9 +48,9 @@ def main(arguments: argparse.Namespace) -> int:
 
     from poireau.render import screen
 
-    census = Census(Profiler(arguments), [arguments.pid])
+    cache = ProfileCache(Profiler(options.profile_config(arguments)), [arguments.pid])
     console, selected = Console(), 0
-    profile = census.latest(0)
+    profile = cache.latest(0)
     if sys.stdout.isatty():
         with (
             contextlib.suppress(KeyboardInterrupt),
@@ -58,8 +58,8 @@ def main(arguments: argparse.Namespace) -> int:
             Live(console=console, screen=True, auto_refresh=False) as live,
         ):
             keys = b""
-            while b"q" not in keys and not census.family.is_gone(0):
-                latest = census.latest(arguments.every)
+            while b"q" not in keys and not cache.processes.is_gone(0):
+                latest = cache.latest(arguments.every)
                 profile = latest if latest.processes else profile
                 selected += sum(keys.count(key) * move for key, move in _MOVES.items())
                 selected = max(min(selected, len(profile.sites) - 1), 0)
@@ -67,6 +67,6 @@ def main(arguments: argparse.Namespace) -> int:
                 ready = select.select(keyboard, [], [], min(max(arguments.every, 0.1), 1))[0]
                 keys = (os.read(0, 64) or b"q") if ready else b""
     console.print(screen.render(profile, selected, *console.size))
-    if census.family.is_gone(0):
+    if cache.processes.is_gone(0):
         say(f"process {arguments.pid} has ended.")
     return 0

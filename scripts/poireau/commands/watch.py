@@ -10,22 +10,15 @@ example:
 """
 
 import argparse
-import contextlib
 
 from poireau.commands import options
-from poireau.commands.follower import OLD_AGE, Follower, Signals
-from poireau.commands.reporter import Reporter
-from poireau.messages import PoireauError, say
-from poireau.model.heap import Heap
-from poireau.session.ledgers import Ledgers
-from poireau.session.live import LiveFeed
-from poireau.session.process_set import ProcessSet
-from poireau.sources.ledger import access as ledger_access
-from poireau.sources.perf import targets as perf_targets
-from poireau.sources.perf import tool as perf_tool
-from poireau.sources.perf.feed import PerfFeed
-from poireau.sources.perf.tool import PerfError
-from poireau.system import procfs
+from poireau.messages import PoireauError
+from poireau.session import watching
+from poireau.session.config import (
+    WatchConfig,
+)
+from poireau.session.follower import OLD_AGE
+from poireau.session.reporter import Reporter
 
 
 def _target(text: str) -> int | None:
@@ -53,67 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_report(parser, OLD_AGE)
 
 
-def _start_perf(heap: Heap, family: ProcessSet, arguments: argparse.Namespace) -> PerfFeed:
-    perf_tool.binary()
-    targets = [perf_targets.in_file(path) for path in arguments.library]
-    if not targets and arguments.pid:
-        targets = perf_targets.in_process(arguments.pid) + perf_targets.among(family.members())
-    elif not targets:
-        targets = perf_targets.everywhere()
-    if not targets:
-        raise PerfError("no copy of libpoireau.so was found to probe. Name one with --library.")
-    return PerfFeed(
-        heap, perf_targets.distinct(targets), family.members if arguments.pid else lambda: None
-    )
-
-
-def _open_feed(heap: Heap, arguments: argparse.Namespace) -> tuple[LiveFeed, str]:
-    """Also names its sources. perf attaches first, so that no event falls between the two."""
-    pid = arguments.pid
-    if pid and not procfs.task(pid):
-        raise ledger_access.no_such_process(pid)
+def main(arguments: argparse.Namespace) -> int:
     if arguments.no_ledger and arguments.source == "ledger":
         raise PoireauError("--no-ledger and --source ledger leave nothing to follow. Drop one.")
-    family = ProcessSet([pid] if pid else None, arguments.comm)
-    ledgers = None if arguments.no_ledger else Ledgers(heap)
-    perf, perf_problem = None, ""
-    try:
-        perf = None if arguments.source == "ledger" else _start_perf(heap, family, arguments)
-    except PerfError as error:
-        if arguments.source == "perf" or not ledgers:
-            raise
-        perf_problem = f"{error} "
-    feed = LiveFeed(heap, family, ledgers, perf)
-    sources = "perf" if not ledgers else "perf and the ledger" if perf else "the ledger"
-    try:
-        if ledgers and pid:
-            ledgers.require(pid)
-    except PoireauError as error:
-        if not perf:
-            raise PoireauError(
-                f"{perf_problem}Also, {error}" if perf_problem else str(error)
-            ) from error
-        say(f"{error} Until then, only what is allocated from now on is seen.")
-        sources = "perf"
-    if perf_problem:
-        say(f"{perf_problem}Following the ledger instead.")
-    return feed, sources
-
-
-def main(arguments: argparse.Namespace) -> int:
-    signals = Signals()
-    reporter = Reporter(arguments)
-    follower = Follower(reporter, arguments, arguments.min_age)
-    follower.targets = [arguments.pid]
-    feed, sources = _open_feed(reporter.heap, arguments)
-    with contextlib.closing(feed):
-        feed.settle()
-        reporter.hold_modules()
-        target = f"process {arguments.pid}" if arguments.pid else "every profiled process"
-        say(f"attached to {target} through {sources}.")
-        has_ended = follower.follow(feed, signals)
-    if reporter.heap.processes or not follower.has_reported_end:
-        follower.finish("the process has ended" if has_ended else "stopped", 0)
-    else:
-        follower.peaks.report()
+    reporter = Reporter(options.report_config(arguments))
+    config = WatchConfig(
+        arguments.pid, arguments.source, not arguments.no_ledger, arguments.library
+    )
+    watching.watch(reporter, config, options.follow_config(arguments, arguments.min_age))
     return reporter.status

@@ -6,21 +6,22 @@ from typing import NamedTuple
 
 from poireau.model.estimates import weigh
 from poireau.model.events import (
+    MAX_FAULTS,
+    Birth,
     Decline,
     Ending,
     Event,
     Fault,
     Moment,
-    Process,
     Release,
-    Sample,
     State,
     Turnover,
 )
+from poireau.model.process import Process, Sample
 from poireau.model.stacks import Stack, StackTable
 
-MAX_FAULTS = 16
 HISTORY_POINTS = 256
+_new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
 
 
 class Point(NamedTuple):
@@ -58,19 +59,19 @@ class Heap:
             self.processes[key] = Process(key, pid, name, period, state)
         return self.processes[key]
 
-    def apply(self, events: Iterable[Event]) -> None:
+    def apply(self, events: Iterable[tuple[Process, Event]]) -> None:
         """Applying an event twice in a row changes nothing, since perf repeats a few."""
-        for event in events:
-            if type(event) is Sample:
-                self._add(event)
+        for process, event in events:
+            if type(event) is Birth:
+                self._add(process, event)
             elif type(event) is Release:
-                self._release(event)
+                self._release(process, event)
             elif isinstance(event, Fault):
-                self._fault(event)
+                self._fault(process, event)
             elif isinstance(event, Decline):
-                event.process.declined += 1
+                process.declined += 1
             elif isinstance(event, Ending):
-                self.end(*event)
+                self.end(process, *event)
 
     def end(self, process: Process, state: State, time: float | None) -> None:
         """Its samples stay in its books, but weigh on the heap no more."""
@@ -79,11 +80,10 @@ class Heap:
                 self._drop(sample)
             process.state, process.ended, process.is_over = state, time, True
 
-    def _add(self, sample: Sample) -> None:
-        process = sample.process
-        if sample.id in process.live:
+    def _add(self, process: Process, birth: Birth) -> None:
+        if birth.id in process.live:
             return
-        process.live[sample.id] = sample
+        process.live[birth.id] = sample = _new(Sample, (process, *birth))
         if process.is_over:
             return
         self.level += sample.weight
@@ -103,8 +103,7 @@ class Heap:
         except KeyError:
             self._freed_since_peak.append(sample)
 
-    def _release(self, release: Release) -> None:
-        process = release.process
+    def _release(self, process: Process, release: Release) -> None:
         sample = process.live.pop(release.id, None)
         if sample:
             self._drop(sample)
@@ -119,9 +118,8 @@ class Heap:
             process.unmatched_bytes += weigh(release.size, process.period)
         process.recent.append((sample, release))
 
-    def _fault(self, fault: Fault) -> None:
+    def _fault(self, process: Process, fault: Fault) -> None:
         """perf reports the access alone. The rest of the story is in the books."""
-        process = fault.process
         if len(process.faults) >= MAX_FAULTS or any(
             (known.kind, known.address) == (fault.kind, fault.address) for known in process.faults
         ):
@@ -135,18 +133,18 @@ class Heap:
             fault = fault._replace(allocated=Moment(sample.time, sample.thread, sample.stack))
         process.faults.append(fault)
 
-    def restate(self, process: Process, live: dict[int, Sample]) -> None:
+    def restate(self, process: Process, live: dict[int, Birth]) -> None:
         """Makes a process's live samples exactly these, keeping those that it already has."""
         for identifier in process.live.keys() - live.keys():
             self._drop(process.live.pop(identifier))
-        for sample in live.values():
-            self._add(sample)
+        for birth in live.values():
+            self._add(process, birth)
 
-    def lend_stack(self, sample: Sample) -> None:
-        """Gives this sample's stack to its twin in the books, which has none."""
-        twin = sample.process.live.get(sample.id)
+    def lend_stack(self, process: Process, birth: Birth) -> None:
+        """Gives this birth's stack to its twin in the books, which has none."""
+        twin = process.live.get(birth.id)
         if twin:
-            sample.process.live[sample.id] = named = twin._replace(stack=sample.stack)
+            process.live[birth.id] = named = twin._replace(stack=birth.stack)
             if id(twin) in self._born_since_peak:
                 self._born_since_peak.remove(id(twin))
                 self._born_since_peak.add(id(named))

@@ -1,7 +1,8 @@
 """The single events that a profile tells in full: faults, and the latest frees."""
 
-from poireau.model.events import RECENT_FREES, Fault, Moment, Process
+from poireau.model.events import RECENT_FREES, Fault, Moment
 from poireau.model.heap import Heap
+from poireau.model.process import Process
 from poireau.model.profile import FaultSummary, FreeSummary
 from poireau.model.stacks import NO_STACK, Namer
 
@@ -12,14 +13,14 @@ def _between(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else max(end - start, 0.0)
 
 
-def _describe_fault(heap: Heap, fault: Fault, name: Namer) -> FaultSummary:
+def _describe_fault(heap: Heap, process: Process, fault: Fault, name: Namer) -> FaultSummary:
     moments = (fault.allocated or _UNKNOWN, fault.freed or _UNKNOWN, fault.accessed)
     named = name({moment.stack for moment in moments})
-    start = heap.since if fault.process.started is None else fault.process.started
+    start = heap.since if process.started is None else process.started
     allocated, freed, accessed = moments
     return FaultSummary(
         fault.kind,
-        fault.process.pid,
+        process.pid,
         fault.address,
         fault.address - fault.block,
         fault.size,
@@ -34,24 +35,24 @@ def _describe_fault(heap: Heap, fault: Fault, name: Namer) -> FaultSummary:
 
 
 def faults(heap: Heap, processes: list[Process], name: Namer) -> list[FaultSummary]:
-    return [_describe_fault(heap, fault, name) for p in processes for fault in p.faults]
+    return [_describe_fault(heap, p, fault, name) for p in processes for fault in p.faults]
 
 
 def frees(heap: Heap, processes: list[Process], name: Namer) -> list[FreeSummary]:
     """Latest first."""
-    pairs = [pair for process in processes for pair in process.recent]
-    pairs = sorted(pairs, key=lambda pair: pair[1].time or 0)[: -RECENT_FREES - 1 : -1]
-    named = name({event.stack for pair in pairs for event in pair if event})
+    found = [(process, *pair) for process in processes for pair in process.recent]
+    found = sorted(found, key=lambda free: free[2].time or 0)[: -RECENT_FREES - 1 : -1]
+    named = name({event.stack for free in found for event in free[1:] if event})
     return [
         FreeSummary(
             "realloc" if release.by_realloc else "free",
             release.size,
             release.address,
-            release.process.pid,
-            _between(release.time, release.process.ended or heap.now),
+            process.pid,
+            _between(release.time, process.ended or heap.now),
             _between(sample.time, release.time) if sample else None,
             named[sample.stack].frames if sample else (),
             named[release.stack].frames,
         )
-        for sample, release in pairs
+        for process, sample, release in found
     ]

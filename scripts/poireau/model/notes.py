@@ -1,7 +1,7 @@
 """What a reader must know before trusting a profile's numbers."""
 
-from poireau.model.events import Process
 from poireau.model.heap import Heap
+from poireau.model.process import Process
 from poireau.model.profile import Profile
 from poireau.model.sites import add_up
 from poireau.units import MIB, counted, size_text

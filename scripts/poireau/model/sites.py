@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from poireau.model import trends
 from poireau.model.estimates import Amount, total
-from poireau.model.events import Process, Sample, Turnover
+from poireau.model.events import Turnover
+from poireau.model.process import Process, Sample
 from poireau.model.profile import AGE_BINS, Block, Site
 from poireau.model.stacks import Stack
 
@@ -51,7 +52,7 @@ def age(sample: Sample, windows: Windows) -> float | None:
 def describe(group: Group, amount: Amount, period: int, windows: Windows) -> Site:
     site = Site(group.stack.frames, amount.estimate(period), group.stack.cut)
     site.blocks = tuple(
-        Block(sample.size, sample.process.period, age(sample, windows), sample.process.pid)
+        Block(sample.size, sample.period, age(sample, windows), sample.process.pid)
         for sample in group.shown
     )
     ages = (block.age_seconds for block in site.blocks if block.age_seconds is not None)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from poireau.model import incidents, notes, sites
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
-from poireau.model.events import Process, Sample
 from poireau.model.heap import Heap
+from poireau.model.process import Process, Sample
 from poireau.model.profile import HistoryPoint, ProcessSummary, Profile, Site
 from poireau.model.sites import Group, Window, Windows
 from poireau.model.stacks import Namer, Stack
@@ -36,7 +36,7 @@ def chosen_processes(heap: Heap, selection: Selection) -> list[Process]:
 
 def _window(heap: Heap, process: Process, end: float | None) -> Window | None:
     if end is None:
-        end = process.ended if process.is_over and process.ended is not None else heap.now
+        end = process.ended if process.ended is not None else process.as_of or heap.now
     start = heap.since if process.started is None else process.started
     return None if start is None or end is None else Window(end, max(end - start, 0.0))
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterable
 
 from poireau.messages import PoireauError, say
-from poireau.model.events import Process
 from poireau.model.heap import Heap
+from poireau.model.process import Process
+from poireau.session.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger.access import Access
-from poireau.sources.ledger.reader import Ledger
 from poireau.system import files, library, procfs
 
 

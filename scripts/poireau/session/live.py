@@ -7,10 +7,12 @@ held back, and count only if the ledger goes before it has shown them, as it doe
 import time
 from collections import defaultdict, deque
 
-from poireau.model.events import Ending, Event, Memory, Process, Sample
+from poireau.model.events import Birth, Ending, Event
 from poireau.model.heap import Heap
+from poireau.model.process import Memory, Process
 from poireau.model.stacks import Stack
 from poireau.session.ledgers import Ledgers
+from poireau.session.origins import Origins
 from poireau.session.process_set import ProcessSet
 from poireau.sources.perf.feed import PerfFeed
 from poireau.system import procfs
@@ -23,14 +25,15 @@ _MOST_ALIASES = 20_000
 
 class LiveFeed:
     def __init__(
-        self, heap: Heap, family: ProcessSet, ledgers: Ledgers | None, perf: PerfFeed | None
+        self, heap: Heap, processes: ProcessSet, ledgers: Ledgers | None, perf: PerfFeed | None
     ) -> None:
         self.heap = heap
-        self._family = family
+        self._processes = processes
         self._ledgers = ledgers or Ledgers(heap)
         self._finds_ledgers = ledgers is not None
         self._ledgers.with_perf = perf is not None
         self._perf = perf
+        self._origins = Origins(heap, "running")
         self._held: defaultdict[Process, deque[Event]] = defaultdict(
             lambda: deque(maxlen=_MOST_HELD)
         )
@@ -49,7 +52,7 @@ class LiveFeed:
 
     @property
     def is_finished(self) -> bool:
-        return not self._dying and self._family.is_gone(self._grace) and not self._ledgers.open
+        return not self._dying and self._processes.is_gone(self._grace) and not self._ledgers.open
 
     @property
     def _grace(self) -> float:
@@ -58,7 +61,7 @@ class LiveFeed:
     @property
     def is_blind(self) -> bool:
         """Whether perf has failed, and no ledger stands in."""
-        if not self._perf or self._perf.is_running or self._family.is_gone(0):
+        if not self._perf or self._perf.is_running or self._processes.is_gone(0):
             return False
         return not self._ledgers.open
 
@@ -70,14 +73,14 @@ class LiveFeed:
 
     def step(self) -> None:
         if self._perf:
-            self._merge(self._perf.read(), self._perf.parser.origins.forks)
+            self._merge(self._origins.attribute(self._perf.read()), self._origins.forks)
         began = time.monotonic()
         if began < self._next_tick:
             return
         if self._perf:
             self._perf.tick()
         busy = self._follow_ledgers()
-        if self._finds_ledgers and self._family.is_scan_due():
+        if self._finds_ledgers and self._processes.is_scan_due():
             self._find_ledgers()
         self._notice_deaths()
         self.heap.advance(time.monotonic())
@@ -94,7 +97,7 @@ class LiveFeed:
 
     def take_ended(self) -> list[Process]:
         """The processes that have ended since the last call, with all their events applied."""
-        if self._dying and len(self._ended) < 100 and self._family.is_gone(0):
+        if self._dying and len(self._ended) < 100 and self._processes.is_gone(0):
             return []  # they are all ending together
         ended, self._ended = self._ended, []
         return ended
@@ -103,53 +106,50 @@ class LiveFeed:
         self.heap.retire(process)
         for table in (self._held, self._synced, self._tasks, self._exits, self._dying):
             table.pop(process, None)
-        if self._perf:
-            self._perf.parser.origins.forget(process)
+        self._origins.forget(process)
 
     def _find_ledgers(self) -> None:
         began = time.monotonic()
-        self._ledgers.look_at(self._family.members())
-        self._family.scanned(began)
+        self._ledgers.look_at(self._processes.members())
+        self._processes.scanned(began)
 
-    def _merge(self, events: list[Event], forks: list[tuple[int, int]]) -> None:
+    def _merge(self, events: list[tuple[Process, Event]], forks: list[tuple[int, int]]) -> None:
         for parent, child in forks:
-            if parent in self._family and not self._family.is_everyone:
-                self._family.admit([child])
+            if parent in self._processes and not self._processes.is_everyone:
+                self._processes.admit([child])
         forks.clear()
         strangers = set()
-        for event in events:
-            process = event.process
-            if process.pid not in self._family:
+        for process, event in events:
+            if process.pid not in self._processes:
                 strangers.add(process)
                 continue
             if process not in self._tasks:
                 self._tasks[process] = procfs.task(process.pid or 0)
                 if self._finds_ledgers and process.pid and not isinstance(event, Ending):
                     self._ledgers.look_at([process.pid])
-            self._take(event)
+            self._take(process, event)
         for process in strangers:
             self.retire(process)
 
-    def _take(self, event: Event) -> None:
-        process = event.process
+    def _take(self, process: Process, event: Event) -> None:
         ledger = self._ledgers.open.get(process)
         if isinstance(event, Ending):
             self._exits[process] = event.time or time.monotonic()
         elif ledger and not ledger.is_second_to_perf:
             self._held[process].append(event)
         else:
-            self._learn(event)
+            self._learn(process, event)
             if (event.time or 0) > (ledger.synced if ledger else self._synced.get(process, 0.0)):
-                if isinstance(event, Sample) and event.stack in self._aliases:
+                if isinstance(event, Birth) and event.stack in self._aliases:
                     event = event._replace(stack=self._aliases[event.stack])
-                self.heap.apply([event])
+                self.heap.apply([(process, event)])
 
-    def _learn(self, event: Event) -> None:
+    def _learn(self, process: Process, event: Event) -> None:
         """From an event that a ledger may have shown already."""
-        twin = event.process.live.get(event.id) if isinstance(event, Sample) else None
-        if isinstance(event, Sample) and twin:
+        twin = process.live.get(event.id) if isinstance(event, Birth) else None
+        if isinstance(event, Birth) and twin:
             if not twin.stack.frames:
-                self.heap.lend_stack(event)
+                self.heap.lend_stack(process, event)
             elif event.stack.frames and len(self._aliases) < _MOST_ALIASES:
                 self._aliases[event.stack] = twin.stack
 
@@ -161,17 +161,17 @@ class LiveFeed:
             if in_full or (ledger.is_second_to_perf and (losses or not self.delay)):
                 is_there = ledger.reload()
             else:
-                is_there = ledger.glance() if ledger.is_second_to_perf else ledger.follow()
+                is_there = ledger.read_header() if ledger.is_second_to_perf else ledger.follow()
             busy |= ledger.events - before > 100
             held = self._held[process]
             while held and (held[0].time or 0) <= ledger.synced:
-                self._learn(held.popleft())
+                self._learn(process, held.popleft())
             if not is_there or process.is_over:
                 self._ledgers.close(process)
                 self._synced[process] = ledger.synced
                 self._dying[process] = time.monotonic()
                 while held:
-                    self._take(held.popleft())
+                    self._take(process, held.popleft())
         if all(process in self._ledgers.open for process in self.heap.processes.values()):
             self.heap.unrepaired_losses -= losses
         return busy
@@ -188,9 +188,9 @@ class LiveFeed:
         for process, noticed in list(self._dying.items()):
             if now >= noticed + self._grace:
                 del self._dying[process]
-                self._bury(process, noticed)
+                self._mark_ended(process, noticed)
 
-    def _bury(self, process: Process, noticed: float) -> None:
+    def _mark_ended(self, process: Process, noticed: float) -> None:
         if not self._perf and not process.is_over:
             process.warning = (
                 "This is the last look at the ledger, so what was freed in the final moments shows "

@@ -1,18 +1,14 @@
-"""Reads perf's text from a file or a pipe, or has perf make it from a perf.data."""
+"""Reads perf's text from a file or a pipe."""
 
-import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, cast
 
-from poireau.messages import PoireauError, say
-from poireau.model.events import Event, Process
+from poireau.messages import say
 from poireau.model.heap import Heap
+from poireau.model.process import Process
+from poireau.session.origins import Origins
 from poireau.sources.files.inputs import Input
-from poireau.sources.perf import tool as perf_tool
 from poireau.sources.perf.text import PerfText
+from poireau.sources.perf.values import Batch
 
 _MOST_IDLE_PROCESSES = 4096
 _PAUSE = 0.25
@@ -24,9 +20,10 @@ class Recording:
     delay = _PAUSE
     is_blind = False
 
-    def __init__(self, heap: Heap, parser: PerfText, source: Input) -> None:
+    def __init__(self, heap: Heap, parser: PerfText, origins: Origins, source: Input) -> None:
         self.heap = heap
         self._parser = parser
+        self._origins = origins
         self._source = source
         self._heard = time.monotonic()
         self._sweep_at = _MOST_IDLE_PROCESSES
@@ -52,11 +49,11 @@ class Recording:
                 self.heap.unparsed_lines += 1
                 say(f"{self._source.label} is cut short or damaged; only its start was read.")
 
-    def _apply(self, events: list[Event]) -> None:
+    def _apply(self, batch: Batch) -> None:
         heap, span = self.heap, self._parser.span
         if span:
             heap.advance(span[0])
-        heap.apply(events)
+        heap.apply(self._origins.attribute(batch))
         if span:
             heap.advance(span[1])
         if len(heap.processes) > self._sweep_at:
@@ -75,24 +72,4 @@ class Recording:
 
     def retire(self, process: Process) -> None:
         self.heap.retire(process)
-        self._parser.origins.forget(process)
-
-
-@contextmanager
-def scripted(path: str, label: str) -> Iterator[Input]:
-    """The text of a perf.data. It holds raw stack memory, so it is best not passed around."""
-    command = [perf_tool.binary(), "script", "--force", "-i", path, *perf_tool.SCRIPT_OPTIONS]
-    with tempfile.TemporaryFile() as errors:
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
-        ) as script:
-            text = Input(f"/dev/fd/{cast(IO[bytes], script.stdout).fileno()}")
-            text.label = label
-            try:
-                yield text
-            finally:
-                text.close()
-        if script.returncode:
-            errors.seek(0)
-            said = " ".join(errors.read(400).decode(errors="replace").split())
-            raise PoireauError(f"perf script could not read {label} ({said}). Record it again.")
+        self._origins.forget(process)

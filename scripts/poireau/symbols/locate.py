@@ -7,7 +7,8 @@ import subprocess
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from poireau.model.events import Module, Process
+from poireau.model.events import Module
+from poireau.model.process import Process
 from poireau.system import files, library, procfs
 from poireau.system.elf import Elf
 from poireau.units import GIB, MIB

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from poireau.model.events import Process
+from poireau.model.events import Module
+from poireau.model.process import Process
 from poireau.model.stacks import Frame, Frames, Stack
 from poireau.symbols import locate, tools
 from poireau.symbols.tools import Source
@@ -47,16 +48,14 @@ class Symbolizer:
         self._held: WeakKeyDictionary[Stack, Stack] = WeakKeyDictionary()
         self.unresolved: set[str] = set()
 
-    def hold(self, processes: Iterable[Process]) -> None:
+    def hold(self, process: Process, modules: Iterable[Module]) -> None:
         """Opens the files of new modules now: they may be out of reach once a process ends."""
-        for process in processes:
-            while process.modules:
-                module = process.modules.pop()
-                known = self._modules.setdefault((module.path, module.build_id), _Module())
-                if not known.binary:
-                    self._make_room()
-                    known.binary = locate.binary(process, module, self._directories)
-                    known.root = "" if process.is_over else f"/proc/{process.pid}/root"
+        for module in modules:
+            known = self._modules.setdefault((module.path, module.build_id), _Module())
+            if not known.binary:
+                self._make_room()
+                known.binary = locate.binary(process, module, self._directories)
+                known.root = "" if process.is_over else f"/proc/{process.pid}/root"
 
     def _make_room(self) -> None:
         held = [module for module in self._modules.values() if module.binary or module.debug]

@@ -2,18 +2,22 @@
 
 import codecs
 import contextlib
+import gzip
+import io
+import itertools
+import json
 import os
 import re
 import select
 import stat
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from poireau.messages import PoireauError
-from poireau.sources.ledger import version1 as ledger_format
-from poireau.system.pipes import PIECE_SIZE, PipeReader
+from poireau.sources.ledger.decoder import MAGIC as LEDGER_MAGIC
+from poireau.system.pipes import PIECE_SIZE
 from poireau.units import size_text
 
 Kind = Literal["text", "json", "ledger", "perf.data", "trace", "pprof", "html", "binary"]
@@ -22,8 +26,34 @@ _SNIFFED = 4096
 JSON_START = re.compile(rb'^[ \t]*\{\s*(?:"\w+"\s*:|\}|\Z)', re.MULTILINE)
 
 
+class _Raw(io.RawIOBase):
+    """A file or a pipe, whose start can be looked at before it is read."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._start = io.BytesIO()
+        self.position = 0
+
+    def look(self) -> bytes:
+        start = b""
+        while len(start) < _SNIFFED and (more := os.read(self._descriptor, _SNIFFED)):
+            start += more
+            if not select.select([self._descriptor], [], [], 0.1)[0]:
+                break
+        self._start = io.BytesIO(start)
+        return start
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._start.readinto(buffer) or os.readv(self._descriptor, [buffer])
+        self.position += count
+        return count
+
+    def readable(self) -> bool:
+        return True
+
+
 class Input:
-    """Undoes gzip, a byte-order mark and UTF-16. "-" is standard input."""
+    """Undoes gzip, and gives text as UTF-8. "-" is standard input."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -32,17 +62,19 @@ class Input:
             self._descriptor = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
         except OSError as error:
             raise PoireauError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-        self._reader = PipeReader(self._descriptor)
+        self._raw = _Raw(self._descriptor)
         status = os.fstat(self._descriptor)
         self.is_file = stat.S_ISREG(status.st_mode)
         self.size = status.st_size
-        self.position = 0
         self.is_compressed = False
         self.is_truncated = False
-        self._inflater = zlib.decompressobj(31)
-        self._decode: Callable[[bytes], str] | None = None
+        self._pieces: Iterator[bytes] = iter(())
         self._ahead = b""
         self.kind: Kind | None = None
+
+    @property
+    def position(self) -> int:
+        return self._raw.position
 
     def fileno(self) -> int:
         return self._descriptor
@@ -52,45 +84,25 @@ class Input:
 
     def is_ready(self) -> bool:
         """Whether read() has something to go on."""
-        if self.is_file or self._ahead or self._inflater.unconsumed_tail:
-            return True
-        return bool(select.select([self], [], [], 0)[0])
+        return self.is_file or bool(self._ahead or select.select([self], [], [], 0)[0])
 
-    def _raw(self) -> bytes:
+    def _unpack(self) -> Iterator[bytes]:
         try:
-            data = self._reader.read()
+            self.is_compressed = self._raw.look().startswith(b"\x1f\x8b")
+            plain = gzip.open(self._raw) if self.is_compressed else io.BufferedReader(self._raw)  # noqa: SIM115
+            buffer = memoryview(bytearray(PIECE_SIZE))  # a new one each time fragments the heap
+            while count := plain.readinto1(buffer):
+                yield bytes(buffer[:count])
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            self.is_truncated = True
         except OSError as error:
             raise PoireauError(f"cannot read {self.label}: {error.strerror}.") from error
-        self.position += len(data)
-        return data
-
-    def _inflate(self, data: bytes = b"") -> bytes:
-        while not self.is_truncated:
-            inflater = self._inflater
-            data = data or (inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
-            data = data or self._raw()
-            if inflater.eof and not data.strip(b"\0"):
-                break
-            if inflater.eof:  # files may be joined end to end
-                inflater = self._inflater = zlib.decompressobj(31)
-            try:
-                if plain := inflater.decompress(data, PIECE_SIZE):
-                    return plain
-                self.is_truncated = not data
-            except zlib.error:
-                self.is_truncated = True
-            data = b""
-        return b""
-
-    def _next(self) -> bytes:
-        return self._inflate() if self.is_compressed else self._raw()
 
     def read(self) -> bytes:
-        """Some bytes, as UTF-8 if they are text. Empty at the end."""
-        if self.kind is None:
-            self.sniff()
-        data, self._ahead = self._ahead or self._next(), b""
-        return self._decode(data).encode() or (data and self.read()) if self._decode else data
+        """Some bytes. Empty at the end."""
+        self.sniff()
+        data, self._ahead = self._ahead or next(self._pieces, b""), b""
+        return data
 
     @contextlib.contextmanager
     def unpacked(self, limit: int) -> Iterator[str]:
@@ -112,31 +124,28 @@ class Input:
     def sniff(self) -> Kind:
         if self.kind:
             return self.kind
-        data = self._raw()
-        while 0 < len(data) < _SNIFFED and select.select([self], [], [], 0.1)[0]:
-            if not (more := self._raw()):
-                break
-            data += more
-        if data.startswith(b"\x1f\x8b"):
-            self.is_compressed = True
-            data = self._inflate(data)
-        self._ahead = start = data.removeprefix(codecs.BOM_UTF8)
-        if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            self._decode = codecs.getincrementaldecoder("utf-16")("replace").decode
-            start = data[:_SNIFFED].decode("utf-16", "replace").encode()
-        self.kind = _kind(start[:_SNIFFED], is_compressed=self.is_compressed)
+        self._pieces = self._unpack()
+        self._ahead = start = next(self._pieces, b"")
+        self.kind = _binary_kind(start, is_compressed=self.is_compressed)
+        if not self.kind and (encoding := json.detect_encoding(start)) != "utf-8":
+            text = codecs.iterdecode(itertools.chain([start], self._pieces), encoding, "replace")
+            self._pieces = map(str.encode, text)
+            self._ahead = next(self._pieces, b"")
+        self.kind = self.kind or _text_kind(self._ahead[:_SNIFFED])
         return self.kind
 
 
-def _kind(start: bytes, *, is_compressed: bool) -> Kind:
-    if start.startswith(ledger_format.MAGIC[:15]):
+def _binary_kind(start: bytes, *, is_compressed: bool) -> Kind | None:
+    if start.startswith(LEDGER_MAGIC[:15]):
         return "ledger"
     if start.startswith(TRACE_MAGIC):
         return "trace"
     if start.startswith(b"PERFILE2"):
         return "perf.data"
-    if is_compressed and start.startswith(b"\x0a\x04\x08"):
-        return "pprof"
+    return "pprof" if is_compressed and start.startswith(b"\x0a\x04\x08") else None
+
+
+def _text_kind(start: bytes) -> Kind:
     if start.count(b"\0") > 2:
         return "binary"
     if start.lstrip().lower().startswith(b"<!doctype html"):

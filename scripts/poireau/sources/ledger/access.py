@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 from poireau.messages import PoireauError
-from poireau.sources.ledger import version1 as ledger_format
+from poireau.sources.ledger import versions
+from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC
 from poireau.system import files, library, procfs
 from poireau.units import GIB
 
@@ -55,7 +56,7 @@ class Access:
 
 
 def _marked(pid: int) -> list[procfs.Mapping]:
-    return [m for m in procfs.mappings(pid) if m.start % GIB == ledger_format.ADDRESS_MARK]
+    return [m for m in procfs.mappings(pid) if m.start % GIB == ADDRESS_MARK]
 
 
 def in_file(path: str, *, follow: bool = True) -> Access:
@@ -76,17 +77,18 @@ def in_process(pid: int) -> Access | None:
         else:
             memory = os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY)
             access = Access(memory, label, pid, mapping.start)
-        is_ledger = access.read(0, len(ledger_format.MAGIC)) == ledger_format.MAGIC
-        if is_ledger and not _is_inherited(access, pid):
-            return access
-        access.close()
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(access.close)
+            if access.read(0, len(MAGIC)) == MAGIC and not _is_inherited(access, pid):
+                cleanup.pop_all()
+                return access
     return None
 
 
 def _is_inherited(access: Access, pid: int) -> bool:
     """The child of a raw clone still maps its parent's ledger, until its own first sample."""
     own_pid = procfs.status(pid).get("NSpid", [str(pid)])[-1]
-    return str(ledger_format.header(access.read, access.label).pid) != own_pid
+    return str(versions.header(access.read, access.label).pid) != own_pid
 
 
 def paths_in(directory: str) -> list[str]:

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 
 from poireau.messages import say
-from poireau.model.events import Event
-from poireau.model.heap import Heap
+from poireau.model.stacks import StackTable
 from poireau.sources.perf import probes as perf_probes
 from poireau.sources.perf.pipeline import Pipeline
 from poireau.sources.perf.targets import Target
 from poireau.sources.perf.text import PerfText
 from poireau.sources.perf.tool import PerfError
+from poireau.sources.perf.values import Batch, TaskStart
 from poireau.units import DEFAULT_PERIOD, MIB
 
 _MOST_GROWTH = 32 * MIB  # of perf script, before a fresh one takes over
@@ -22,16 +22,19 @@ _SILENCE = 0.1
 
 class PerfFeed:
     def __init__(
-        self, heap: Heap, targets: Sequence[Target], pids: Callable[[], Sequence[int] | None]
+        self,
+        stacks: StackTable,
+        targets: Sequence[Target],
+        pids: Callable[[], Sequence[int] | None],
     ) -> None:
         """`pids` gives the processes to attach to, or None for all. Closes the targets."""
-        self._heap = heap
         self._pids = pids
-        self.parser = PerfText(heap, DEFAULT_PERIOD, "running")
+        self._parser = PerfText(stacks, DEFAULT_PERIOD)
         self._pipelines: list[Pipeline] = []  # the one being read, then the one that takes over
         self._repeats_until = 0.0
         self._heard = self._started = time.monotonic()
         self._deaths = 0
+        self._task_starts = 0
         self._smallest = 0
         try:
             perf_probes.remove_stale()
@@ -70,36 +73,36 @@ class PerfFeed:
     def is_busy(self) -> bool:
         return time.monotonic() < self._heard + 0.01
 
-    def read(self) -> list[Event]:
+    def read(self) -> Batch:
         data = self._pipelines[0].read() if self._pipelines else None
         if data:
             self._heard = time.monotonic()
-            events = self.parser.feed(data)
-            if data.endswith(b"\n\n"):  # the end of a stack, so there is no need to wait for more
-                events += self.parser.flush()
+            # At the end of a stack there is no need to wait for more.
+            batch = self._parser.feed(data, is_whole=data.endswith(b"\n\n"))
         elif data is None and (
-            self.parser.awaits_frames or time.monotonic() < self._heard + _SILENCE
+            self._parser.awaits_frames or time.monotonic() < self._heard + _SILENCE
         ):
-            return []
+            return Batch()
         else:
-            events = self.parser.flush()
-        fresh = [event for event in events if (event.time or 0) > self._repeats_until]
+            batch = self._parser.flush()
+        self._task_starts += sum(isinstance(item[1], TaskStart) for item in batch.items)
+        batch.items = [
+            item for item in batch.items if not item[0] or (item[1].time or 0) > self._repeats_until
+        ]
         if data == b"":
-            self.parser.restart()
+            self._parser.restart()
             self._pipelines.pop(0).close()
-            self._repeats_until = self.parser.span[1] if self.parser.span else 0.0
+            self._repeats_until = self._parser.span[1] if self._parser.span else 0.0
             self._smallest = 0
-            if not self._pipelines:
+            if not self._pipelines and self._pids() != []:
+                batch.lost_events += 1  # at the least
+                batch.losses += 1
                 self._recover()
-        return fresh
+        return batch
 
     def _recover(self) -> None:
-        if self._pids() == []:
-            return
         quick = time.monotonic() < self._started + _QUICK_SECONDS
         self._deaths = self._deaths + 1 if quick else 1
-        self._heap.lost_events += 1  # at the least
-        self._heap.unrepaired_losses += 1
         try:
             if self._deaths > _QUICK_DEATHS:
                 raise PerfError("perf keeps dying. Run `poireau doctor`.")
@@ -114,9 +117,9 @@ class PerfFeed:
             return
         pipeline = self._pipelines[0]
         pipeline.ping()
-        if self.parser.origins.starts < 200:
+        if self._task_starts < 200:
             return
-        self.parser.origins.starts = 0
+        self._task_starts = 0
         self._smallest = self._smallest or pipeline.memory()
         if pipeline.memory() > self._smallest + _MOST_GROWTH:
             try:

@@ -96,16 +96,15 @@ def add(group: str, target: Target, suffix: str) -> list[str]:
     options = [f"--add={group}:{name}={at:#x} {args}" for name, (at, args) in definitions.items()]
     if not definitions:
         raise PerfError(f"{path} has no probes that perf can read. Rebuild it with ./make.sh.")
-    if _leads_to(path, target):
-        perf_tool.run("register the probes", ["probe", "-x", path, *options])
-    elif os.geteuid() == 0:
+    is_here = _leads_to(path, target)
+    if not is_here and os.geteuid() == 0:
         _write_directly(
             [f"p:{group}/{n} {link}:{at:#x} {a}\n" for n, (at, a) in definitions.items()]
         )
-    elif _leads_to(f"/proc/{target.pid}/root{path}", target):
-        perf_tool.run(
-            "register the probes", ["probe", f"--target-ns={target.pid}", "-x", path, *options]
-        )
+    elif is_here or _leads_to(f"/proc/{target.pid}/root{path}", target):
+        # A user whose sudo covers perf alone has no other way.
+        namespace = [] if is_here else [f"--target-ns={target.pid}"]
+        perf_tool.run("register the probes", ["probe", *namespace, "-x", path, *options])
     else:
         raise PerfError(
             f"perf cannot name {path}, which is deleted or has a space in it. Run this as root."

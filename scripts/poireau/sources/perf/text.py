@@ -10,21 +10,18 @@ from typing import NamedTuple
 from poireau.model.estimates import weigh
 from poireau.model.events import (
     FAULT_KINDS,
+    Birth,
     Decline,
     Ending,
     Event,
     Fault,
     Moment,
-    Process,
     Release,
-    Sample,
-    State,
 )
-from poireau.model.heap import Heap
-from poireau.model.stacks import Stack
+from poireau.model.stacks import Stack, StackTable
 from poireau.sources.perf.frames import FrameReader, without_trampoline
-from poireau.sources.perf.origins import Origins, Who
-from poireau.units import MIB
+from poireau.sources.perf.values import Batch, Origin, TaskExit, TaskStart, Who
+from poireau.units import LARGEST_PERIOD, MIB
 
 LONGEST_RECORD = MIB
 _MOST_CACHED = 2000
@@ -35,7 +32,8 @@ _EVENT = re.compile(
     + b"".join(rb"(?: ?arg%d[=:] ?([0-9][0-9a-fx]{0,19}),?|)" % n for n in range(1, 9))
     + rb"(?![\w-])"
 )
-# A whole line in the form that most have, which is three times as fast to read.
+# A whole line in the form that most have, so that its prefix need not be parsed again.
+# Without it, a recording takes about a third longer to read.
 _USUAL_LINE = re.compile(
     rb"([^\n:]{1,80}) ([0-9]{1,12}\.[0-9]+): +(?:sdt_lib|)poireau\w{0,64}:(\w+): \(\w+\) "
     rb"arg1=N arg2=N arg3=N(?: arg4=N arg5=N(?: arg6=N(?: arg7=N(?: arg8=N|)|)|)|)(?=\n)".replace(
@@ -104,10 +102,10 @@ def _read_prefix(prefix: bytes, is_trace: bool) -> tuple[Who, float | None]:
 class PerfText:
     """Takes text in pieces of any size. An event is complete when the next one begins."""
 
-    def __init__(self, heap: Heap, period: int, state: State = "recorded") -> None:
-        self._heap = heap
-        self.origins = Origins(heap, period, state)
-        self._frames = FrameReader(heap.stacks)
+    def __init__(self, stacks: StackTable, period: int) -> None:
+        self._period = period  # for events that carry none
+        self._origins: dict[tuple[Who, bytes, bytes], Origin] = {}
+        self._frames = FrameReader(stacks)
         self._pending = b""
         self._shapes: dict[bytes, tuple[bytes, int | None, int | None, int]] = {}
         self._speakers: dict[bytes, Who] = {}
@@ -123,17 +121,17 @@ class PerfText:
         """Whether perf script is in the middle of a stack, which it ends with a blank line."""
         return b"\n\t" in self._pending and not self._pending.endswith(b"\n\n")
 
-    def feed(self, data: bytes) -> list[Event]:
+    def feed(self, data: bytes, *, is_whole: bool = False) -> Batch:
         text = self._pending + data
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        end = _start_of_last_record(text)
+        end = len(text) if is_whole else _start_of_last_record(text)
         if len(text) - end > LONGEST_RECORD:
             end = len(text)
         self._pending = text[end:]
         return self._parse(text[:end])
 
-    def flush(self, *, final: bool = False) -> list[Event]:
+    def flush(self, *, final: bool = False) -> Batch:
         """For when the input has paused or, if final, ended."""
         text, _, self._pending = self._pending.rpartition(b"\n")
         if not final or not self._pending.strip():
@@ -141,23 +139,23 @@ class PerfText:
         last, self._pending = self._pending, b""
         if not _EVENT.search(last):
             return self._parse(text + b"\n" + last)
-        events = self._parse(text)
+        batch = self._parse(text)
         # With no newline, its last number may have been cut. An image that we know shows it whole.
-        images = [b"%d" % key for key in self._heap.processes if isinstance(key, int)]
+        images = {b"%d" % origin.image for origin in self._origins.values() if origin.image}
         if images and not any(image in last for image in images):
-            self._heap.unparsed_lines += 1
-            return events
-        return events + self._parse(last)
+            batch.unparsed_lines += 1
+            return batch
+        return self._parse(last, batch)
 
     def restart(self) -> None:
         """For when the text continues from another perf."""
         self._pending = b""
 
-    def _parse(self, text: bytes) -> list[Event]:
+    def _parse(self, text: bytes, batch: Batch | None = None) -> Batch:
         """A record is a line and its frames. Searching for one byte is far quicker than for a
         pattern, so guess that the next record is the next line with a byte that frames seldom
         have. If the frames up to there are a known stack, the guess was right."""
-        events: list[Event] = []
+        batch = batch or Batch()
         known, rare = self._frames.known, b"=" if b"arg1=" in text else b","
         text += b"\n"
         start, length = 0, len(text)
@@ -171,18 +169,18 @@ class PerfText:
                 end = following.start() if following else length
                 stack = self._frames.stack(text[middle:end])
             if usual and (who := self._speakers.get(usual[1])):
-                self._read_event(usual.groups()[2:], who, float(usual[2]), stack, events)
+                self._read_event(usual.groups()[2:], who, float(usual[2]), stack, batch)
             elif match := _EVENT.search(text, start, middle):
                 who, time = _read_prefix(
                     text[start : match.start()], text[match.end(1)] == ord("(")
                 )
                 if usual:
                     self._remember(usual[1], who)
-                self._read_event(match.groups(), who, time, stack, events)
-            elif not self._read_other(text[start:middle], events):
-                self._heap.unparsed_lines += 1 + len(stack.frames)
+                self._read_event(match.groups(), who, time, stack, batch)
+            elif not self._read_other(text[start:middle], batch):
+                batch.unparsed_lines += 1 + len(stack.frames)
             start = end + 1
-        return events
+        return batch
 
     def _remember(self, speaker: bytes, who: Who) -> None:
         if len(self._speakers) > _MOST_CACHED:
@@ -195,37 +193,44 @@ class PerfText:
         who: Who,
         time: float | None,
         stack: Stack,
-        events: list[Event],
+        batch: Batch,
     ) -> None:
         try:
-            kind, ends, begins, origin = self._shapes.get(fields[0]) or self._shape(fields[0])
-            key = (who, fields[origin], fields[origin + 1])
-            process = self.origins.known.get(key) or self.origins.find(*key)
-            thread = who[2]
+            kind, ends, begins, at = self._shapes.get(fields[0]) or self._shape(fields[0])
+            key = (who, fields[at], fields[at + 1])
+            origin = self._origins.get(key) or self._origin(key)
+            thread, period = who[2], origin[2]
             if ends:
                 number, place = int(fields[ends], 0), int(fields[ends + 1], 0)
                 size, moves = int(fields[ends + 2], 0) or 1, kind != b"free"
-                events.append(
-                    _new(Release, (process, number, place, size, moves, time, thread, stack))
-                )
+                release = _new(Release, (number, place, size, moves, time, thread, stack))
+                batch.items.append((origin, release))
             if begins:
                 number, place = int(fields[begins], 0), int(fields[begins + 1], 0)
                 size = int(fields[begins + 2], 0)
-                weight = weigh(size, process.period)
-                events.append(
-                    _new(Sample, (process, number, place, size, weight, time, thread, stack))
-                )
-            elif not ends:
-                events += _rare_event(kind, fields, process, Moment(time, thread, stack))
+                weight = weigh(size, period)
+                birth = _new(Birth, (number, place, size, weight, time, thread, stack, period))
+                batch.items.append((origin, birth))
+            elif not ends and (event := _rare_event(kind, fields, Moment(time, thread, stack))):
+                batch.items.append((origin, event))
         except (KeyError, TypeError, ValueError, ZeroDivisionError):
-            self._heap.unparsed_lines += 1
+            batch.unparsed_lines += 1
             return
-        self._heap.events += 1
+        batch.events += 1
         if time is not None:
             if time > self._latest:
                 self._latest = time
             if time < self._earliest:
                 self._earliest = time
+
+    def _origin(self, key: tuple[Who, bytes, bytes]) -> Origin:
+        who, period_text, image = key
+        period = int(period_text, 0) if period_text and image else self._period
+        if not 1 <= period <= LARGEST_PERIOD:
+            raise ValueError(period)
+        if len(self._origins) > _MOST_CACHED:
+            self._origins.clear()
+        return self._origins.setdefault(key, Origin(who, int(image, 0) if image else None, period))
 
     def _shape(self, event: bytes) -> tuple[bytes, int | None, int | None, int]:
         """perf and we both add numbers to keep event names apart."""
@@ -233,19 +238,19 @@ class PerfText:
         shape = (kind, *_SHAPES[kind])
         return self._shapes.setdefault(event, shape) if len(self._shapes) < _MOST_CACHED else shape
 
-    def _read_other(self, line: bytes, events: list[Event]) -> bool:
+    def _read_other(self, line: bytes, batch: Batch) -> bool:
         """False if the line is not understood."""
         line = line[-4096:]
         if match := _LOST.search(line):
-            self._heap.lost_events += int(match[1] or match[2])
-            self._heap.unrepaired_losses += 1
+            batch.lost_events += int(match[1] or match[2])
+            batch.losses += 1
         elif match := _TASK.search(line):
             time = float(match[1]) if match[1] else None
             pid, thread = int(match[3] or match[6]), int(match[4] or match[7])
             if match[2] == b"EXIT":
-                events += self.origins.note_exit(pid, thread, time)
+                batch.items.append((None, TaskExit(pid, thread, time)))
             else:
-                events += self.origins.note_start(pid, thread, int(match[5] or 0), time)
+                batch.items.append((None, TaskStart(pid, thread, int(match[5] or 0), time)))
         else:
             return bool(_HARMLESS.match(line))
         return True
@@ -266,16 +271,13 @@ def _start_of_last_record(text: bytes) -> int:
     return 0
 
 
-def _rare_event(
-    kind: bytes, fields: tuple[bytes, ...], process: Process, moment: Moment
-) -> list[Event]:
+def _rare_event(kind: bytes, fields: tuple[bytes, ...], moment: Moment) -> Event | None:
     if kind == b"exit":
-        return [Ending(process, "exited", moment.time)]
+        return Ending("exited", moment.time)
     if kind == b"mmap_failed":
-        return [Decline(process, moment.time)]
+        return Decline(moment.time)
     if kind == b"fault":
         code, address, identifier, block, size = (int(field or b"0", 0) for field in fields[1:6])
-        name = FAULT_KINDS[code]
         moment = moment._replace(stack=without_trampoline(moment.stack))
-        return [Fault(process, name, identifier, address, block, size, moment.time, moment)]
-    return []
+        return Fault(FAULT_KINDS[code], identifier, address, block, size, moment.time, moment)
+    return None

@@ -1,6 +1,5 @@
 """The loop that follows a feed, and decides when to report: on a timer, a signal or an ending."""
 
-import argparse
 import contextlib
 import os
 import select
@@ -11,12 +10,13 @@ from dataclasses import replace
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from poireau.commands.reporter import Reporter
 from poireau.messages import PoireauError, say
 from poireau.model import sites
-from poireau.model.events import Process, Sample
+from poireau.model.process import Process, Sample
 from poireau.model.summary import chosen_processes
 from poireau.render.text import FREES_ONLY
+from poireau.session.config import FollowConfig
+from poireau.session.reporter import Reporter
 from poireau.sources.files.inputs import Input
 
 OLD_AGE = 300.0
@@ -112,11 +112,11 @@ class Peaks:
 
 
 class Follower:
-    def __init__(self, reporter: Reporter, arguments: argparse.Namespace, old_age: float) -> None:
+    def __init__(self, reporter: Reporter, config: FollowConfig) -> None:
         self._reporter = reporter
-        self._every = arguments.every or float("inf")
-        self._old_age = old_age
-        self.peaks = Peaks(reporter, arguments.track_high_water_mark)
+        self._every = config.every or float("inf")
+        self._old_age = config.old_age
+        self.peaks = Peaks(reporter, config.least_peak)
         self._dismissed: WeakKeyDictionary[Process, set[int]] = WeakKeyDictionary()
         self._endings: deque[float] = deque(maxlen=_ENDINGS_A_MINUTE)
         self.targets: list[int] = []
@@ -136,7 +136,7 @@ class Follower:
                 feed.descriptors(), max(min(feed.seconds_to_wait(), due - time.monotonic()), 0)
             )
             feed.step()
-            self._reporter.keep_house()
+            self._reporter.maintain()
             if feed.is_finished:
                 break
             while pending and time.monotonic() >= pending[0][1] + feed.delay:
@@ -151,7 +151,7 @@ class Follower:
                 next_report = time.monotonic() + self._every
             if self.peaks.is_due() and not self._reporter.output.holds_one_report:
                 self.peaks.report()
-            self._see_off(feed)
+            self._report_ended(feed)
         return True
 
     def _is_dismissed(self, sample: Sample) -> bool:
@@ -179,7 +179,7 @@ class Follower:
                     if (age := sites.age(sample, windows)) is None or age >= self._old_age
                 }
 
-    def _see_off(self, feed: Feed) -> None:
+    def _report_ended(self, feed: Feed) -> None:
         """Gives a process that has ended its last report, though not in a flood."""
         ended = feed.take_ended()
         if not ended:

@@ -1,6 +1,5 @@
 """Where a report goes, and in what form."""
 
-import argparse
 import os
 import shutil
 import sys
@@ -10,6 +9,7 @@ from poireau.messages import PoireauError
 from poireau.model.profile import Profile
 from poireau.render import html_profile, json_profile, lines, pprof, text
 from poireau.render.page import Style
+from poireau.session.config import OutputConfig
 from poireau.system import files
 
 _BY_EXTENSION = {
@@ -30,12 +30,12 @@ _NARROWEST = 40
 
 
 class Output:
-    def __init__(self, arguments: argparse.Namespace, stream: TextIO | None = None) -> None:
-        self.path: str | None = None if arguments.output == "-" else arguments.output
-        self._stream = sys.stdout if arguments.output == "-" else stream or sys.stdout
+    def __init__(self, config: OutputConfig, stream: TextIO | None = None) -> None:
+        self.path: str | None = None if config.path == "-" else config.path
+        self._stream = sys.stdout if config.path == "-" else stream or sys.stdout
         name = (self.path or "").lower()
         implied = (form for form, ends in _BY_EXTENSION.items() if name.endswith(ends))
-        self.format: str = arguments.format or next(implied, "text")
+        self.format: str = config.format or next(implied, "text")
         self._has_written = False
         terminal = not self.path and self._stream.isatty()
         if self.path:
@@ -47,9 +47,7 @@ class Output:
             fallback = os.get_terminal_size(self._stream.fileno()).columns if terminal else 0
             width = max(shutil.get_terminal_size((fallback or 100, 0)).columns, _NARROWEST)
         colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        self.style = Style(
-            width, colour, getattr(arguments, "top", 0), getattr(arguments, "frames", 0)
-        )
+        self.style = Style(width, colour, config.top, config.frames)
 
     @property
     def holds_one_report(self) -> bool:

@@ -2,7 +2,8 @@
 
 from poireau.model.events import Module
 from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack, StackTable
-from poireau.sources.ledger import version1 as layout
+from poireau.sources.ledger.decoder import Read
+from poireau.sources.ledger.version1 import layout
 from poireau.units import GIB
 
 MAX_MODULES = 8192
@@ -13,10 +14,10 @@ _COST_OF_A_STACK = 16  # in frames
 
 
 class LedgerStacks:
-    def __init__(self, read: layout.Read, table: StackTable, modules: list[Module]) -> None:
+    def __init__(self, read: Read, table: StackTable) -> None:
         self._read = read
         self._table = table
-        self._module_list = modules
+        self._new_modules: list[Module] = []
         self._modules: dict[int, Module] = {}
         self._search_left = 2 * GIB + MAX_MODULES * _NEARBY
         self._frames: dict[int, Frame] = {}
@@ -28,7 +29,11 @@ class LedgerStacks:
         is_wanted = identifier not in self._modules and len(self._modules) < MAX_MODULES
         if is_wanted and (module := layout.module(self._read, offset)):
             self._modules[identifier] = module
-            self._module_list.append(module)
+            self._new_modules.append(module)
+
+    def take_modules(self) -> list[Module]:
+        modules, self._new_modules = self._new_modules, []
+        return modules
 
     def _search(self, identifier: int, stack_offset: int) -> None:
         """A module is written just after the first stack that needs it, which may be another."""

@@ -1,17 +1,15 @@
 """Joins a heap, the symbolizer and the user's options into profiles, and shows them."""
 
-import argparse
-import os
 import time
 from dataclasses import replace
+from typing import TextIO
 
-from poireau.commands import options
-from poireau.commands.output import Output
-from poireau.messages import PoireauError
 from poireau.model import filters
 from poireau.model.heap import Heap
 from poireau.model.profile import Profile
 from poireau.model.summary import Selection, summarize
+from poireau.session.config import ProfileConfig, ReportConfig
+from poireau.session.output import Output
 from poireau.symbols.symbolizer import Symbolizer
 from poireau.system.sweeper import Sweeper
 from poireau.units import counted
@@ -20,21 +18,12 @@ GROWTH_STATUS = 1
 
 
 class Profiler:
-    def __init__(self, arguments: argparse.Namespace, period: int | None = None) -> None:
-        for directory in arguments.debug_dir:
-            if not os.path.isdir(directory):
-                raise PoireauError(f"--debug-dir {directory} is not a directory. Check the path.")
+    def __init__(self, config: ProfileConfig) -> None:
         self.heap = Heap()
-        self.symbols = Symbolizer(arguments.debug_dir)
+        self.symbols = Symbolizer(config.debug_directories)
         self._sweeper = Sweeper()
-        self.ignored = options.ignored(arguments)
-        self.selection = Selection(
-            arguments.view or "live",
-            arguments.min_age,
-            arguments.comm,
-            with_frees=getattr(arguments, "frees", False),
-            period=period or options.chosen_period(arguments),
-        )
+        self.ignored = config.ignored
+        self.selection = config.selection
 
     @property
     def leaves_nothing_out(self) -> bool:
@@ -42,9 +31,11 @@ class Profiler:
         return not self.selection.min_age and not self.ignored
 
     def hold_modules(self) -> None:
-        self.symbols.hold(self.heap.processes.values())
+        for process in self.heap.processes.values():
+            self.symbols.hold(process, process.modules)
+            process.modules.clear()
 
-    def keep_house(self) -> None:
+    def maintain(self) -> None:
         """For each turn of a loop that may run for weeks."""
         self.hold_modules()
         self._sweeper.sweep_if_due()
@@ -70,16 +61,12 @@ class Profiler:
 
 
 class Reporter(Profiler):
-    def __init__(
-        self, arguments: argparse.Namespace, output: Output | None = None, period: int | None = None
-    ) -> None:
-        super().__init__(arguments, period)
-        self.output = output or Output(arguments)
+    def __init__(self, config: ReportConfig, stream: TextIO | None = None) -> None:
+        super().__init__(config.profile)
+        self.output = Output(config.output, stream)
         whole = self.output.format == "pprof" and self.leaves_nothing_out
         self.selection = replace(self.selection, with_emptied=whole)
-        self._fails_on_growth = arguments.fail_on_growth
-        if self._fails_on_growth and self.selection.view != "live":
-            raise PoireauError("--fail-on-growth judges the live view. Leave --view out.")
+        self._fails_on_growth = config.fails_on_growth
         self.status = 0
 
     def show(self, profile: Profile) -> None:

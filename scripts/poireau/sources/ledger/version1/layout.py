@@ -1,17 +1,15 @@
-"""Decodes a ledger's bytes, which may be torn, truncated or hostile. See docs/formats.md."""
+"""Finds the words of a version 1 ledger, which may be torn, truncated or hostile."""
 
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from poireau.messages import PoireauError
 from poireau.model.events import Module
+from poireau.sources.ledger.decoder import MAGIC, Read
 from poireau.units import GIB, LARGEST_PERIOD, MIB
 
-MAGIC = b"poireau ledger\n\0"
-VERSION = 1
-ADDRESS_MARK = 0x1ED0000
 ENDED, NO_STACKS = 1, 2
 SAMPLE, STACK, MODULE, TALLY, FAULT = range(0xFFFF7001, 0xFFFF7006)
 ALLOCATE, FREE, REALLOC = 1, 2, 3
@@ -28,8 +26,6 @@ _CUT = 1 << 16
 _DEEPEST = 256
 _CHUNK = MIB
 _EMPTY_CHUNK = bytes(_CHUNK)
-
-Read = Callable[[int, int], bytes]  # (offset, size); short at the end, and empty when gone
 
 
 class Header(NamedTuple):
@@ -58,11 +54,6 @@ def header(read: Read, label: str) -> Header:
     if not data.startswith(MAGIC) or len(data) < _HEADER.size:
         raise PoireauError(f"{label} has no whole ledger header. Copy the file again, in full.")
     result = Header(*_HEADER.unpack(data))
-    if result.version != VERSION:
-        raise PoireauError(
-            f"{label} is a ledger of format {result.version}, and this analyzer reads format "
-            f"{VERSION}. Upgrade Poireau."
-        )
     if not 1 <= result.period <= LARGEST_PERIOD or result.length > GIB:
         raise PoireauError(f"{label} has a damaged header. Copy the file again, or use another.")
     return result

@@ -4,21 +4,16 @@ Our events name their image. The original library's do not, so only a pid, where
 tells its processes apart.
 """
 
-from collections.abc import Hashable
-from typing import NamedTuple
+import itertools
 
-from poireau.model.events import Ending, Event, Process, State
+from poireau.model.events import Ending, Event, State
 from poireau.model.heap import Heap
-from poireau.units import LARGEST_PERIOD
+from poireau.model.process import Process
+from poireau.sources.perf.values import Batch, Origin, TaskExit, TaskStart
 
 _MOST_CACHED = 2000
 _MOST_THREADS = 100_000
-
-
-class Who(NamedTuple):
-    name: str | None
-    pid: int | None
-    thread: int | None
+_Events = list[tuple[Process, Event]]
 
 
 def _has_image(process: Process) -> bool:
@@ -26,29 +21,45 @@ def _has_image(process: Process) -> bool:
 
 
 class Origins:
-    def __init__(self, heap: Heap, period: int, state: State) -> None:
+    def __init__(self, heap: Heap, state: State) -> None:
         self._heap = heap
-        self._period = period  # for events that carry none
         self._state: State = state
         self._by_pid: dict[int, Process] = {}
         self._pid_of_thread: dict[int, int] = {}
         self._threads: dict[int, set[int]] = {}
-        self.known: dict[Hashable, Process] = {}  # by the arguments of find()
+        self._known: dict[Origin, Process] = {}
+        self._serials = itertools.count()
         self.forks: list[tuple[int, int]] = []  # parent and child, for a live feed to take
-        self.starts = 0
         self.assumed_period = False
 
-    def find(self, who: Who, period_text: bytes | None, image: bytes | None) -> Process:
-        period = int(period_text, 0) if period_text and image else self._period
-        if not 1 <= period <= LARGEST_PERIOD:
-            raise ValueError(period)
+    def attribute(self, batch: Batch) -> _Events:
+        """Also adds the batch's counts to the heap's."""
+        heap, known = self._heap, self._known
+        heap.events += batch.events
+        heap.lost_events += batch.lost_events
+        heap.unrepaired_losses += batch.losses
+        heap.unparsed_lines += batch.unparsed_lines
+        events: _Events = []
+        for item in batch.items:
+            if item[0] is not None:
+                events.append((known.get(item[0]) or self._find(item[0]), item[1]))
+            elif isinstance(item[1], TaskStart):
+                events += self._note_start(*item[1])
+            elif isinstance(item[1], TaskExit):
+                events += self._note_exit(*item[1])
+        return events
+
+    def _find(self, origin: Origin) -> Process:
+        who, image, period = origin
         pid = who.pid or self._pid_of_thread.get(who.thread or 0)
-        if image:
-            process = self._heap.process(int(image, 0), pid, who.name, period, self._state)
+        if image is not None:
+            process = self._heap.process(image, pid, who.name, period, self._state)
             process.pid = process.pid or pid or who.thread
+            if process.started is None:  # else its ledger knows the current one
+                process.period = max(process.period, period)
         else:
             self.assumed_period = True
-            key = (pid, self._heap.events if pid else 0)
+            key = (pid, next(self._serials) if pid else 0)
             process = self._by_pid.get(pid or 0) or self._heap.process(
                 key, pid, who.name, period, self._state
             )
@@ -57,12 +68,12 @@ class Origins:
             self._note_thread(pid, who.thread or pid)
         if who.name and who.thread == process.pid:
             process.name = who.name
-        if len(self.known) > _MOST_CACHED:
-            self.known.clear()
-        return self.known.setdefault((who, period_text, image), process)
+        if len(self._known) > _MOST_CACHED:
+            self._known.clear()
+        return self._known.setdefault(origin, process)
 
     def forget(self, process: Process) -> None:
-        self.known.clear()
+        self._known.clear()
         if self._by_pid.get(process.pid or 0) is process:
             del self._by_pid[process.pid or 0]
 
@@ -71,9 +82,7 @@ class Origins:
             self._pid_of_thread[thread] = pid
             self._threads.setdefault(pid, {pid}).add(thread)
 
-    def note_start(self, pid: int, thread: int, parent: int, time: float | None) -> list[Event]:
-        """For a new thread, a fork, or an exec, which has no parent."""
-        self.starts += 1
+    def _note_start(self, pid: int, thread: int, parent: int, time: float | None) -> _Events:
         self._note_thread(pid, thread)
         if pid != thread:
             return []
@@ -83,9 +92,9 @@ class Origins:
         if not process or _has_image(process):
             return []
         self.forget(process)  # the pid now stands for another image, whose ids start again
-        return [Ending(process, "exited", time)]
+        return [(process, Ending("exited", time))]
 
-    def note_exit(self, pid: int, thread: int, time: float | None) -> list[Event]:
+    def _note_exit(self, pid: int, thread: int, time: float | None) -> _Events:
         """A clean exit of ours has fired its probe by now. A live feed asks /proc instead."""
         self._pid_of_thread.pop(thread, None)
         threads = self._threads.get(pid, {pid})
@@ -96,4 +105,4 @@ class Origins:
         process = self._by_pid.get(pid)
         if not process or self._state == "running":
             return []
-        return [Ending(process, "killed" if _has_image(process) else "recorded", time)]
+        return [(process, Ending("killed" if _has_image(process) else "recorded", time))]

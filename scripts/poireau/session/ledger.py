@@ -1,0 +1,89 @@
+"""Keeps one process's books in step with its ledger."""
+
+import os
+from collections import defaultdict
+
+from poireau.model.estimates import total
+from poireau.model.events import Turnover
+from poireau.model.heap import Heap
+from poireau.model.process import Memory, Sample
+from poireau.sources.ledger.access import Access
+from poireau.sources.ledger.decoder import MAX_RECORDS, Records
+from poireau.sources.ledger.reader import Reader, Reading
+from poireau.system import procfs
+
+
+class Ledger:
+    """Each method that reads returns False, with the books as they were, once it has gone."""
+
+    def __init__(self, heap: Heap, access: Access, *, with_perf: bool = False) -> None:
+        self._heap = heap
+        self.access = access
+        self._reader = Reader(access, heap.stacks)
+        header = self._reader.header
+        self.process = process = heap.process(
+            header.image, None, header.name, header.period, "running"
+        )
+        process.pid = access.pid or header.pid
+        process.started, process.started_wall = header.started, header.started_wall
+        if header.file_error:
+            process.warning = (
+                f"POIREAU_LEDGER_DIR could not be used ({os.strerror(header.file_error % 4096)}), "
+                "so the ledger will not outlive the process."
+            )
+        # With no stacks here, perf keeps the books and the table only checks them.
+        self.is_second_to_perf = with_perf and not header.has_stacks
+        if not header.has_stacks:
+            process.warning = (
+                "POIREAU_STACKS=0 is set, so only the events that perf saw have stacks."
+            )
+
+    @property
+    def events(self) -> int:
+        return self._reader.header.events
+
+    @property
+    def synced(self) -> float:
+        """The books reflect every event before this time."""
+        return self._reader.synced
+
+    def read_header(self) -> bool:
+        return self._take(self._reader.read_header())
+
+    def follow(self) -> bool:
+        return self._take(self._reader.read_events())
+
+    def reload(self) -> bool:
+        return self._take(self._reader.read_records())
+
+    def _take(self, reading: Reading | None) -> bool:
+        if not reading:
+            return False
+        heap, process, pid = self._heap, self.process, self.access.pid
+        process.period, process.declined = reading.header.period, reading.header.declined
+        process.modules += reading.modules
+        process.as_of = None if self.is_second_to_perf else reading.time
+        if reading.ending:
+            heap.end(process, *reading.ending)
+        elif pid and (memory := procfs.memory(pid)):
+            process.memory = Memory(*memory)
+            process.name = procfs.name(pid) or process.name
+        heap.lost_events += reading.lost_events
+        heap.apply((process, event) for event in reading.events)
+        if reading.records:
+            self._take_records(reading, reading.records)
+        return True
+
+    def _take_records(self, reading: Reading, records: Records) -> None:
+        heap, process = self._heap, self.process
+        heap.restate(process, records.live)
+        process.damaged = reading.damaged
+        if records.is_partial:
+            process.warning = f"Only the first {MAX_RECORDS:,} records were read."
+        if self.is_second_to_perf:
+            return
+        process.turnover = defaultdict(Turnover, records.turnover)
+        process.peak, process.faults = records.peak, records.faults
+        heap.highest_known = max(heap.highest_known, total(records.peak.values()).bytes)
+        process.recent.clear()
+        process.recent += ((Sample(process, *birth), free) for birth, free in reading.recent_frees)

@@ -1,0 +1,53 @@
+"""Serves fresh profiles over HTTP."""
+
+import os
+from collections.abc import Callable
+from http import HTTPStatus
+
+from poireau.messages import PoireauError, say
+from poireau.model.profile import Profile
+from poireau.render import html_profile, json_profile, metrics, pprof
+from poireau.session.profile_cache import ProfileCache
+from poireau.system import http
+from poireau.system.http import Reply, refusal
+
+_Pages = dict[str, tuple[Callable[[Profile], bytes], str]]
+
+
+class _Site:
+    def __init__(self, cache: ProfileCache, pages: _Pages, max_age: float) -> None:
+        self._cache = cache
+        self._pages = pages
+        self._max_age = max_age
+        self._rendered: dict[str, tuple[Profile, Reply]] = {}
+
+    def answer(self, path: str) -> Reply:
+        if path not in self._pages:
+            return refusal(HTTPStatus.NOT_FOUND, f"Try one of: {' '.join(self._pages)}")
+        try:
+            profile = self._cache.latest(self._max_age)
+        except PoireauError as error:
+            return refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        if path not in self._rendered or self._rendered[path][0] is not profile:
+            render, content_type = self._pages[path]
+            self._rendered[path] = (profile, Reply(render(profile), content_type))
+        return self._rendered[path][1]
+
+
+def serve(cache: ProfileCache, host: str, port: int, max_age: float, top: int) -> None:
+    pages: _Pages = {
+        "/": (html_profile.render, "text/html; charset=utf-8"),
+        "/metrics": (lambda p: metrics.render(p, top), "text/plain; version=0.0.4; charset=utf-8"),
+        "/debug/pprof/heap": (pprof.render, "application/octet-stream"),
+        "/profile.json": (json_profile.render, "application/json"),
+    }
+    cache.latest(0)
+    try:
+        listener = http.listen(host, port)
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None) or 0
+        reason = os.strerror(code) if code > 0 else error
+        raise PoireauError(f"cannot listen on {host}:{port}: {reason}. Change --listen.") from error
+    host, port = listener.getsockname()[:2]
+    say(f"serving on http://{f'[{host}]' if ':' in host else host}:{port}/")
+    http.serve(listener, _Site(cache, pages, max_age).answer)

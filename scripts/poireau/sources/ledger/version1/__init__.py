@@ -1,0 +1,1 @@
+"""The first ledger format. docs/formats.md describes it."""
