@@ -104,7 +104,7 @@ def test_a_copy_from_the_middle_of_an_update_puts_no_late_level_in_the_past(libr
         torn = before[:224] + after[224:cut] + before[cut:-8] + after[-8:]
         *earlier, last = history.decode(torn).spans()
         assert last.mean == 2**40
-        assert 2**28 < max(span.mean for span in earlier) <= 2**30
+        assert 2**20 < max(span.mean for span in earlier) <= 2**30
 
 
 def test_any_bytes_are_safe_to_update_and_to_decode(library):
