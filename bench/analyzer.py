@@ -1,17 +1,21 @@
 """The analyzer's speed and memory, and the verdict's error rates."""
 
 import os
+import re
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from bench import harness, simulation
-from bench.harness import CLI, interleave, ratios, spread, table
+from bench.harness import CLI, LIBRARY, Plan, interleave, ratios, spread, table, target, targets
 from poireau.system import procfs
 
 _EVENTS = 300_000
+_MILLION = 1_000_000
 _BARE_LOOP = "import sys\nfor line in open(sys.argv[1]): pass"
 
 
@@ -38,7 +42,7 @@ def _recording(events: int) -> str:
     return path
 
 
-def perf_text() -> None:
+def perf_text(plan: Plan) -> None:
     short, long = _recording(_EVENTS // 10), _recording(_EVENTS)
     commands = {
         "bare": [sys.executable, "-c", _BARE_LOOP, long],
@@ -46,7 +50,8 @@ def perf_text() -> None:
         "short": [*CLI, short],
     }
     runs = interleave(
-        {name: partial(harness.run, command) for name, command in commands.items()}, 5
+        {name: partial(harness.run, command) for name, command in commands.items()},
+        plan.rounds or 5,
     )
     cpu = {name: [usage.cpu for usage in found] for name, found in runs.items()}
     memory = ratios(*([usage.peak_rss for usage in runs[name]] for name in ("long", "short")))
@@ -64,35 +69,60 @@ def _cpu_seconds(pids: list[int]) -> float:
     return sum(int(path.read_text().split()[0]) for path in files) / 1e9
 
 
-def snapshots() -> None:
-    counts = (10_000, 100_000, 1_000_000)
-    hosts = [
-        harness.start([harness.built("holder", "-O0", "-g"), str(n)], harness.poireau(0))
-        for n in counts
-    ]
-    for host in hosts:
+@contextmanager
+def _holding(samples: int, library: str) -> Iterator[int]:
+    command = [harness.built("holder", "-O0", "-g"), str(samples)]
+    with harness.start(command, harness.poireau("1", library)) as host:
         os.read(host.stdout.fileno() if host.stdout else 0, 1)
-    setups = {
-        f"{n:,}": partial(harness.run, [*CLI, "snapshot", str(host.pid)])
-        for n, host in zip(counts, hosts, strict=True)
-    }
-    runs = interleave(setups, 3)
-    rows = [
-        [name, spread([u.cpu for u in found]), spread([u.peak_rss for u in found], 0)]
-        for name, found in runs.items()
+        yield host.pid
+
+
+def _snapshot(cli: list[str], pid: int) -> tuple[float, float, float]:
+    """Seconds, peak MiB, and the samples that the report says it read."""
+    began = time.perf_counter()
+    usage = harness.run([*cli, "snapshot", str(pid)])
+    [samples, *_] = re.findall(r"from ([\d,]+) samples", usage.output)
+    return time.perf_counter() - began, usage.peak_rss, int(samples.replace(",", ""))
+
+
+def snapshots(plan: Plan) -> None:
+    """Another build is read by the analyzer that lies beside it."""
+    hosts = {f"{count:,}": (count, LIBRARY) for count in (10_000, 100_000, _MILLION)}
+    hosts |= {other.library: (_MILLION, other.library) for other in plan.others}
+    with ExitStack() as stack:
+        setups = {
+            name: partial(
+                _snapshot,
+                [sys.executable, str(Path(library).parent / "scripts/poireau.py")],
+                stack.enter_context(_holding(count, library)),
+            )
+            for name, (count, library) in hosts.items()
+        }
+        runs = interleave(setups, plan.rounds or 3)
+    seconds, memory, read = ({n: [run[i] for run in runs[n]] for n in runs} for i in range(3))
+    rows = [[n, f"{min(read[n]):,}", spread(seconds[n]), spread(memory[n], 0)] for n in runs]
+    table("A text snapshot", ["live samples", "read", "seconds", "peak MiB"], rows)
+    ours = f"{_MILLION:,}"
+    rows = [target("a million samples, peak MiB", memory[ours], 250, 0)]
+    rows += [
+        target(f"its time, over that of {name}", ratios(seconds[ours], seconds[name]), 0.25)
+        for name in {other.library for other in plan.others}
     ]
-    table("A snapshot", ["live samples", "CPU seconds", "MiB"], rows)
-    watch = harness.start([*CLI, "watch", str(hosts[0].pid)])
-    time.sleep(4)
-    family, shares = procfs.family([watch.pid]), []
-    for _ in range(5):
-        before = _cpu_seconds(family)
-        time.sleep(2)
-        shares.append((_cpu_seconds(family) - before) / 2 * 100)
+    targets(rows)
+
+
+def idle_watch(plan: Plan) -> None:
+    with _holding(10_000, LIBRARY) as pid:
+        watch = harness.start([*CLI, "watch", str(pid)])
+        time.sleep(4)
+        family, shares = procfs.family([watch.pid]), []
+        for _ in range(plan.rounds or 5):
+            before = _cpu_seconds(family)
+            time.sleep(2)
+            shares.append((_cpu_seconds(family) - before) / 2 * 100)
+        watch.send_signal(signal.SIGINT)
+        watch.communicate()
     print(f"\nAn idle watch, with its perf, uses {spread(shares)}% of a core.")
-    watch.send_signal(signal.SIGINT)
-    for process in (watch, *hosts):
-        process.communicate()
 
 
 def verdicts() -> None:

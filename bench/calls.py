@@ -1,4 +1,4 @@
-"""The cost of a malloc and free pair, of threads, and of starting up."""
+"""The cost of a call to malloc or free."""
 
 import subprocess
 from collections.abc import Callable
@@ -8,32 +8,36 @@ from statistics import median
 from bench import harness
 from bench.harness import (
     PERIODS,
+    Plan,
     Settings,
     built,
     differences,
     interleave,
+    poireau,
     ratios,
     share_a_core,
     spread,
     table,
+    target,
+    targets,
 )
 
-_ROUNDS = 9
-_COLUMNS = {  # size, pairs, and whether to touch
-    "128 B": (128, 2_000_000, "leave"),
-    "16 KiB": (16384, 500_000, "leave"),
-    "1 MiB": (2**20, 20_000, "leave"),
-    "1 MiB, touched": (2**20, 4_000, "touch"),
-}
+_SECONDS = 0.12
+_UNTOUCHED = {"128 B": 128, "16 KiB": 2**14, "1 MiB": 2**20}
+_SIZES = _UNTOUCHED | {"1 MiB, touched": 2**20, "12 MiB, touched": 12 * 2**20}
+_LOG_PERIODS = {"32 MiB": 25, "512 KiB": 19}
+_SHIM = "a shim that only forwards"
+
+_Times = dict[str, list[float]]
 
 
-def _pair(
-    column: str, settings: Settings, *before: str, threads: int = 1, whose: str = "own"
-) -> float:
-    size, count, touch = _COLUMNS[column]
-    count = count // 50 if before else count  # heaptrack records every call
-    words = map(str, (size, count, touch, threads, whose))
-    lines = harness.run([*before, built("pairs"), *words], settings).output.splitlines()
+def _pairs_command(column: str, threads: int = 1, whose: str = "own") -> list[str]:
+    touch = "leave" if column in _UNTOUCHED else "touch"
+    return [built("pairs"), *map(str, (_SIZES[column], _SECONDS, touch, threads, whose))]
+
+
+def _nanoseconds(command: list[str], settings: Settings) -> float:
+    lines = harness.run(command, settings).output.splitlines()
     return float(next(line for line in lines if line[:1].isdigit()))
 
 
@@ -41,114 +45,128 @@ def _against(values: list[float], baseline: list[float]) -> str:
     return f"{spread(differences(values, baseline), 1)} ({median(ratios(values, baseline)):.2f}x)"
 
 
-def pairs() -> None:
-    jemalloc = {"LD_PRELOAD": harness.installed("libjemalloc.so.2")}
+def _profilers(plan: Plan, tcmalloc: Settings) -> dict[str, tuple[str, Settings]]:
+    """Each with the allocator that it is compared with."""
+    ours = {_SHIM: {"LD_PRELOAD": built("forward", "-shared", "-fPIC", "-fno-plt", "-DFORWARD")}}
+    ours |= {f"Poireau, {name}": poireau(period) for name, period in PERIODS.items()}
+    ours |= {f"in place, {n}": poireau(PERIODS[n], POIREAU_DIVERT="0") for n in _LOG_PERIODS}
+    ours |= {"with guards, 32 MiB": poireau("32M", POIREAU_GUARD="1"), **plan.other_settings()}
+    found = {name: ("glibc", settings) for name, settings in ours.items()}
+    for name, log in _LOG_PERIODS.items():
+        sampler = {"TCMALLOC_SAMPLE_PARAMETER": str(2**log)}
+        found[f"jemalloc's profiler, {name}"] = ("jemalloc", harness.jemalloc(log))
+        found[f"tcmalloc's sampler, {name}"] = ("tcmalloc", tcmalloc | sampler)
+    return found
+
+
+def _pair_targets(times: dict[str, _Times]) -> list[list[str]]:
+    small = times["128 B"]
+    rows = [
+        target(f"128 B over the shim: {name}", ratios(small[name], small[_SHIM]), most)
+        for prefix, most in (("Poireau,", 1.05), ("in place,", 1.15))
+        for name in small
+        if name.startswith(prefix)
+    ]
+    for column, found in list(times.items())[1:]:
+        ours = differences(found["Poireau, 512 KiB"], found["glibc"])
+        theirs = differences(found["jemalloc's profiler, 512 KiB"], found["jemalloc"])
+        quantity = f"{column}, at 512 KiB: ns added, to jemalloc's profiler's {spread(theirs, 0)}"
+        rows.append(target(quantity, ours, median(theirs) / 4, 1))
+    return rows
+
+
+def pairs(plan: Plan) -> None:
     tcmalloc = {"LD_PRELOAD": harness.installed("libtcmalloc.so.4")}
-    baselines: dict[str, Settings] = {"glibc": {}, "jemalloc": jemalloc, "tcmalloc": tcmalloc}
-    forwarding = built("forward", "-shared", "-fPIC", "-fno-plt", "-DFORWARD")
-    profilers = {"a shim that only forwards": ("glibc", {"LD_PRELOAD": forwarding})}
-    for period, log in PERIODS.items():
-        profilers |= {
-            f"Poireau, {period}": ("glibc", harness.poireau(log)),
-            f"jemalloc's profiler, {period}": (
-                "jemalloc",
-                jemalloc | {"MALLOC_CONF": f"prof:true,lg_prof_sample:{log}"},
-            ),
-            f"tcmalloc's sampler, {period}": (
-                "tcmalloc",
-                tcmalloc | {"TCMALLOC_SAMPLE_PARAMETER": str(2**log)},
-            ),
-        }
-    profilers["Poireau with guards, 32 MiB"] = ("glibc", harness.poireau(25, POIREAU_GUARD="1"))
-    built("pairs")  # before several threads ask for it at once
-    rows = {name: [name] for name in ("glibc alone, in all", *profilers, "heaptrack")}
-    for column in _COLUMNS:
-        every = baselines | {name: settings for name, (_, settings) in profilers.items()}
-        setups = {name: partial(_pair, column, settings) for name, settings in every.items()}
-        setups["heaptrack"] = partial(
-            _pair, column, {}, "heaptrack", "-o", harness.scratch("heaptrack")
+    profilers = _profilers(plan, tcmalloc)
+    every: dict[str, Settings] = {"glibc": {}, "jemalloc": harness.jemalloc(), "tcmalloc": tcmalloc}
+    every |= {name: settings for name, (_, settings) in profilers.items()}
+    times = {}
+    for column in _SIZES:
+        command = _pairs_command(column)
+        setups = {name: partial(_nanoseconds, command, each) for name, each in every.items()}
+        setups["heaptrack"] = partial(_nanoseconds, ["heaptrack", *command], {})
+        times[column] = share_a_core(setups, plan.rounds or 10)
+    bases = {name: base for name, (base, _) in profilers.items()} | {"heaptrack": "glibc"}
+    rows = [["glibc alone, in all", *(spread(found["glibc"], 1) for found in times.values())]]
+    rows += [
+        [name, *(_against(found[name], found[base]) for found in times.values())]
+        for name, base in bases.items()
+    ]
+    table("Nanoseconds added to a malloc and free pair, over its own allocator", ["", *times], rows)
+    targets(_pair_targets(times))
+
+
+def slowest_calls(plan: Plan) -> None:
+    every: dict[str, Settings] = {"glibc": {}}
+    every |= {f"Poireau, {name}": poireau(each) for name, each in PERIODS.items()}
+    every["in place, 512 KiB"] = poireau("512K", POIREAU_DIVERT="0")
+    every |= plan.other_settings()
+    every |= {"jemalloc": harness.jemalloc(), "its profiler, 512 KiB": harness.jemalloc(19)}
+    times = [
+        interleave(
+            {n: partial(_nanoseconds, [built("tail"), str(size)], s) for n, s in every.items()},
+            plan.rounds or 5,
         )
-        times = share_a_core(setups, _ROUNDS)
-        rows["glibc alone, in all"].append(spread(times["glibc"], 1))
-        for name in list(rows)[1:]:
-            rows[name].append(_against(times[name], times[profilers.get(name, ("glibc",))[0]]))
-    table(
-        "Nanoseconds added to a malloc and free pair, over its own allocator",
-        ["", *_COLUMNS],
-        list(rows.values()),
-    )
+        for size in _UNTOUCHED.values()
+    ]
+    rows = [[name, *(spread(found[name], 0) for found in times)] for name in every]
+    table("The 99.9th percentile of a malloc or a free, in nanoseconds", ["", *_UNTOUCHED], rows)
 
 
-def _with_probes(column: str) -> float:
+def _preloaded(command: list[str]) -> float:
+    return _nanoseconds(command, poireau("32M") | {"LD_PRELOAD": harness.LIBRARY})  # not a copy
+
+
+def _with_probes(command: list[str]) -> float:
     subprocess.run([*harness.CLI, "probes", "add"], check=True, capture_output=True)
     try:
-        return _pair(column, harness.poireau(25))
+        return _preloaded(command)
     finally:
         subprocess.run([*harness.CLI, "probes", "remove"], check=True, capture_output=True)
 
 
-def _while_tracing(column: str) -> float:
-    size, count, touch = _COLUMNS[column]
-    job = [built("pairs"), str(size), str(count), touch, "1", "own"]
-    return float(
-        harness.run([*harness.CLI, "run", "--source", "perf", "--period", "32M", "--", *job]).output
-    )
+def _while_tracing(command: list[str]) -> float:
+    tracer = [*harness.CLI, "run", "--source", "perf", "--period", "32M", "--"]
+    return _nanoseconds([*tracer, *command], {})
 
 
-def probes() -> None:
+def probes(plan: Plan) -> None:
     if subprocess.run(
         [*harness.CLI, "probes", "list"], check=False, capture_output=True
     ).returncode:
         print("\nperf cannot be used here, so the probes are not timed.")
         return
-    setups: dict[str, Callable[[str], float]] = {
-        "plain": lambda column: _pair(column, {}),
-        "preloaded": lambda column: _pair(column, harness.poireau(25)),
+    setups: dict[str, Callable[[list[str]], float]] = {
+        "preloaded": _preloaded,
         "probes registered": _with_probes,
         "tracing": _while_tracing,
     }
-    columns = list(_COLUMNS)[:3]
     times = [
-        interleave({name: partial(how, column) for name, how in setups.items()}, 5)
-        for column in columns
+        interleave(
+            {name: partial(how, _pairs_command(column)) for name, how in setups.items()},
+            plan.rounds or 5,
+        )
+        for column in _UNTOUCHED
     ]
     rows = [
-        [name, *(spread(ratios(found[name], found["plain"])) for found in times)] for name in setups
+        [name, *(spread(ratios(found[name], found["preloaded"])) for found in times)]
+        for name in list(setups)[1:]
     ]
-    table("A pair under perf, at the default period, as a multiple of plain", ["", *columns], rows)
+    table("A pair under perf, at 32 MiB, as a multiple of one without", ["", *_UNTOUCHED], rows)
 
 
-def threads() -> None:
+def threads(plan: Plan) -> None:
+    """These take turns, since threads contend only if they have several cores."""
+    every = {name: poireau(period) for name, period in PERIODS.items()} | plan.other_settings()
+    setups: dict[str, Settings] = {"glibc": {}, **every}
     rows = []
-    for count, whose in ((1, "own"), (2, "own"), (64, "own"), (2, "others"), (64, "others")):
-        every: dict[str, Settings] = {"glibc": {}}
-        every |= {period: harness.poireau(log) for period, log in PERIODS.items()}
+    for count, whose in ((2, "own"), (64, "own"), (2, "others"), (64, "others")):
+        command = _pairs_command("128 B", count, whose)
         times = interleave(
-            {n: partial(_pair, "128 B", s, threads=count, whose=whose) for n, s in every.items()},
-            _ROUNDS,
+            {n: partial(_nanoseconds, command, s) for n, s in setups.items()},
+            plan.rounds or 9,
         )
         name = f"{count}, freeing {'their own' if whose == 'own' else 'each other'}"
-        rows.append(
-            [
-                name,
-                spread(times["glibc"], 1),
-                *(_against(times[p], times["glibc"]) for p in PERIODS),
-            ]
-        )
-    table(
-        "Nanoseconds added to a 128 B pair, by threads", ["threads", "glibc alone", *PERIODS], rows
-    )
-
-
-def start_up() -> None:
-    def timed(library: str) -> float:
-        return float(harness.run([built("starts"), library]).output)
-
-    empty = built("forward", "-shared", "-fPIC")
-    times = interleave(
-        {"empty": partial(timed, empty), "ours": partial(timed, harness.LIBRARY)}, _ROUNDS
-    )
-    added = spread(differences(times["ours"], times["empty"]), 0)
-    print(
-        f"\nStart-up adds {added} microseconds to an empty preload's {spread(times['empty'], 0)}."
-    )
+        slower = (spread(ratios(times[setup], times["glibc"])) for setup in every)
+        rows.append([name, spread(times["glibc"], 1), *slower])
+    table("A 128 B pair among threads, as a multiple", ["threads", "glibc, ns", *every], rows)

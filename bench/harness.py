@@ -2,25 +2,50 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
 from glob import glob
 from pathlib import Path
 from statistics import median, quantiles
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = str(ROOT / "libpoireau.so")
 CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
 SCRATCH = tempfile.TemporaryDirectory(prefix="poireau-bench-")
-PERIODS = {"32 MiB": 25, "512 KiB": 19}
+os.chmod(SCRATCH.name, 0o755)  # PostgreSQL does not run as root
+PERIODS = {"32 MiB": "32M", "512 KiB": "512K", "auto": "auto"}
 
 Settings = dict[str, str]
 _Result = TypeVar("_Result")
+
+
+class Build(NamedTuple):
+    """Another build of the library, to set beside this one."""
+
+    period: str
+    library: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.library}, {self.period}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int | None
+    programs: Sequence[str]
+    others: Sequence[Build]
+
+    def other_settings(self) -> dict[str, Settings]:
+        return {other.name: poireau(*other) for other in self.others}
 
 
 class Usage(NamedTuple):
@@ -50,8 +75,20 @@ def installed(pattern: str) -> str:
     return sorted(glob(f"/usr/lib/*/{pattern}"))[0]
 
 
-def poireau(log_period: int, **extra: str) -> Settings:
-    return {"LD_PRELOAD": LIBRARY, "POIREAU_SAMPLE_PERIOD_BYTES": str(2**log_period), **extra}
+@cache
+def _readable_copy(library: str) -> str:
+    folder = tempfile.mkdtemp(dir=SCRATCH.name)
+    os.chmod(folder, 0o755)
+    return shutil.copy(library, folder)
+
+
+def poireau(period: str, library: str = LIBRARY, **extra: str) -> Settings:
+    return {"LD_PRELOAD": _readable_copy(library), "POIREAU_SAMPLE_PERIOD_BYTES": period, **extra}
+
+
+def jemalloc(log_period: int | None = None) -> Settings:
+    profiler = {"MALLOC_CONF": f"prof:true,lg_prof_sample:{log_period}"} if log_period else {}
+    return {"LD_PRELOAD": installed("libjemalloc.so.2"), **profiler}
 
 
 def finish(process: subprocess.Popen[str]) -> Usage:
@@ -62,7 +99,9 @@ def finish(process: subprocess.Popen[str]) -> Usage:
     return Usage(cpu, peak_rss, output)
 
 
-def start(command: Sequence[str], settings: Settings | None = None) -> subprocess.Popen[str]:
+def start(
+    command: Sequence[str], settings: Settings | None = None, **options: Any
+) -> subprocess.Popen[str]:
     return subprocess.Popen(
         command,
         env=os.environ | (settings or {}),
@@ -71,6 +110,7 @@ def start(command: Sequence[str], settings: Settings | None = None) -> subproces
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
+        **options,
     )
 
 
@@ -88,6 +128,12 @@ def run(command: Sequence[str], settings: Settings | None = None) -> Usage:
     return finish(start(measured(command, settings)))
 
 
+def seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
 def interleave(
     setups: Mapping[str, Callable[[], _Result]], rounds: int
 ) -> dict[str, list[_Result]]:
@@ -101,19 +147,24 @@ def interleave(
 def share_a_core(
     setups: Mapping[str, Callable[[], _Result]], rounds: int
 ) -> dict[str, list[_Result]]:
-    """The scheduler interleaves them, so a change in the machine's speed hits all alike."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    results: dict[str, list[_Result]] = {name: [] for name in setups}
-    with ThreadPoolExecutor(len(setups)) as pool:
-        for _ in range(rounds):
-            started = {
-                name: pool.submit(setups[name]) for name in random.sample(list(setups), len(setups))
-            }
-            for name, future in started.items():
-                results[name].append(future.result())
-    os.sched_setaffinity(0, cores)
-    return results
+    """The scheduler interleaves them, so a change in the machine's speed hits all alike.
+
+    Two rounds run at a time, each on a core of its own.
+    """
+    cores = sorted(os.sched_getaffinity(0))[-2:]
+
+    def one_round() -> dict[str, _Result]:
+        with ThreadPoolExecutor(len(setups)) as pool:
+            order = random.sample(list(setups), len(setups))
+            started = {name: pool.submit(setups[name]) for name in order}
+            return {name: future.result() for name, future in started.items()}
+
+    def take_a_core() -> None:
+        os.sched_setaffinity(0, {cores.pop()})  # for this thread, and whatever it starts
+
+    with ThreadPoolExecutor(len(cores), initializer=take_a_core) as lanes:
+        found = [future.result() for future in [lanes.submit(one_round) for _ in range(rounds)]]
+    return {name: [results[name] for results in found] for name in setups}
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
@@ -134,3 +185,15 @@ def table(title: str, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> 
     print(f"\n{title}\n")
     for row in (heading, ["---"] * len(heading), *rows):
         print("| " + " | ".join(row) + " |", flush=True)
+
+
+def target(quantity: str, values: Sequence[float], most: float, digits: int = 3) -> list[str]:
+    """A row for targets(). It is too close to call when the limit is within the spread."""
+    low, _, high = quantiles(values, method="inclusive")
+    outcome = "met" if median(values) <= most else "**missed**"
+    close = ", within the spread" if abs(median(values) - most) < (high - low) / 2 else ""
+    return [quantity, spread(values, digits), f"{most:,.{digits}f}", outcome + close]
+
+
+def targets(rows: Sequence[Sequence[str]]) -> None:
+    table("Targets", ["", "measured", "at most", ""], rows)

@@ -1,16 +1,21 @@
-// usage: pairs SIZE PAIRS touch|leave THREADS own|others
-// Prints the CPU nanoseconds that one malloc and free take, in the quickest of a few batches.
+// usage: pairs SIZE SECONDS touch|leave THREADS own|others
+// Prints the mean CPU nanoseconds of a malloc and free. It runs for a set CPU time, not a set
+// count, so that set-ups which share a core begin and end together.
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { BATCHES = 5, MOST_THREADS = 64, PASSED = 256, PAGE = 4096 };
+enum { MOST_THREADS = 64, PASSED = 256, PAGE = 4096, HELD_BLOCKS = 2560, HELD_SIZE = 100 << 10 };
+static const double BATCH_SECONDS = 0.001;
 
 static size_t size;
-static long pairs, threads;
 static int touches;
+static long batch = 1;
+static double deadline;
+static long (*work)(void);
+static _Atomic long done;
 static void *_Atomic mailbox;
 
 static double cpu_seconds(void) {
@@ -19,20 +24,20 @@ static double cpu_seconds(void) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-__attribute__((noinline)) static void *free_own(void *unused) {
+__attribute__((noinline, aligned(64))) static long free_own(void) {
     const size_t each = size, touched = touches ? size : 0;
-    for (long pair = pairs / threads; pair > 0; pair--) {
+    for (long pair = batch; pair > 0; pair--) {
         volatile char *block = malloc(each);
         for (size_t at = 0; at < touched; at += PAGE)
             block[at] = 1;
         free((void *)block);
     }
-    return NULL;
+    return batch;
 }
 
 // Swaps a chain of blocks for the one that another thread left, and frees that.
-static void *free_others(void *unused) {
-    for (long round = pairs / threads / PASSED; round > 0; round--) {
+static long free_others(void) {
+    for (long round = 0; round < batch; round++) {
         void **chain = NULL;
         for (int link = 0; link < PASSED; link++) {
             void **block = malloc(size);
@@ -45,26 +50,41 @@ static void *free_others(void *unused) {
             chain = next;
         }
     }
+    return batch * PASSED;
+}
+
+static void warm_up(double seconds) {
+    for (double now = cpu_seconds(), end = now + seconds; now < end;) {
+        double began = now;
+        work();
+        now = cpu_seconds();
+        batch *= now - began < BATCH_SECONDS ? 2 : 1;
+    }
+}
+
+static void *work_until_deadline(void *unused) {
+    while (cpu_seconds() < deadline)
+        done += work();
     return NULL;
 }
 
 int main(int count, char **words) {
+    const double seconds = atof(words[2]);
+    const int threads = atoi(words[4]);
+    pthread_t started[MOST_THREADS];
     size = atol(words[1]);
-    pairs = atol(words[2]);
     touches = words[3][0] == 't';
-    threads = atol(words[4]);
-    void *(*work)(void *) = words[5][1] == 'w' ? free_own : free_others;
-    double least = 1e9;
-    for (int batch = 0; batch < BATCHES; batch++) {
-        pthread_t started[MOST_THREADS];
-        double began = cpu_seconds();
-        for (int i = 1; i < threads; i++)
-            pthread_create(&started[i], NULL, work, NULL);
-        work(NULL);
-        for (int i = 1; i < threads; i++)
-            pthread_join(started[i], NULL);
-        double spent = cpu_seconds() - began;
-        least = spent < least ? spent : least;
-    }
-    printf("%f\n", least * 1e9 / pairs);
+    work = words[5][1] == 'w' ? free_own : free_others;
+    // A real host has live samples, from which free must tell its block apart.
+    for (int held = 0; held < HELD_BLOCKS; held++)
+        (void)!malloc(HELD_SIZE);
+    warm_up(seconds / 4);
+    double began = cpu_seconds();
+    deadline = began + seconds;
+    for (int i = 1; i < threads; i++)
+        pthread_create(&started[i], NULL, work_until_deadline, NULL);
+    work_until_deadline(NULL);
+    for (int i = 1; i < threads; i++)
+        pthread_join(started[i], NULL);
+    printf("%f\n", (cpu_seconds() - began) * 1e9 / done);
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from field import allocators, builds, daemons, extensions, sweep
+from field import allocators, builds, daemons, extensions, healthy, leaks, sweep
 from field.harness import Check, FieldError
 
 SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
@@ -19,6 +19,8 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
     "daemons": daemons.under_load,
+    "leaks": leaks.real_leaks,
+    "healthy": healthy.healthy_services,
 }
 
 

@@ -16,8 +16,19 @@ peers=('libjemalloc2:/usr/lib/*/libjemalloc.so.2' 'libmimalloc-dev:/usr/lib/*/li
     redis-server:redis-server redis-tools:redis-benchmark sqlite3:sqlite3 valgrind:valgrind)
 case $purpose in
 use) ;;
-bench) wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4') ;;
-field) wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip) ;;
+bench)
+    wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4'
+        nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres')
+    ;;
+field)
+    wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
+        default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
+        memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
+        haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
+        python3-flask:/usr/lib/python3/dist-packages/flask
+        libtomcat10-embed-java:/usr/share/java/tomcat10-embed-core.jar
+        libtomcat10-java:/usr/share/java/tomcat10-annotations-api.jar)
+    ;;
 test)
     wanted+=("${peers[@]}" clang:clang clang-tidy:clang-tidy clang-format:clang-format lld:ld.lld
         shellcheck:shellcheck sudo:sudo strace:strace git:git procps:pgrep bpftrace:bpftrace

@@ -1,9 +1,12 @@
 #include <map>
+#include <regex>
+#include <string>
 #include <vector>
 
-std::map<long, std::vector<int>> tally(const std::vector<long> &numbers) {
-    std::map<long, std::vector<int>> places;
-    for (long number : numbers)
-        places[number].push_back(places.size());
+std::map<std::string, std::vector<long>> index_words(const std::string &text) {
+    static const std::regex word("[a-z]+");
+    std::map<std::string, std::vector<long>> places;
+    for (std::sregex_iterator at(text.begin(), text.end(), word), end; at != end; ++at)
+        places[at->str()].push_back(at->position());
     return places;
 }

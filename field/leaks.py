@@ -1,0 +1,131 @@
+"""Leaks in public releases, each beside a release that has the fix.
+
+The truth comes from the kernel: the same driver's RSS, with no profiler loaded.
+"""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from field import looks, releases
+from field.harness import Check, FieldError
+from field.looks import DRIVERS, MIB, Json
+
+_SETTLE_SECONDS, _SECONDS = 10, 20
+_LEAST_GROWTH = 3 * MIB
+_LEAST_FOUND = 5
+
+_Host = tuple[list[str], dict[str, str]]
+
+
+class Leak(NamedTuple):
+    name: str
+    leaky: str
+    fixed: str
+    runtime: str
+    host: Callable[[str, str], _Host]
+    # Matches "FUNCTION in MODULE" of a frame that is on the way to the block that is lost.
+    culprit: str
+
+
+def _python(package: str, version: str) -> _Host:
+    command = [sys.executable, str(DRIVERS / "packages.py"), package]
+    return command, {"PYTHONPATH": str(releases.wheel(package, version))}
+
+
+def _java(artifact: str, version: str) -> _Host:
+    jar = releases.jar("com.github.luben", artifact, version)
+    return ["java", "-Xmx64m", "-cp", str(jar), str(DRIVERS / "Dictionaries.java")], {}
+
+
+def _node(package: str, version: str) -> _Host:
+    node = str(releases.conda(package, version) / "bin/node")
+    # A young generation that is still widening would raise the fixed release's RSS too.
+    return [node, "--max-semi-space-size=1", str(DRIVERS / "certificates.js")], {}
+
+
+LEAKS = (
+    Leak("protobuf", "4.22.1", "4.25.3", "python", _python, r"HasUnsetRequired|ByteSize"),
+    Leak("numpy", "2.4.0", "2.4.2", "python", _python, r"PyArray_IterNew|iter_ass_subscript"),
+    Leak("cryptography", "41.0.2", "41.0.3", "python", _python, r"(?i)EVP_CIPHER|EVP_.*Init|chacha"),
+    Leak("ujson", "5.12.0", "5.12.1", "python", _python, r" in ujson\."),
+    Leak("multidict", "6.6.3", "6.6.4", "python", _python, r" in _multidict\."),
+    Leak("zstd-jni", "1.5.6-2", "1.5.6-3", "java", _java, r" in libzstd-jni"),
+    Leak("nodejs", "24.11.1", "24.13.0", "node", _node, r"ASN1_|X509Name"),
+)
+
+
+class _Run(NamedTuple):
+    plain_growth: int
+    profile: Json
+
+
+def _run(leak: Leak) -> list[_Run]:
+    """Both releases, each with and without the library, side by side."""
+    hosts = [leak.host(leak.name, version) for version in (leak.leaky, leak.fixed)]
+    with ExitStack() as stack:
+
+        def start(extra: dict[str, str]) -> list[subprocess.Popen[bytes]]:
+            return [
+                stack.enter_context(looks.running(command, own | extra, stdout=subprocess.PIPE))
+                for command, own in hosts
+            ]
+
+        plain, profiled = start({}), start(looks.recommended(leak.runtime))
+        if not all(host.stdout and host.stdout.readline() for host in plain + profiled):
+            raise FieldError(f"the driver of {leak.name} did not start")
+        time.sleep(_SETTLE_SECONDS)
+        before = [looks.anonymous_bytes(host.pid) for host in plain]
+        time.sleep(_SECONDS)
+        after = [looks.anonymous_bytes(host.pid) for host in plain]
+        return [
+            _Run(end - began, looks.look(host.pid))
+            for began, end, host in zip(before, after, profiled, strict=True)
+        ]
+
+
+def _rate(bytes_a_second: float) -> str:
+    return f"{bytes_a_second / 1024:,.0f} KiB/s"
+
+
+def _verdict(name: str, claim: str, held: bool, profile: Json) -> Check:
+    found = [
+        f"{looks.label(each)}, {_rate(each['growth_bytes_per_second'])}"
+        for each in looks.growing(profile)
+    ]
+    bound = profile.get("growth_bytes_per_second_high")
+    seen = "; ".join(found) or ("no bound" if bound is None else f"at most {_rate(bound)}")
+    kept = "" if held else f" ({looks.keep(name.replace(' ', '-'), profile)})"
+    return Check(f"{name} {claim}", held, seen + kept)
+
+
+def _checks(leak: Leak) -> list[Check]:
+    try:
+        leaky, fixed = _run(leak)
+    except FieldError as error:
+        return [Check(f"{leak.name} can be tried", False, str(error))]
+    real = leaky.plain_growth > max(_LEAST_GROWTH, 4 * fixed.plain_growth)
+    rates = " and ".join(_rate(run.plain_growth / _SECONDS) for run in (leaky, fixed))
+    found = looks.growing(leaky.profile)
+    right = bool(found) and all(re.search(leak.culprit, looks.label(each)) for each in found)
+    quiet = not looks.growing(fixed.profile)
+    return [
+        Check(f"unprofiled, {leak.name} {leak.leaky} grows and {leak.fixed} does not", real, rates),
+        _verdict(f"{leak.name} {leak.leaky}", "grows, in the right code", right, leaky.profile),
+        _verdict(f"{leak.name} {leak.fixed}", "has nothing growing", quiet, fixed.profile),
+    ]
+
+
+def real_leaks() -> Iterator[Check]:
+    found = 0
+    with ThreadPoolExecutor(3) as pool:
+        for checks in pool.map(_checks, LEAKS):
+            found += all(check.held for check in checks)
+            yield from checks
+    claim = f"at least {_LEAST_FOUND} leaks are found, and their fixes confirmed"
+    yield Check(claim, found >= _LEAST_FOUND, f"{found} of {len(LEAKS)}")
