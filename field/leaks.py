@@ -52,7 +52,9 @@ def _node(package: str, version: str) -> _Host:
 LEAKS = (
     Leak("protobuf", "4.22.1", "4.25.3", "python", _python, r"HasUnsetRequired|ByteSize"),
     Leak("numpy", "2.4.0", "2.4.2", "python", _python, r"PyArray_IterNew|iter_ass_subscript"),
-    Leak("cryptography", "41.0.2", "41.0.3", "python", _python, r"(?i)EVP_CIPHER|EVP_.*Init|chacha"),
+    Leak(
+        "cryptography", "41.0.2", "41.0.3", "python", _python, r"(?i)EVP_CIPHER|EVP_.*Init|chacha"
+    ),
     Leak("ujson", "5.12.0", "5.12.1", "python", _python, r" in ujson\."),
     Leak("multidict", "6.6.3", "6.6.4", "python", _python, r" in _multidict\."),
     Leak("zstd-jni", "1.5.6-2", "1.5.6-3", "java", _java, r" in libzstd-jni"),

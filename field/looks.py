@@ -52,7 +52,9 @@ def look(pid: int) -> Json:
 
 def growing(profile: Json) -> list[Json]:
     return [
-        {"lead": s["frames"][0], **s} for s in profile.get("findings", profile["sites"]) if s["growing"]
+        {"lead": s["frames"][0], **s}
+        for s in profile["findings" if "findings" in profile else "sites"]
+        if s["growing"]
     ]
 
 

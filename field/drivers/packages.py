@@ -9,8 +9,7 @@ import time
 def protobuf():
     from google.protobuf.type_pb2 import Type
 
-    message = Type(name="order")
-    return 100, lambda: message.source_context.ByteSize()
+    return 100, lambda: Type(name="order").source_context.ByteSize()
 
 
 def numpy():
