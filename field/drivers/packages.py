@@ -9,7 +9,7 @@ import time
 def protobuf():
     from google.protobuf.type_pb2 import Type
 
-    return 100, lambda: Type(name="order").source_context.ByteSize()
+    return 100, Type(name="order").source_context.ByteSize
 
 
 def numpy():
