@@ -1,10 +1,12 @@
 """Sandboxes that have jemalloc, tcmalloc and mimalloc."""
 
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from field import conda, debian
+from field.harness import ROOT
 from field.sandbox import SHARED, Sandbox, sandbox
 
 FILES = {
@@ -30,4 +32,8 @@ def sandbox_with(source: str) -> Iterator[tuple[Sandbox, dict[str, str]]]:
     with sandbox(debian.system("13")) as box:
         for file in FILES.values():
             shutil.copy(place / "lib" / file, box.shared)
+        front = [ROOT / "field/mimalloc_front.c", "-o", box.shared / FILES["mimalloc"]]
+        flags = ["-O2", "-shared", "-fPIC", f"-I{place}/include", f"-Wl,-rpath,{SHARED}"]
+        (mimalloc,) = place.glob("lib/libmimalloc.so.?")
+        subprocess.run(["cc", *flags, *front, shutil.copy(mimalloc, box.shared)], check=True)
         yield box, {name: f"{SHARED}/{file}" for name, file in FILES.items()}

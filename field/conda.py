@@ -9,7 +9,9 @@ from field.harness import CACHE, building
 
 
 async def _install(place: Path, specs: tuple[str, ...]) -> None:
-    await rattler.install(await rattler.solve(["conda-forge"], specs), place, show_progress=False)
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=system)
+    await rattler.install(records, place, show_progress=False)
 
 
 def installed(name: str, *specs: str) -> Path:

@@ -22,7 +22,7 @@ _COMPILER = "gcc libc6-dev systemtap-sdt-dev"
 _PACKAGES = {
     "11": f"{_PROGRAMS} {_COMPILER} linux-perf-5.10",
     "12": f"{_PROGRAMS} {_DAEMONS}",
-    "13": f"{_PROGRAMS} {_DAEMONS} {_COMPILER} {_ALLOCATORS}",
+    "13": f"{_PROGRAMS} {_DAEMONS} {_COMPILER} {_ALLOCATORS} linux-perf",
     "sid": f"{_PROGRAMS} {_COMPILER} {_ALLOCATORS}",
 }
 

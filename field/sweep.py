@@ -1,5 +1,6 @@
 """Every program of a Debian system behaves the same with the library as without it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -87,8 +88,10 @@ def _programs(box: Sandbox) -> list[str]:
 
 def _why_not_in_use(box: Sandbox, preload: str, allocator: str) -> str:
     """A library that the loader skipped, or that never samples, would pass the sweep."""
-    (box.shared / "ledgers").mkdir()
-    (box.shared / "ledgers").chmod(0o1777)
+    bindings = box.run(["sort"], {"LD_PRELOAD": allocator, "LD_DEBUG": "bindings"}).errors
+    if not re.search(rf"to \S*{allocator or 'libc.so.6'} .*`malloc'", bindings):
+        return f"{allocator} does not replace malloc"
+    box.output("mkdir", f"{SHARED}/ledgers")
     settings = {"POIREAU_LEDGER_DIR": f"{SHARED}/ledgers", "POIREAU_LEDGER_KEEP": "1"}
     settings |= at_both_periods(preload)["1 byte"]
     maps = box.run(["sort", "/proc/self/maps"], settings, _PROFILED_SECONDS)
