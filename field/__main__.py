@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from field import allocators, builds, daemons, extensions, healthy, leaks, sweep
+from field import allocators, builds, daemons, extensions, healthy, leaks, perfs, sweep
 from field.harness import Check, FieldError
 
 SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
@@ -18,6 +18,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "sid": lambda: chain(
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
+    "perf": perfs.watch_and_doctor,
     "daemons": daemons.under_load,
     "leaks": leaks.real_leaks,
     "healthy": healthy.healthy_services,

@@ -32,7 +32,7 @@ def sandbox_with(source: str) -> Iterator[tuple[Sandbox, dict[str, str]]]:
     with sandbox(debian.system("13")) as box:
         for file in FILES.values():
             shutil.copy(place / "lib" / file, box.shared)
-        front = [ROOT / "field/mimalloc_front.c", "-o", box.shared / FILES["mimalloc"]]
+        front = [f"{ROOT}/field/mimalloc_front.c", "-o", f"{box.shared}/{FILES['mimalloc']}"]
         flags = ["-O2", "-shared", "-fPIC", f"-I{place}/include", f"-Wl,-rpath,{SHARED}"]
         (mimalloc,) = place.glob("lib/libmimalloc.so.?")
         subprocess.run(["cc", *flags, *front, shutil.copy(mimalloc, box.shared)], check=True)

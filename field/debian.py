@@ -1,6 +1,7 @@
 """Debian systems and packages, fetched from the mirror that apt uses and kept in the cache."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def mirror() -> str:
     raise FieldError("apt knows no Debian mirror. On Debian, run apt-get update first.")
 
 
-def _step(command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> None:
+def _step(command: Sequence[str | Path], log: Path) -> None:
     settings = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8", "TMPDIR": "/tmp"}
     with log.open("a") as output:
         done = subprocess.run(
@@ -44,7 +45,6 @@ def _step(command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> 
             stdout=output,
             stderr=output,
             env=os.environ | settings,
-            cwd=cwd,
             check=False,
         )
     if done.returncode:
@@ -78,13 +78,14 @@ def system(release: str) -> Path:
 
 
 def unpacked(release: str, *packages: str) -> Path:
-    """The files of a few packages, without what they depend on. This needs no root."""
+    """The files of some packages and of those that they need. This is quick, and needs no root."""
     place = CACHE / f"debian-{release}-{'-'.join(packages)}"
     with building(place.name) as log:
         if not place.exists():
             work = CACHE / f"{place.name}.draft"
             shutil.rmtree(work, ignore_errors=True)
-            (work / "lists/partial").mkdir(parents=True)
+            for folder in ("lists", "archives"):
+                (work / folder / "partial").mkdir(parents=True)
             (work / "sources.list").write_text(f"deb {mirror()} {SUITES[release]} main\n")
             settings = {
                 "Dir::Etc::SourceList": work / "sources.list",
@@ -93,12 +94,27 @@ def unpacked(release: str, *packages: str) -> Path:
                 "Dir::State::Status": "/dev/null",
                 "Dir::Cache": work,
                 "Acquire::Languages": "none",
+                "Debug::NoLocking": "true",
             }
             apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
             _step([*apt, "update"], log)
-            _step([*apt, "download", *packages], log, work)
-            for package in work.glob("*.deb"):
+            _step([*apt, "install", "-dy", "--no-install-recommends", *packages], log)
+            for package in work.glob("archives/*.deb"):
                 _step(["dpkg-deb", "--extract", package, work / "files"], log)
             (work / "files").rename(place)
             shutil.rmtree(work)
     return place
+
+
+def loader(root: Path) -> list[str]:
+    """The start of a command that runs one of that system's programs on this one."""
+    (libc,) = root.glob("lib/*-linux-gnu/libc.so.6")
+    program = next(path for path in libc.parent.glob("ld-*") if not path.is_symlink())
+    return [str(program), "--library-path", f"{libc.parent}:{root}/usr/lib/{libc.parent.name}"]
+
+
+def wrapped(root: Path, program: str, wrapper: Path) -> Path:
+    command = shlex.join([*loader(root), f"{root}/usr/bin/{program}"])
+    wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper

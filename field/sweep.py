@@ -12,7 +12,7 @@ from field.reports import profile
 from field.sandbox import PRELOAD, SHARED, Outcome, Sandbox, Settings, sandbox
 
 _ESSENTIAL = {"curl", "gdb", "gpg", "ls", "psql", "wget"}
-_FEWEST_PROGRAMS, _MOST_FAULTS, _REPEATS = 400, 5, 10
+_FEWEST_PROGRAMS, _MOST_FAULTS, _REPEATS = 400, 3, 10
 _PLAIN_SECONDS, _PROFILED_SECONDS = 4, 30
 
 Runner = Callable[[Sequence[str], Settings, float], Outcome]

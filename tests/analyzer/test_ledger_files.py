@@ -3,7 +3,9 @@
 import gzip
 import json
 import os
+import secrets
 import struct
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -68,13 +70,18 @@ def test_a_later_format_is_refused(tmp_path):
     assert "Upgrade Poireau" in poireau("report", path, status=2).stderr
 
 
-def test_a_module_path_that_names_a_fifo_is_never_opened(tmp_path):
-    os.mkfifo(fifo := tmp_path / "f")
-    start = LEDGER.index(b"/tmp/puppet")
-    (path := tmp_path / "hostile").write_bytes(
-        LEDGER[:start] + LEDGER[start:].replace(b"/tmp/puppet" + bytes(5), b"/proc/self/cwd/f", 1)
-    )
-    assert profile("report", path, cwd=fifo.parent, timeout=20)["samples"] == 6
+def test_a_module_path_that_names_a_fifo_is_never_opened(tmp_path, spawn, request):
+    os.mkfifo(fifo := f"/tmp/{secrets.token_hex(3)}")  # as long as the path that it replaces
+    request.addfinalizer(lambda: os.unlink(fifo))
+    (path := tmp_path / "hostile").write_bytes(LEDGER.replace(b"/tmp/puppet", fifo.encode()))
+    # Any open for reading lets this writer through, even one that does not block.
+    writer = spawn(["sh", "-c", 'echo; : >"$0"', fifo], stdout=subprocess.PIPE)
+    writer.stdout.readline()
+    assert profile("report", path, timeout=20)["sites"][0]["frames"][0]["module"] == fifo
+    with pytest.raises(subprocess.TimeoutExpired):
+        writer.wait(0.2)
+    with open(fifo, "rb"):
+        assert writer.wait(30) == 0
 
 
 PLACES = st.one_of(

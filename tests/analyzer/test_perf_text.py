@@ -134,6 +134,14 @@ def test_each_sample_keeps_its_own_period():
     assert report["bytes"] == pytest.approx(94_000, abs=2)
 
 
+def test_each_sample_weighs_by_its_own_period():
+    periods = [4000, 50000, 4000, 600000]
+    text = "".join(event("malloc", n + 1, 16, 1, period, 99) for n, period in enumerate(periods))
+    assert profile("report", input=text)["bytes"] == pytest.approx(sum(periods), abs=4)
+    text += event("free", 2, 16, 1, 600000, 99)
+    assert profile("report", input=text)["bytes"] == pytest.approx(608000, abs=4)
+
+
 def test_processes_are_kept_apart():
     text = event("malloc", 1, 16, 50, pid=7) + event("malloc", 1, 16, 60, pid=8, name="other")
     assert profile("report", "--comm", "^oth", input=text)["sampled_bytes"] == 60

@@ -8,7 +8,6 @@ import argparse
 import contextlib
 import os
 import shlex
-import shutil
 import subprocess
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +18,7 @@ from poireau.messages import PoireauError, printable
 from poireau.model.heap import Heap
 from poireau.session.ledgers import Ledgers
 from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf import control as perf_control
 from poireau.sources.perf import probes as perf_probes
 from poireau.sources.perf import tool as perf_tool
 from poireau.symbols import tools
@@ -48,6 +48,11 @@ def _sudo() -> str:
     return "may run perf"
 
 
+def _recording() -> str:
+    perf_control.check()
+    return "perf can open an event, and takes commands"
+
+
 def _tracefs() -> str:
     if "tracefs" not in Path("/proc/filesystems").read_text():
         raise PoireauError(
@@ -73,7 +78,7 @@ def _stale_probes() -> str:
 
 def _symbolizer() -> str:
     reader = tools.line_reader()
-    if not reader or not (shutil.which("c++filt") or shutil.which("llvm-cxxfilt")):
+    if not reader or not tools.demangler():
         raise PoireauError(
             "no lines or no C++ names without one. Fix: sudo apt-get install llvm binutils"
         )
@@ -92,8 +97,12 @@ def _permission(pid: int) -> str:
 
 def _loaded(pid: int) -> str:
     heap = Heap()
-    Ledgers(heap).require(pid)
-    for process in heap.processes.values():
+    ledgers = Ledgers(heap)
+    ledgers.require(pid)
+    for process in list(heap.processes.values()):
+        ledgers.close(process)
+        if process.warning and "POIREAU_LEDGER_DIR" in process.warning:
+            raise PoireauError(f"{process.warning} Fix: let its user write to that directory.")
         return f"period {size_text(process.period)}, {counted(len(process.live), 'live sample')}"
     return "yes, but it has taken no sample since it forked"
 
@@ -130,6 +139,21 @@ def _first_in_line(pid: int) -> str:
     return "no other allocator comes before it"
 
 
+def _workers(pid: int) -> str:
+    workers = procfs.family([pid])[1:]
+    problems = []
+    for worker in workers:
+        try:
+            for check in (_permission, _loaded, _first_in_line):
+                check(worker)
+        except (OSError, PoireauError) as error:
+            if procfs.is_running(worker):
+                problems.append(f"{worker}: {error}")
+    if problems:
+        raise PoireauError(f"{len(problems)} of {len(workers)} cannot be seen. {problems[0]}")
+    return f"{len(workers)}, and each can be seen" if workers else "none"
+
+
 def main(arguments: argparse.Namespace) -> int:
     checks: dict[str, _Check] = {
         "library": lambda: str(library.own_file(library.LIBRARY)),
@@ -137,6 +161,7 @@ def main(arguments: argparse.Namespace) -> int:
         "perf": _perf,
         "sudo": _sudo,
         "tracefs": _tracefs,
+        "recording": _recording,
         "stale probes": _stale_probes,
     }
     if pid := arguments.pid:
@@ -145,6 +170,7 @@ def main(arguments: argparse.Namespace) -> int:
         checks["permission"] = partial(_permission, pid)
         checks["loaded"] = partial(_loaded, pid)
         checks["first in line"] = partial(_first_in_line, pid)
+        checks["workers"] = partial(_workers, pid)
     problems: list[str] = []
     for name, check in checks.items():
         try:

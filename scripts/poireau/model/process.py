@@ -44,6 +44,7 @@ class Process:
     as_of: float | None = None  # the moment that the books show, if they come from a ledger
     is_over: bool = False
     memory: Memory | None = None
+    owner: tuple[int, int] | None = None  # the user and group that could write to its ledger
     declined: int = 0
     damaged: int = 0  # records that could not be read
     unmatched_bytes: float = 0.0  # freed, but allocated before anyone looked

@@ -6,6 +6,7 @@ import select
 import signal
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -56,6 +57,16 @@ class Signals:
             signal.signal(
                 number, lambda received, _: self.pending.append((received, time.monotonic()))
             )
+
+    @contextlib.contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """For a slow start, when there is nothing to report yet."""
+        usual = {number: signal.signal(number, signal.default_int_handler) for number in _STOPS}
+        try:
+            yield
+        finally:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
 
     def await_input(self, source: Input) -> None:
         """There is nothing to report before the first byte, but Ctrl-C must work."""

@@ -26,6 +26,7 @@ class Ledger:
         )
         process.pid = access.pid or header.pid
         process.started, process.started_wall = header.started, header.started_wall
+        process.owner = access.owner()
         if header.file_error:
             process.warning = (
                 f"POIREAU_LEDGER_DIR could not be used ({os.strerror(header.file_error % 4096)}), "

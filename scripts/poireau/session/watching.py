@@ -11,15 +11,15 @@ from poireau.session.live import LiveFeed
 from poireau.session.process_set import ProcessSet
 from poireau.session.reporter import Reporter
 from poireau.sources.ledger import access as ledger_access
+from poireau.sources.perf import control as perf_control
 from poireau.sources.perf import targets as perf_targets
-from poireau.sources.perf import tool as perf_tool
 from poireau.sources.perf.feed import PerfFeed
 from poireau.sources.perf.tool import PerfError
 from poireau.system import procfs
 
 
 def _start_perf(heap: Heap, processes: ProcessSet, config: WatchConfig) -> PerfFeed:
-    perf_tool.binary()
+    perf_control.check()
     targets = [perf_targets.in_file(path) for path in config.libraries]
     if not targets and config.pid:
         targets = perf_targets.in_process(config.pid) + perf_targets.among(processes.members())
@@ -34,7 +34,7 @@ def _start_perf(heap: Heap, processes: ProcessSet, config: WatchConfig) -> PerfF
     )
 
 
-def _open_feed(reporter: Reporter, config: WatchConfig) -> tuple[LiveFeed, str]:
+def _open_feed(reporter: Reporter, config: WatchConfig, signals: Signals) -> tuple[LiveFeed, str]:
     """Also names its sources. perf attaches first, so that no event falls between the two."""
     heap, pid = reporter.heap, config.pid
     if pid and not procfs.task(pid):
@@ -43,7 +43,8 @@ def _open_feed(reporter: Reporter, config: WatchConfig) -> tuple[LiveFeed, str]:
     ledgers = Ledgers(heap) if config.uses_ledgers else None
     perf, perf_problem = None, ""
     try:
-        perf = None if config.source == "ledger" else _start_perf(heap, processes, config)
+        with signals.interrupting():
+            perf = None if config.source == "ledger" else _start_perf(heap, processes, config)
     except PerfError as error:
         if config.source == "perf" or not ledgers:
             raise
@@ -69,7 +70,7 @@ def watch(reporter: Reporter, config: WatchConfig, following: FollowConfig) -> N
     signals = Signals()
     follower = Follower(reporter, following)
     follower.targets = [config.pid] if config.pid else []
-    feed, sources = _open_feed(reporter, config)
+    feed, sources = _open_feed(reporter, config, signals)
     with contextlib.closing(feed):
         feed.settle()
         reporter.hold_modules()

@@ -6,22 +6,34 @@ import shutil
 import subprocess
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from poireau.model.events import Module
 from poireau.model.process import Process
-from poireau.system import files, library, procfs
+from poireau.system import files, library, procfs, rights
 from poireau.system.elf import Elf
+from poireau.system.rights import Owner
 from poireau.units import GIB, MIB
 
 SYSTEM_DEBUG_DIR = "/usr/lib/debug"
 _DEBUGINFOD_SECONDS = 120
 
 
-def _opened(paths: Iterable[str]) -> Iterator[Elf]:
-    """Each is closed when the next is asked for, so the one that the caller keeps stays open."""
+class View(NamedTuple):
+    """How a process sees files: the prefix of its root, or nothing, and its rights."""
+
+    root: str = ""
+    owner: Owner | None = None
+
+
+def _opened(paths: Iterable[str], owner: Owner | None = None) -> Iterator[Elf]:
+    """Each is closed when the next is asked for, so the one that the caller keeps stays open.
+    Paths that a process chose are opened as its `owner`."""
     for path in paths:
         try:
-            descriptor = files.open_regular(path)
+            with rights.of(owner):
+                descriptor = files.open_regular(path)
         except OSError:
             continue
         yield Elf(descriptor)
@@ -51,23 +63,24 @@ def binary(process: Process, module: Module, directories: Sequence[str]) -> Elf 
         return next(
             (
                 e
-                for e in _opened(paths)
+                for e in _opened(paths, process.owner)
                 if not e.build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02
             ),
             None,
         )
 
-    def candidates() -> Iterator[str]:
-        yield from paths
+    def candidates() -> Iterator[Elf]:
+        yield from _opened(paths, process.owner)
         for mapping in _mapped_at(process, module):
-            yield from procfs.ways_to(process.pid or 0, mapping)
+            if (descriptor := library.open_mapped(process.pid or 0, mapping)) is not None:
+                yield Elf(descriptor)
+                os.close(descriptor)
         if process.pid and not process.is_over:
-            yield f"/proc/{process.pid}/exe"
-        for directory in directories:
-            yield os.path.join(directory, os.path.basename(module.path))
-            yield f"{directory}/{module.path}"
+            yield from _opened([f"/proc/{process.pid}/exe"])
+        names = os.path.basename(module.path), os.path.normpath(f"/{module.path}")
+        yield from _opened(f"{directory}/{name}" for directory in directories for name in names)
 
-    return next((elf for elf in _opened(candidates()) if elf.build_id == module.build_id), None)
+    return next((elf for elf in candidates() if elf.build_id == module.build_id), None)
 
 
 def _checksum(elf: Elf) -> int | None:
@@ -89,24 +102,25 @@ def _from_debuginfod(build_id: str) -> Iterator[str]:
 
 
 def debug_file(
-    path: str, build_id: str | None, elf: Elf | None, directories: Sequence[str], root: str
+    path: str, build_id: str | None, elf: Elf | None, directories: Sequence[str], view: View
 ) -> Elf | None:
-    """`root` is the prefix under which the process sees its files, or nothing."""
     link = elf.debug_link if elf else None
-    folder, name = os.path.split(path)
+    folder, name = os.path.split(os.path.normpath(f"/{path}".replace("//", "/")))
     names = [link[0]] if link else []
-    trees = list(dict.fromkeys([*directories, root + SYSTEM_DEBUG_DIR, SYSTEM_DEBUG_DIR]))
 
-    def candidates() -> Iterator[str]:
-        for tree in trees if build_id else []:
-            yield f"{tree}/.build-id/{build_id and build_id[:2]}/{build_id and build_id[2:]}.debug"
-        for place in (
-            root + folder,
-            f"{root}{folder}/.debug",
-            folder,
-            *(t + folder for t in trees),
-        ):
+    def in_tree(tree: str) -> Iterator[str]:
+        if build_id:
+            yield f"{tree}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+        yield from (f"{tree}{folder}/{linked}" for linked in names)
+
+    def theirs() -> Iterator[str]:
+        yield from in_tree(view.root + SYSTEM_DEBUG_DIR)
+        for place in (view.root + folder, f"{view.root}{folder}/.debug", folder):
             yield from (f"{place}/{linked}" for linked in names)
+
+    def ours() -> Iterator[str]:
+        for tree in (*directories, SYSTEM_DEBUG_DIR):
+            yield from in_tree(tree)
         for directory in directories:
             yield from (f"{directory}/{entry}" for entry in (*names, f"{name}.debug", name))
             with contextlib.suppress(OSError):  # under any other name
@@ -122,4 +136,4 @@ def debug_file(
         return link is not None and _checksum(found) == link[1]
 
     has_symbols = elf is not None and ".symtab" in elf.sections
-    return next(filter(fits, _opened(candidates())), None)
+    return next(filter(fits, chain(_opened(theirs(), view.owner), _opened(ours()))), None)

@@ -1,6 +1,7 @@
 """Names the frames of stacks, remembering each answer."""
 
 import os
+import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +11,7 @@ from weakref import WeakKeyDictionary
 from poireau.model.events import Module
 from poireau.model.process import Process
 from poireau.model.stacks import Frame, Frames, Stack
-from poireau.symbols import locate, tools
+from poireau.symbols import confined, locate, tools
 from poireau.symbols.tools import Source
 from poireau.system.elf import Elf, Symbols
 
@@ -21,7 +22,7 @@ _Key = tuple[str, str | None]  # path and build id
 @dataclass
 class _Module:
     binary: Elf | None = None
-    root: str = ""
+    view: locate.View = field(default_factory=locate.View)
     debug: Elf | None = None
     searched: bool = False
     names: dict[int, Frames] = field(default_factory=dict)
@@ -55,24 +56,25 @@ class Symbolizer:
             if not known.binary:
                 self._make_room()
                 known.binary = locate.binary(process, module, self._directories)
-                known.root = "" if process.is_over else f"/proc/{process.pid}/root"
+                root = "" if process.is_over else f"/proc/{process.pid}/root"
+                known.view = locate.View(root, process.owner)
 
     def _make_room(self) -> None:
         held = [module for module in self._modules.values() if module.binary or module.debug]
         for module in held[: max(len(held) - _MOST_HELD, 0)]:
             module.close()
 
-    def _look_up(self, key: _Key, addresses: list[int]) -> dict[int, list[Source]]:
+    def _look_up(self, key: _Key, addresses: list[int], deadline: float) -> dict[int, list[Source]]:
         module = self._modules.setdefault(key, _Module())
         if not module.searched and not (module.binary and module.binary.has_lines):
-            module.debug = locate.debug_file(*key, module.binary, self._directories, module.root)
+            module.debug = locate.debug_file(*key, module.binary, self._directories, module.view)
         module.searched = True
         elf = module.debug or module.binary
         if not elf:
             if key[0].startswith("/"):
                 self.unresolved.add(key[0])
             return {}
-        lines = tools.sources(elf, addresses) if elf.has_lines else {}
+        lines = tools.sources(elf, addresses, deadline - time.monotonic()) if elf.has_lines else {}
         found = {
             a: calls
             for a, calls in lines.items()
@@ -90,7 +92,8 @@ class Symbolizer:
             module = self._modules.get(key)
             if module and frame.address is not None and frame.address not in module.names:
                 wanted[key].append(frame.address)
-        found = {key: self._look_up(key, addresses) for key, addresses in wanted.items()}
+        deadline = time.monotonic() + confined.SECONDS
+        found = {key: self._look_up(key, addresses, deadline) for key, addresses in wanted.items()}
         calls = (call for module in found.values() for chain in module.values() for call in chain)
         names = tools.readable({call.function for call in calls if call.function})
         for (path, build_id), addresses in wanted.items():

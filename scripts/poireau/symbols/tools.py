@@ -1,15 +1,13 @@
-"""Runs the programs that read DWARF and demangle. Their input is untrusted, so each is bounded."""
+"""Runs the programs that read DWARF and demangle."""
 
 import re
-import shutil
-import subprocess
 from collections.abc import Sequence
 from glob import glob
 from typing import NamedTuple
 
+from poireau.symbols import confined
 from poireau.system.elf import Elf
 
-_SECONDS = 120
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 _PLACE = re.compile(r"(.*):(\d{1,9}|\?)(?: \(discriminator \d+\))?")
 _CLONE = re.compile(r"(?:\.(?:part|constprop|isra|cold|lto_priv|llvm|localalias)(?:\.\d+)?)+$")
@@ -26,39 +24,26 @@ class Source(NamedTuple):
 def line_reader() -> list[str] | None:
     """The start of a command that takes a file, and prints in addr2line's style."""
     versioned = sorted(glob("/usr/bin/llvm-symbolizer-*"))
-    if tool := shutil.which("llvm-symbolizer") or (versioned and shutil.which(versioned[-1])):
+    if tool := confined.which("llvm-symbolizer") or (versioned and confined.which(versioned[-1])):
         return [tool, "--output-style=GNU", "--no-demangle", "-a", "-i", "-e"]
-    tool = shutil.which("addr2line")
+    tool = confined.which("addr2line")
     return [tool, "-a", "-f", "-i", "-e"] if tool else None
 
 
-def _run(command: list[str], lines: Sequence[str], descriptors: Sequence[int] = ()) -> list[str]:
-    try:
-        done = subprocess.run(
-            command,
-            input="".join(f"{line}\n" for line in lines).encode(),
-            capture_output=True,
-            timeout=_SECONDS,
-            pass_fds=descriptors,
-            start_new_session=True,  # Ctrl-C asks for a last report, which needs this answer
-            env={"LC_ALL": "C"},
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return done.stdout.decode(errors="backslashreplace").split("\n")
+def demangler() -> list[str] | None:
+    gnu, llvm = confined.which("c++filt"), confined.which("llvm-cxxfilt")
+    return [gnu, "-i"] if gnu else [llvm] if llvm else None
 
 
-def sources(elf: Elf, addresses: Sequence[int]) -> dict[int, list[Source]]:
+def sources(elf: Elf, addresses: Sequence[int], seconds: float) -> dict[int, list[Source]]:
     """For each address its inlined calls, innermost first."""
     command = line_reader()
-    if not command:
+    if not command or seconds <= 0:
         return {}
-    command.append(f"/proc/self/fd/{elf.descriptor}")
     found: dict[int, list[Source]] = {}
     calls: list[Source] = []
     function = None
-    for line in _run(command, [hex(address) for address in addresses], [elf.descriptor]):
+    for line in confined.run(command, list(map(hex, addresses)), elf.descriptor, seconds):
         if function is None and _ADDRESS.fullmatch(line):
             calls = found.setdefault(int(line, 16), [])
         elif function is None:
@@ -75,8 +60,7 @@ def readable(names: set[str]) -> dict[str, str]:
     """Demangles, and drops the suffixes that a compiler gives its copies of a function."""
     plain = {name: _CLONE.sub("", name.partition("@")[0]) or name for name in names}
     mangled = sorted({name for name in plain.values() if _MANGLED.fullmatch(name)})
-    gnu, llvm = shutil.which("c++filt"), shutil.which("llvm-cxxfilt")
-    command = [gnu, "-i"] if gnu else [llvm] if llvm else None
-    answers = _run(command, mangled)[:-1] if command and mangled else []
+    command = demangler()
+    answers = confined.run(command, mangled) if command and mangled else []
     demangled = dict(zip(mangled, answers, strict=True)) if len(answers) == len(mangled) else {}
     return {name: _RUST_HASH.sub("", demangled.get(short, short)) for name, short in plain.items()}

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-_LARGEST_TABLE = 256 * 2**20
+_LARGEST_TABLE = 64 * 2**20  # of symbols, which take six times that once read
+_LARGEST_STRINGS = 256 * 2**20
 _LARGEST_NOTES = 2**20
 _PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 2, 8, 11
@@ -70,13 +71,14 @@ class Elf:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
-        header = self._read(0, 64)
+        # A file of /proc has no size, and reading it may block or take its content away.
+        header = self._read(0, min(os.fstat(descriptor).st_size, 64))
         self.is_valid = len(header) == 64 and header.startswith(b"\x7fELF\x02\x01")
         self._header = header if self.is_valid else bytes(64)
 
     def _read(self, offset: int, size: int, limit: int = _LARGEST_TABLE) -> bytes:
         try:
-            return os.pread(self.descriptor, size, offset) if size <= limit else b""
+            return os.pread(self.descriptor, size, offset) if 0 < size <= limit else b""
         except (OSError, OverflowError):
             return b""
 
@@ -99,7 +101,7 @@ class Elf:
         if index >= len(self._section_list):
             return b""
         section = self._section_list[index][1]
-        return self._read(section.offset, section.size)
+        return self._read(section.offset, section.size, _LARGEST_STRINGS)
 
     @cached_property
     def sections(self) -> dict[str, Section]:
@@ -152,7 +154,8 @@ class Elf:
 
     def exports(self, function: str) -> bool:
         symbols = self.symbols(exported=True)
-        return any(symbols.name(symbol) == function for symbol in symbols.functions)
+        name = function.encode() + b"\0"
+        return any(symbols.strings.startswith(name, symbol.name) for symbol in symbols.functions)
 
     def probes(self) -> list[Probe]:
         found = []
@@ -165,5 +168,5 @@ class Elf:
                 Probe(words[0], words[1], address - s.address + s.offset, words[2].split())
                 for s in self.segments
                 if s.type == _PT_LOAD and 0 <= address - s.address < s.size
-            ]
+            ][:1]
         return found

@@ -25,6 +25,13 @@ class Access:
     def is_file(self) -> bool:
         return self._base == 0
 
+    def owner(self) -> tuple[int, int]:
+        """The user and group of the process if it runs, and otherwise of its file."""
+        if self.pid and "Uid" in (status := procfs.status(self.pid)):
+            return int(status["Uid"][1]), int(status["Gid"][1])
+        file = os.fstat(self._descriptor)
+        return file.st_uid, file.st_gid
+
     def read(self, offset: int, size: int) -> bytes:
         try:
             return os.pread(self._descriptor, size, self._base + offset)

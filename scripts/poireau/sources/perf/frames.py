@@ -2,16 +2,27 @@
 
 import os
 import re
+from itertools import dropwhile, pairwise
 
 from poireau.model.stacks import MAX_FRAMES, Frame, Stack, StackTable
 
+# What follows an event or its stack, and is neither: source code, registers, sizes, instructions.
+TRAILER = rb"\|\d+ |(?: +[0-9a-f]+)?(?: ABI:| ilen:| insn:| N/A| \d+[BKMG]\b| *\t (?:IPC|cycles))"
+_TRAILER = re.compile(TRAILER + rb"| [ 0-9a-f]{15} *$")
 _ADDRESS = re.compile(r"([0-9a-f]{1,16})(?: |$)")
 _OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
 _MODULE = re.compile(r"(?:^| )\(((?:[/\[].*)|inlined)\)$")
 _END_OF_COPY = "ffffffffffffffff"
 # Our frames, for when perf prints no module beside them.
 _OWN_FUNCTION = re.compile(r"(?:probe|sampled?)_(?:[mc]alloc|realloc|allocate|free|fault|exit)")
+_OWN_CALLER = re.compile(r"allocate|resize|\w+_slowly|record_(?:birth|death)|(?:[mc]|re)alloc|free")
 _TRACE_INDENT = b" " * 36
+# What -F srcline puts under a frame. It takes over the mark of an inlined one.
+_SOURCE_LINE = re.compile(
+    rb"  (?=\S)(?:(.+?):(\d{1,9})\b(?: \(discriminator \d+\))?|.*?)( \(inlined\))? *"
+)
+_PERFS_DEPTH = 127  # kernel.perf_event_max_stack, and the default of --max-stack
+_OUTERMOST = re.compile(r"_start|_*(?:GI___)?clone3?|thread_start")
 _MOST_CACHED = 20_000
 
 
@@ -36,6 +47,27 @@ def _frame(line: bytes) -> Frame:
     return Frame(text.partition("@")[0] or text, module=module, offset=offset, inlined=inlined)
 
 
+def _with_source(frame: Frame, source: re.Match[bytes]) -> Frame:
+    frame = frame._replace(inlined=frame.inlined or bool(source[3]))
+    if not int(source[2] or 0):
+        return frame
+    return frame._replace(file=source[1].decode(errors="backslashreplace"), line=int(source[2]))
+
+
+def _reached_perfs_limit(frames: list[Frame], lines: list[bytes]) -> bool:
+    """perf leaves no mark. Calls that were inlined share an address, and count as one."""
+    if len(frames) < _PERFS_DEPTH or _OUTERMOST.fullmatch(frames[-1].function or ""):
+        return False
+    places = pairwise(line.split()[0] for line in lines)
+    inlined = sum(f.inlined and a == b for f, (a, b) in zip(frames, places, strict=False))
+    return len(frames) - inlined in (_PERFS_DEPTH, MAX_FRAMES) or len(frames) == _PERFS_DEPTH
+
+
+def _is_named_like_ours(frame: Frame) -> bool:
+    name = frame.function or ""
+    return bool(_OWN_FUNCTION.match(name) or _OWN_CALLER.fullmatch(name))
+
+
 def _without_ours(frames: list[Frame]) -> list[Frame]:
     """The innermost frames are the library's, under whatever name it was installed."""
     module = next((frame.module for frame in frames if not frame.inlined), None)
@@ -48,9 +80,7 @@ def _without_ours(frames: list[Frame]) -> list[Frame]:
         )
         frames = frames[max(i for i in ours if i < last) + 1 :]
         return [frame for frame in frames if frame.module != module]
-    while frames and _OWN_FUNCTION.match(frames[0].function or ""):
-        frames = frames[1:]
-    return frames
+    return list(dropwhile(_is_named_like_ours, frames)) if named_ours else frames
 
 
 def without_trampoline(stack: Stack) -> Stack:
@@ -76,11 +106,21 @@ class FrameReader:
         if len(self.known) + len(self._lines) > _MOST_CACHED:
             self.known.clear()
             self._lines.clear()
-        lines = [line[:4096] for line in text.split(b"\n") if line.strip()][: MAX_FRAMES + 16]
-        frames = [
-            self._lines.get(line) or self._lines.setdefault(line, _frame(line)) for line in lines
-        ]
-        cut = bool(frames) and frames[-1].address == int(_END_OF_COPY, 16)
-        stack = self._table.get(tuple(_without_ours(frames[:-1] if cut else frames)), cut)
+        frames: list[Frame] = []
+        lines: list[bytes] = []
+        for line in (line[:4096] for line in text.split(b"\n") if line.strip()):
+            if len(frames) > MAX_FRAMES + 16:
+                break
+            if line[0] != ord("\t") and _TRAILER.match(line):
+                continue
+            if source := _SOURCE_LINE.fullmatch(line):
+                frames[-1:] = [_with_source(frame, source) for frame in frames[-1:]]
+            else:
+                frames.append(self._lines.get(line) or self._lines.setdefault(line, _frame(line)))
+                lines.append(line)
+        if cut := bool(frames) and frames[-1].address == int(_END_OF_COPY, 16):
+            frames.pop()
+        cut = cut or _reached_perfs_limit(frames, lines)
+        stack = self._table.get(tuple(_without_ours(frames)), cut)
         self.known[text] = stack
         return stack

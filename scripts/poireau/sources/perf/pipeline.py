@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import IO, Any, cast
 
 from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.control import open_fifo
 from poireau.sources.perf.relay import relay
 from poireau.system import procfs
 from poireau.system.pipes import PipeReader
@@ -54,7 +55,8 @@ class Pipeline:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._control, self._acks = self._fifo("control"), self._fifo("acks")
+        self._control = open_fifo(f"{self._directory}/control")
+        self._acks = open_fifo(f"{self._directory}/acks")
         arguments = [
             *("record", "-q", "-o", "-", *_scope(pids, len(events)), "-k", "mono"),
             *("-m", _ring_size(), "--no-bpf-event", "--call-graph", "dwarf,16384"),
@@ -91,11 +93,11 @@ class Pipeline:
         ends = (self._record.stdout, self._script.stdin)
         threading.Thread(target=relay, args=ends, daemon=True).start()
         self._early = bytearray()
-        self._await_attachment()
-
-    def _fifo(self, name: str) -> int:
-        os.mkfifo(f"{self._directory}/{name}", 0o600)
-        return os.open(f"{self._directory}/{name}", os.O_RDWR | os.O_NONBLOCK)
+        try:
+            self._await_attachment()
+        except BaseException:
+            self.close()
+            raise
 
     def _await_attachment(self) -> None:
         self._command(b"ping\n")
@@ -109,7 +111,6 @@ class Pipeline:
             if self._record.poll() is not None or time.monotonic() > deadline:
                 with open(f"{self._directory}/errors", "rb") as errors:
                     said = errors.read(4096)
-                self.close()
                 raise perf_tool.failure("attach", said)
 
     def _command(self, line: bytes) -> None:

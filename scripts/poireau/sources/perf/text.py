@@ -4,9 +4,10 @@ A thread's name may hold anything, so a line is anchored on its event's name and
 """
 
 import re
-from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
+from poireau.messages import PoireauError
 from poireau.model.estimates import weigh
 from poireau.model.events import (
     FAULT_KINDS,
@@ -19,7 +20,8 @@ from poireau.model.events import (
     Release,
 )
 from poireau.model.stacks import Stack, StackTable
-from poireau.sources.perf.frames import FrameReader, without_trampoline
+from poireau.sources.perf.frames import TRAILER, FrameReader, without_trampoline
+from poireau.sources.perf.prefix import read_prefix
 from poireau.sources.perf.values import Batch, Origin, TaskExit, TaskStart, Who
 from poireau.units import LARGEST_PERIOD, MIB
 
@@ -40,24 +42,18 @@ _USUAL_LINE = re.compile(
         b"N", rb"([0-9]{1,20})"
     )
 )
-_NEW_RECORD = re.compile(
-    rb"\n(?![\t\n]| *\n| {36}| {4,}[0-9a-f]+ (?![^\n]*(?:poireau\w{0,64}:|PERF_RECORD_)))"
+_NO_RECORD = rb"(?![^\n]*(?:poireau\w{0,64}:|PERF_RECORD_| \d+\.\d+:? ))"
+_SOURCE_OR_TRAILER = rb"(?:  [^ \n]|%s)%s" % (TRAILER, _NO_RECORD)
+_CONTINUES = re.compile(
+    rb"\t| {36}|(?: {4,}[0-9a-f]+ | [ 0-9a-f]{15}(?![^\n]))%s|%s" % (_NO_RECORD, _SOURCE_OR_TRAILER)
 )
-_FRAME_LINE = re.compile(rb"\t| {36}| {4,}[0-9a-f]+ ")
-_SCRIPT_PREFIX = re.compile(
-    rb"(?:(.*?) *(?<![^ ])(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?"
-    rb"(?:(\d{1,12}\.\d+): +)(?:\d+ +)?\w*$"
-)
-_TIMELESS_PREFIX = re.compile(
-    rb"(.*?) *(?<![^ ])(?:(?:(-?\d{1,9})/)?(-?\d{1,9}) +)?(?:\[\d+\] +)?\w*$"
-)
-_TRACE_PREFIX = re.compile(rb" *(\d{1,15}\.\d+) +(?:\( *[\d. ms]*\): )?(?:(.*)/(\d{1,9}) )?\w*$")
+_NEW_RECORD = re.compile(rb"\n(?! *\n|%s)" % _CONTINUES.pattern)
 _LOST = re.compile(rb"PERF_RECORD_LOST(?:_SAMPLES)? lost (\d{1,18})|^LOST (\d{1,18}) events!")
 _TASK = re.compile(
-    rb"(?:(\d{1,12}\.\d+): +)?PERF_RECORD_(?:(FORK|EXIT)\((\d{1,9}):(\d{1,9})\):\((\d{1,9}):"
+    rb"PERF_RECORD_(?:(FORK|EXIT)\((\d{1,9}):(\d{1,9})\):\((\d{1,9}):"
     rb"|COMM exec: .*:(\d{1,9})/(\d{1,9})$)"
 )
-_HARMLESS = re.compile(rb"\s*$|#|.*(?:PERF_RECORD_|otel_memory:)")
+_HARMLESS = re.compile(rb"\s*$|#|.*(?:PERF_RECORD_|otel_memory:)|" + TRAILER)
 
 
 class _Shape(NamedTuple):
@@ -80,23 +76,6 @@ _SHAPES = {
     b"fault": _Shape(None, None, 6),
     b"exit": _Shape(None, None, 1),
 }
-
-
-@lru_cache(maxsize=_MOST_CACHED)
-def _who(name: bytes | None, pid: bytes | None, thread: bytes | None) -> Who:
-    text = (name or b"").strip().decode(errors="backslashreplace") or None
-    return Who(text, int(pid) if pid else None, int(thread) if thread else None)
-
-
-def _read_prefix(prefix: bytes, is_trace: bool) -> tuple[Who, float | None]:
-    """What stands before an event's name. perf trace prints milliseconds."""
-    prefix = prefix[-256:]
-    if is_trace and (match := _TRACE_PREFIX.match(prefix)):
-        return _who(match[2], None, match[3]), float(match[1]) / 1000
-    if match := _SCRIPT_PREFIX.match(prefix):
-        return _who(*match.groups()[:3]), float(match[4])
-    match = _TIMELESS_PREFIX.match(prefix)
-    return _who(*match.groups()[:3]) if match else Who(None, None, None), None
 
 
 class PerfText:
@@ -171,15 +150,15 @@ class PerfText:
             if usual and (who := self._speakers.get(usual[1])):
                 self._read_event(usual.groups()[2:], who, float(usual[2]), stack, batch)
             elif match := _EVENT.search(text, start, middle):
-                who, time = _read_prefix(
-                    text[start : match.start()], text[match.end(1)] == ord("(")
-                )
+                who, time = read_prefix(text[start : match.start()], text[match.end(1)] == ord("("))
                 if usual:
                     self._remember(usual[1], who)
                 self._read_event(match.groups(), who, time, stack, batch)
             elif not self._read_other(text[start:middle], batch):
                 batch.unparsed_lines += 1 + len(stack.frames)
             start = end + 1
+        if self._earliest == 0:
+            _refuse_differences(batch)
         return batch
 
     def _remember(self, speaker: bytes, who: Who) -> None:
@@ -245,12 +224,12 @@ class PerfText:
             batch.lost_events += int(match[1] or match[2])
             batch.losses += 1
         elif match := _TASK.search(line):
-            time = float(match[1]) if match[1] else None
-            pid, thread = int(match[3] or match[6]), int(match[4] or match[7])
-            if match[2] == b"EXIT":
+            time = read_prefix(line[: match.start()], is_trace=False)[1]
+            pid, thread = int(match[2] or match[5]), int(match[3] or match[6])
+            if match[1] == b"EXIT":
                 batch.items.append((None, TaskExit(pid, thread, time)))
             else:
-                batch.items.append((None, TaskStart(pid, thread, int(match[5] or 0), time)))
+                batch.items.append((None, TaskStart(pid, thread, int(match[4] or 0), time)))
         else:
             return bool(_HARMLESS.match(line))
         return True
@@ -259,13 +238,25 @@ class PerfText:
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
 
 
+def _refuse_differences(batch: Batch) -> None:
+    """Only by going back half the time do the times of --deltatime differ from --reltime's."""
+    times = [event.time for origin, event in batch.items if origin and event.time is not None]
+    falls = sum(later < earlier for earlier, later in pairwise(times))
+    rises = sum(later > earlier for earlier, later in pairwise(times))
+    if falls > max(rises / 3, 1):
+        raise PoireauError(
+            "the events' times keep going back, so ages would be wrong. "
+            "Run perf script without --deltatime."
+        )
+
+
 def _start_of_last_record(text: bytes) -> int:
     """Its frames may be yet to come."""
     end = min(text.rfind(b"\n"), len(text.rstrip()))
     while end > 0:
         start = text.rfind(b"\n", 0, end) + 1
         line = text[start:end]
-        if line.strip() and (not _FRAME_LINE.match(line) or _EVENT.search(line)):
+        if line.strip() and (not _CONTINUES.match(line) or _EVENT.search(line)):
             return start
         end = start - 1
     return 0

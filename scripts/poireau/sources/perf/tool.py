@@ -7,10 +7,12 @@ import subprocess
 from collections.abc import Sequence
 
 from poireau.messages import PoireauError
+from poireau.model.stacks import MAX_FRAMES
 
 INSTALL = "sudo apt-get install linux-perf (on Ubuntu, linux-tools-$(uname -r))"
 SCRIPT_OPTIONS = (
     *("--no-inline", "--ns", "--show-lost-events", "--show-task-events"),
+    f"--max-stack={MAX_FRAMES}",
     *("-F", "trace:comm,pid,tid,time,event,trace,ip,sym,symoff,dso"),
 )
 

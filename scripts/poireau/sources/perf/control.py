@@ -1,0 +1,62 @@
+"""Finds out whether perf can record here and takes our commands, by trying it."""
+
+import array
+import contextlib
+import fcntl
+import os
+import subprocess
+import tempfile
+import termios
+import time
+
+from poireau.sources.perf import tool as perf_tool
+
+_SECONDS = 30
+
+
+def open_fifo(path: str) -> int:
+    os.mkfifo(path, 0o600)
+    return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+
+def _unread(fifo: int) -> int:
+    count = array.array("i", [0])
+    fcntl.ioctl(fifo, termios.FIONREAD, count)
+    return count[0]
+
+
+def check() -> None:
+    """perf 5.10 reads `ping` and `stop` and ignores them, so it could be neither drained nor
+    stopped. This perf records `cat`, and so ends with its input whatever its version."""
+    with tempfile.TemporaryDirectory(prefix="poireau-") as place, contextlib.ExitStack() as stack:
+        control, acks = open_fifo(f"{place}/control"), open_fifo(f"{place}/acks")
+        stack.callback(os.close, control)
+        stack.callback(os.close, acks)
+        os.write(control, b"ping\n")
+        arguments = ["record", "-o", "-", "--no-bpf-event", "-e", "dummy:u"]
+        arguments += ["--control", f"fifo:{place}/control,{place}/acks", "--", "cat"]
+        errors = stack.enter_context(tempfile.TemporaryFile())
+        perf = subprocess.Popen(
+            perf_tool.privileged(arguments),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+        )
+        deadline = time.monotonic() + _SECONDS
+        while _unread(control) and perf.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.005)
+        try:
+            perf.communicate(timeout=max(deadline - time.monotonic(), 1))
+        except subprocess.TimeoutExpired as error:
+            with contextlib.suppress(PermissionError):
+                perf.kill()
+            raise perf_tool.failure("record", b"it did not end") from error
+        if _unread(acks):
+            return
+        errors.seek(0)
+        said = errors.read(4096)
+    if perf.returncode and b"control" not in said:
+        raise perf_tool.failure("open an event", said)
+    raise perf_tool.PerfError(
+        f"{perf_tool.binary()} lacks the control commands ping and stop. Set PERF to a newer perf."
+    )

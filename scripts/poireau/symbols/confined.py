@@ -1,0 +1,89 @@
+"""Runs a program on untrusted input: without root, and with limits of memory, output and time."""
+
+import contextlib
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from poireau.units import GIB, MIB
+
+SECONDS = 120
+MOST_MEMORY, MOST_OUTPUT, _LARGEST_COPY = 4 * GIB, 64 * MIB, 2 * GIB
+_NOBODY = 65534
+# Each may fail, where the limit is lower already. The CPU limit holds even if we are killed.
+_LIMITED = f"""ulimit -c 0; ulimit -d {MOST_MEMORY // 1024}; ulimit -f {MOST_OUTPUT // 512}
+    ulimit -t {SECONDS}; exec "$@"
+"""
+
+
+@cache
+def _identity() -> dict[str, Any]:
+    """Root stays root only where it may not become nobody, as in some containers."""
+    nobody: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
+    if os.geteuid() == 0:
+        with contextlib.suppress(OSError):
+            subprocess.run(["/bin/sh", "-c", ":"], check=False, **nobody)
+            return nobody
+    return {}
+
+
+def which(name: str) -> str | None:
+    """Passes over a program that run() could not reach, as under root's home."""
+    for folder in os.get_exec_path():
+        if found := shutil.which(name, path=folder):
+            real = Path(found).resolve()
+            if not _identity() or all(part.stat().st_mode & stat.S_IXOTH for part in real.parents):
+                return str(real)
+    return None
+
+
+@contextlib.contextmanager
+def _readable(descriptor: int) -> Iterator[int]:
+    """The program opens the file anew, so a private one must be copied."""
+    status = os.fstat(descriptor)
+    if not _identity() or status.st_mode & stat.S_IROTH or status.st_size > _LARGEST_COPY:
+        yield descriptor
+        return
+    with open(os.memfd_create("poireau"), "wb") as copy:
+        done = 0
+        while sent := os.sendfile(copy.fileno(), descriptor, done, status.st_size - done):
+            done += sent
+        yield copy.fileno()
+
+
+def run(
+    command: Sequence[str], lines: Sequence[str], file: int | None = None, seconds: float = SECONDS
+) -> list[str]:
+    """The lines of its output, as far as it got. A path to `file` becomes its last argument."""
+    with contextlib.ExitStack() as stack:
+        try:
+            shared = [] if file is None else [stack.enter_context(_readable(file))]
+            output = stack.enter_context(open(os.memfd_create("poireau"), "rb"))
+            subprocess.run(
+                [
+                    "/bin/sh",
+                    "-c",
+                    _LIMITED,
+                    "sh",
+                    *command,
+                    *(f"/proc/self/fd/{d}" for d in shared),
+                ],
+                input="".join(f"{line}\n" for line in lines).encode(),
+                stdout=output,
+                stderr=subprocess.DEVNULL,
+                timeout=seconds,
+                pass_fds=shared,
+                start_new_session=True,  # Ctrl-C asks for a last report, which needs this answer
+                env={"LC_ALL": "C"},
+                check=False,
+                **_identity(),
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return []
+        output.seek(0)
+        return output.read().decode(errors="backslashreplace").split("\n")[:-1]
