@@ -199,6 +199,18 @@ def test_a_process_that_died_adds_nothing_to_a_later_peak():
     assert "10 processes held on ending" in poireau("--top", "1", input=text).stdout
 
 
+def test_a_process_lives_on_after_an_exec_that_fails():
+    text = event("malloc", 1, 16, 10**9, 4096, 99, time=1) + event("exit", 4096, 99, time=2)
+    assert profile("report", input=text)["processes"][0]["state"] == "exited"
+    text += event("malloc", 2, 32, 10**9, 4096, 99, time=60)
+    report = profile("report", input=text)
+    assert (report["processes"][0]["state"], report["sites"][0]["oldest_seconds"]) == (
+        "recorded",
+        59,
+    )
+    assert profile("report", "--view", "peak", input=text)["bytes"] == 2 * 10**9
+
+
 def test_a_fault_is_kept_among_thousands_of_processes():
     others = (event("exit", 4096, pid, pid=pid) for pid in range(10, 6000))
     text = event("fault", 2, 99, 1, 16, 50, 4096, 7) + "".join(others)

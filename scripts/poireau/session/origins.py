@@ -6,13 +6,14 @@ tells its processes apart.
 
 import itertools
 
-from poireau.model.events import Ending, Event, State
+from poireau.model.events import Birth, Ending, Event, State
 from poireau.model.heap import Heap
 from poireau.model.process import Process
 from poireau.sources.perf.values import Batch, Origin, TaskExit, TaskStart
 
 _MOST_CACHED = 2000
 _MOST_THREADS = 100_000
+_EXIT_SECONDS = 0.2  # other threads may allocate for a moment after the exit probe
 _Events = list[tuple[Process, Event]]
 
 
@@ -28,13 +29,15 @@ class Origins:
         self._pid_of_thread: dict[int, int] = {}
         self._threads: dict[int, set[int]] = {}
         self._known: dict[Origin, Process] = {}
+        # The exit probe also fires before an exec that fails.
+        self._leaving: dict[Process, Ending] = {}
         self._serials = itertools.count()
         self.forks: list[tuple[int, int]] = []  # parent and child, for a live feed to take
         self.assumed_period = False
 
     def attribute(self, batch: Batch) -> _Events:
         """Also adds the batch's counts to the heap's."""
-        heap, known = self._heap, self._known
+        heap, known, leaving = self._heap, self._known, self._leaving
         heap.events += batch.events
         heap.lost_events += batch.lost_events
         heap.unrepaired_losses += batch.losses
@@ -42,12 +45,36 @@ class Origins:
         events: _Events = []
         for item in batch.items:
             if item[0] is not None:
-                events.append((known.get(item[0]) or self._find(item[0]), item[1]))
+                process, event = known.get(item[0]) or self._find(item[0]), item[1]
+                if type(event) is Ending or process in leaving:
+                    self._note_leaving(process, event, events)
+                else:
+                    events.append((process, event))
             elif isinstance(item[1], TaskStart):
                 events += self._note_start(*item[1])
             elif isinstance(item[1], TaskExit):
                 events += self._note_exit(*item[1])
         return events
+
+    def _note_leaving(self, process: Process, event: Event, events: _Events) -> None:
+        """A live feed waits for the kernel to confirm the end. A recording may lack the kernel's
+        records, so there the process ends at once, and comes back if it goes on allocating."""
+        if isinstance(event, Ending):
+            self._leaving[process] = event
+            if self._state == "running":
+                return
+        elif (event.time or 0) > (self._leaving[process].time or 0) + _EXIT_SECONDS:
+            del self._leaving[process]
+            if self._state != "running":
+                self._heap.apply(events)
+                events[:] = [(process, Birth(*sample[1:])) for sample in process.live.values()]
+                process.live.clear()
+                process.state, process.ended, process.is_over = self._state, None, False
+        events.append((process, event))
+
+    def _confirm_end(self, pid: int) -> _Events:
+        process = self._by_pid.get(pid)
+        return [(process, self._leaving.pop(process))] if process in self._leaving else []
 
     def _find(self, origin: Origin) -> Process:
         who, image, period = origin
@@ -74,6 +101,7 @@ class Origins:
 
     def forget(self, process: Process) -> None:
         self._known.clear()
+        self._leaving.pop(process, None)
         if self._by_pid.get(process.pid or 0) is process:
             del self._by_pid[process.pid or 0]
 
@@ -90,7 +118,7 @@ class Origins:
             self.forks.append((parent, pid))
         process = self._by_pid.get(pid)
         if not process or _has_image(process):
-            return []
+            return self._confirm_end(pid)
         self.forget(process)  # the pid now stands for another image, whose ids start again
         return [(process, Ending("exited", time))]
 
@@ -100,9 +128,9 @@ class Origins:
         threads = self._threads.get(pid, {pid})
         threads.discard(thread)
         if threads:
-            return []
+            return self._confirm_end(pid) if pid == thread else []
         self._threads.pop(pid, None)
         process = self._by_pid.get(pid)
         if not process or self._state == "running":
-            return []
+            return self._confirm_end(pid)
         return [(process, Ending("killed" if _has_image(process) else "recorded", time))]
