@@ -20,11 +20,13 @@ preload_flags=(
 )
 # -z now: lazy binding needs kilobytes of the host's stack.
 preload_link_flags=(-shared "-Wl,-z,now,-z,relro,-z,nodelete,--build-id,--as-needed" -ldl)
-# The unwinder is a private copy of libgcc's. next.c needs the SysV hash table, and a symbol table
-# that shares no page with code.
+# The library calls nothing in libc while it starts or samples, so no check may be added that would.
+library_flags=(-fno-stack-protector -U_FORTIFY_SOURCE)
+# The unwinder is a private copy of libgcc's. withdraw.c needs a symbol table that shares no page with
+# code.
 library_link_flags=(
-    -static-libgcc "-Wl,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE"
-    "-Wl,--hash-style=both,-z,separate-code"
+    -nostartfiles -static-libgcc "-Wl,--exclude-libs,ALL,--hash-style=both,-z,separate-code"
+    "-Wl,--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=__pthread_key_create,--wrap=abort"
 )
 # See trace/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
 replayer_link_flags=(
@@ -59,7 +61,7 @@ compile() {
 }
 
 build() {
-    compile libpoireau.so "${preload_flags[@]}" "$root"/libpoireau/*.c \
+    compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/libpoireau/*/*.c \
         "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c -pthread \
         "${preload_link_flags[@]}"

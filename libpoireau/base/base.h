@@ -14,7 +14,29 @@
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+// Every atomic operation states its order, and each acquire names the release that it pairs with.
 #define RELAXED memory_order_relaxed
+#define ACQUIRE memory_order_acquire
+#define RELEASE memory_order_release
+#define ACQUIRE_RELEASE memory_order_acq_rel
+#define LOAD(place, order) atomic_load_explicit(place, order)
+#define STORE(place, value, order) atomic_store_explicit(place, value, order)
+#define ADD(place, value, order) atomic_fetch_add_explicit(place, value, order)
+#define SUBTRACT(place, value, order) atomic_fetch_sub_explicit(place, value, order)
+#define EXCHANGE(place, value, order) atomic_exchange_explicit(place, value, order)
+// On failure it loads the present value into *expected, acquiring if `order` does.
+#define REPLACE(place, expected, value, order) \
+    atomic_compare_exchange_strong_explicit(place, expected, value, order, \
+                                            (order) == RELAXED || (order) == RELEASE ? RELAXED \
+                                                                                     : ACQUIRE)
+
+// Checked in test builds only: a released library never stops its host.
+#ifdef POIREAU_CHECKED
+#define INVARIANT(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define INVARIANT(condition) ((void)sizeof(!(condition)))
+#endif
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -52,4 +74,13 @@ static inline size_t class_ceiling(size_t size) {
 static inline uint64_t hash_step(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * GOLDEN;
     return hash ^ (hash >> 32);
+}
+
+// Returns whether it raised the value.
+static inline bool raise_to(_Atomic uint64_t *place, uint64_t value) {
+    uint64_t seen = LOAD(place, RELAXED);
+    while (seen < value)
+        if (REPLACE(place, &seen, value, RELAXED))
+            return true;
+    return false;
 }

@@ -1,12 +1,10 @@
 // A preload that walks the stack both ways in some calls of malloc, and counts the disagreements.
-#include "../../libpoireau/process.h"
-#include "../../libpoireau/system.h"
-#include "../../libpoireau/unwinder.h"
+#include "../../libpoireau/base/libc.h"
+#include "../../libpoireau/stacks/unwinder.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-struct process process;
 static _Atomic unsigned long calls, same, different;
 static bool started;
 
@@ -22,7 +20,7 @@ __attribute__((visibility("default"))) void *malloc(size_t size) {
 }
 
 __attribute__((constructor)) static void begin(void) {
-    system_start();
+    libc_start();
     modules_start();
     started = true;
 }

@@ -1,6 +1,6 @@
 // Exposes the sampler's inline mathematics to the tests.
-#include "../../libpoireau/exponential.h"
-#include "../../libpoireau/xoshiro.h"
+#include "../../libpoireau/sampling/exponential.h"
+#include "../../libpoireau/sampling/xoshiro.h"
 
 uint64_t next(struct xoshiro *generator) { return xoshiro_next(generator); }
 uint64_t mix(uint64_t *counter) { return splitmix_next(counter); }

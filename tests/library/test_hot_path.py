@@ -24,7 +24,7 @@ def first_instructions(library, function):
 @pytest.mark.xdist_group("builds")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the counts are x86-64's")
 @pytest.mark.parametrize(
-    ("function", "most"), [("malloc", 4), ("free", 5), ("calloc", 10), ("realloc", 10)]
+    ("function", "most"), [("malloc", 4), ("free", 7), ("calloc", 10), ("realloc", 11)]
 )
 def test_an_unsampled_call_is_a_few_instructions_and_a_jump(library, function, most):
     opcodes = first_instructions(library, function)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.library.sources import library_sources
 from tests.library.test_hazards import events_in
 from tests.support import TESTS, build, need, preloaded, run
 
@@ -51,11 +52,9 @@ def test_a_real_program_is_unchanged(name, scratch):
 def test_cached_unwind_rules_give_libgccs_stacks(name, scratch):
     tool, _, script = PROGRAMS[name]
     need(tool)
-    parts = [
-        TESTS.parent / "libpoireau" / f"{part}.c"
-        for part in ("unwinder", "cfi", "modules", "system", "table")
-    ]
-    link = ["-static-libgcc", "-Wl,--exclude-libs,ALL,--wrap=_Unwind_Find_FDE,-z,now"]
+    parts = library_sources("base", "stacks")
+    wraps = "--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=abort"
+    link = ["-static-libgcc", f"-Wl,--exclude-libs,ALL,{wraps},-z,now"]
     shim = build(
         "library/compare_walks.c", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", *parts, *link
     )

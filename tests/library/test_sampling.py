@@ -4,8 +4,9 @@ from math import expm1, log, sqrt
 
 import pytest
 
+from tests.library.sources import library_sources
 from tests.library.test_hazards import events_in
-from tests.support import LIBRARY, ROOT, build, preloaded, profile, run, samples_in
+from tests.support import LIBRARY, build, preloaded, profile, run, samples_in
 
 WORD = ctypes.c_uint64
 
@@ -73,14 +74,19 @@ def test_a_bad_setting_gives_one_warning_and_the_default(text, scratch):
 
 
 @pytest.mark.parametrize("sanitizer", ["undefined", "thread"])
-def test_the_tracked_heap_is_clean_under_a_sanitizer(sanitizer):
-    parts = [
-        ROOT / "libpoireau" / f"{part}.c" for part in ("heap", "block", "window", "table", "system")
-    ]
-    program = build(
-        "library/heap_unit.c", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", *parts
-    )
-    assert run(["setarch", "-R", program]).stderr == ""
+@pytest.mark.parametrize("mode", ["plain", "guard", "file"])
+def test_the_core_is_clean_under_a_sanitizer(sanitizer, mode, scratch):
+    parts = library_sources("base", "sampling", "heap", "stacks", "ledger", "core")
+    flags = (f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", "-DPOIREAU_CHECKED")
+    link = "-Wl,--wrap=window_choose"
+    settings = {"guard": {"GUARD": 1}, "file": {"LEDGER_DIR": scratch, "LEDGER_KEEP": 1}}
+    program = build("library/core_unit.c", *flags, link, *parts)
+    done = run(["setarch", "-R", program], env=preloaded(1, "", **settings.get(mode, {})))
+    assert done.stderr == ""
+    if mode == "file":
+        report = profile("report", scratch, "--view", "allocated")
+        assert report["samples"] == int(done.stdout)
+        assert report["notes"] == []
 
 
 def test_the_library_needs_libc_alone():

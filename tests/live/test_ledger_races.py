@@ -5,7 +5,7 @@ import pytest
 from poireau.model.heap import Heap
 from poireau.session.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
-from poireau.sources.ledger.version1.layout import RECORDS_OFFSET, RING_EVENTS, RING_OFFSET
+from poireau.sources.ledger.version2.layout import EVENT, RECORDS_OFFSET, RING_EVENTS, RING_OFFSET
 from tests.support import SURE
 
 FIRST, SECOND = SURE + 1, SURE + 2
@@ -27,7 +27,10 @@ class Reading:
         self.before.pop(offset, lambda: None)()
         data = bytearray(self._read(offset, size))
         self.after.pop(offset, lambda: None)()
-        if self.hidden is not None and 0 <= (at := RING_OFFSET + 80 * self.hidden - offset) < size:
+        if (
+            self.hidden is not None
+            and 0 <= (at := RING_OFFSET + EVENT.size * self.hidden - offset) < size
+        ):
             data[at : at + 8] = bytes(8)
         return bytes(data)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Fault, Module, Release, Turnover
+from poireau.model.history import History
 from poireau.model.stacks import Stack
 
 MAGIC = b"poireau ledger\n\0"  # and then the version, in 32 bits
@@ -54,6 +55,7 @@ class Records:
     is_short: bool  # the ledger ends before its header says
     torn: int  # samples being written, or that their writer never finished
     is_partial: bool  # there were more than MAX_RECORDS
+    histories: dict[Stack, list[History]] | None = None  # version 1 has none
 
 
 class Entry(NamedTuple):

@@ -6,8 +6,9 @@ from poireau.messages import PoireauError
 from poireau.model.stacks import StackTable
 from poireau.sources.ledger.decoder import MAGIC, Decoder, Header, Read
 from poireau.sources.ledger.version1.decoder import Version1
+from poireau.sources.ledger.version2.decoder import Version2
 
-_DECODERS: dict[int, Callable[[Read, str, StackTable, float], Decoder]] = {1: Version1}
+_DECODERS: dict[int, Callable[[Read, str, StackTable, float], Decoder]] = {1: Version1, 2: Version2}
 
 
 def decoder(read: Read, label: str, table: StackTable, clock_offset: float) -> Decoder:

@@ -15,7 +15,10 @@ _MODULE = re.compile(r"(?:^| )\(((?:[/\[].*)|inlined)\)$")
 _END_OF_COPY = "ffffffffffffffff"
 # Our frames, for when perf prints no module beside them.
 _OWN_FUNCTION = re.compile(r"(?:probe|sampled?)_(?:[mc]alloc|realloc|allocate|free|fault|exit)")
-_OWN_CALLER = re.compile(r"allocate|resize|\w+_slowly|record_(?:birth|death)|(?:[mc]|re)alloc|free")
+_OWN_CALLER = re.compile(
+    r"(?:entry_)?(?:(?:[mc]|re)alloc|free)|allocate|resize|\w+_slowly|(?:re)?allocate_sampled"
+    r"|record_(?:birth|death|resize|request)|free_if_diverted|sample_unless_seen"
+)
 _TRACE_INDENT = b" " * 36
 # What -F srcline puts under a frame. It takes over the mark of an inlined one.
 _SOURCE_LINE = re.compile(
@@ -64,7 +67,7 @@ def _reached_perfs_limit(frames: list[Frame], lines: list[bytes]) -> bool:
 
 
 def _is_named_like_ours(frame: Frame) -> bool:
-    name = frame.function or ""
+    name = (frame.function or "").partition(".")[0]  # a compiler's copies have suffixes
     return bool(_OWN_FUNCTION.match(name) or _OWN_CALLER.fullmatch(name))
 
 

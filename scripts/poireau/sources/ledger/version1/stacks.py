@@ -6,7 +6,7 @@ from poireau.sources.ledger.decoder import Read
 from poireau.sources.ledger.version1 import layout
 from poireau.units import GIB
 
-MAX_MODULES = 8192
+MAX_MODULES = 65535  # as many as there are ids
 MAX_DISTINCT_FRAMES = 1_000_000
 MAX_FRAMES = 20_000_000
 _NEARBY = 32768

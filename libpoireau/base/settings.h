@@ -1,0 +1,28 @@
+// The environment variables, written once at start-up and only read afterwards.
+#pragma once
+
+#include "base.h"
+
+#include <limits.h>
+
+#define LARGEST_PERIOD (UINT64_C(1) << 40)
+#define PERIOD_AUTO UINT64_MAX
+
+struct settings {
+    uint64_t period; // at the start; sampling/period.h has the present one
+    uint64_t seed;   // 0: ask the kernel
+    bool quiet;
+    bool stacks;
+    bool divert;
+    bool guard;
+    bool keep_ledger;
+    char ledger_directory[PATH_MAX]; // absolute, or empty
+};
+
+extern HIDDEN struct settings settings;
+
+// A bad value gives one warning and leaves the default.
+void settings_read(void);
+
+// Says "libpoireau: ignoring NAME: PROBLEM", unless POIREAU_QUIET is set.
+void settings_warn(const char *name, const char *problem);

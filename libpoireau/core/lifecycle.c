@@ -1,0 +1,154 @@
+#include "lifecycle.h"
+
+#include "../base/libc.h"
+#include "../base/process.h"
+#include "../base/settings.h"
+#include "../base/system.h"
+#include "../heap/owned.h"
+#include "../heap/window.h"
+#include "../ledger/ledger.h"
+#include "../ledger/probes.h"
+#include "../sampling/period.h"
+#include "../sampling/sampler.h"
+#include "../stacks/modules.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#ifndef MADV_WIPEONFORK
+#define MADV_WIPEONFORK 18
+#endif
+
+// What pthread_atfork calls. That itself is in libpthread before glibc 2.28.
+int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *module);
+
+// The thread that moves a stage to STARTING writes all that belongs to it, and then releases it as
+// RUNNING. Meanwhile the others do not wait, and do not sample.
+enum stage { UNSTARTED, STARTING, RUNNING };
+enum { FIRST_SIGNAL_STATUS = 129 };
+
+static struct {
+    _Atomic enum stage library_stage;
+    // In a page that the kernel zeroes in a child, so that even _Fork and raw clone are noticed.
+    _Atomic enum stage *image_stage;
+    bool kernel_wipes; // since Linux 4.14
+    uint64_t seed;
+    atomic_bool is_diverting;
+} life;
+
+static bool claim(_Atomic enum stage *stage) {
+    enum stage expected = UNSTARTED;
+    return REPLACE(stage, &expected, STARTING, RELAXED);
+}
+
+// The tracked heap keeps freed address space, which is free only when nobody counts it.
+static bool address_space_is_counted(void) {
+    char overcommit[4];
+    system_read_file("/proc/sys/vm/overcommit_memory", overcommit, sizeof overcommit);
+    return overcommit[0] == '2' || system_limit(RLIMIT_AS) != RLIM_INFINITY ||
+           system_limit(RLIMIT_DATA) != RLIM_INFINITY;
+}
+
+static bool should_divert(struct host_allocator allocator) {
+    if (settings.guard)
+        return allocator.accepts_guards;
+    return settings.divert && allocator.accepts_diverting && !address_space_is_counted();
+}
+
+void lifecycle_start(struct host_allocator allocator) {
+    if (!claim(&life.library_stage) || !(life.image_stage = system_map_anywhere(page_size)))
+        return;
+    settings_read();
+    period_choose(settings.period);
+    life.kernel_wipes = system_advise((void *)life.image_stage, page_size, MADV_WIPEONFORK) == 0;
+    life.seed = process_begin_image(system_random() ^ (uintptr_t)life.image_stage);
+    window_choose((uintptr_t)life.image_stage, life.seed);
+    sampler_seed(settings.seed ? settings.seed : life.seed);
+    STORE(&life.is_diverting, should_divert(allocator), RELAXED);
+    modules_start();
+    ledger_begin((settings.stacks ? 0 : LEDGER_NO_STACKS) | (settings.guard ? LEDGER_GUARDED : 0) |
+                 (lifecycle_diverting() ? 0 : LEDGER_UNDIVERTED) |
+                 (allocator.is_bypassed ? LEDGER_BYPASSED : 0));
+    if (!settings.guard)
+        owned_start();
+    STORE(life.image_stage, RUNNING, RELEASE);
+    STORE(&life.library_stage, RUNNING, RELEASE);
+}
+
+static bool begin_child(void) {
+    if (!claim(life.image_stage))
+        return false;
+    sampler_seed(life.seed = process_begin_image(life.seed));
+    ledger_begin(0);
+    STORE(life.image_stage, RUNNING, RELEASE);
+    return true;
+}
+
+bool lifecycle_ready(void) {
+    if (UNLIKELY(LOAD(&life.library_stage, ACQUIRE) != RUNNING)) // pairs with lifecycle_start
+        return false;
+    if (UNLIKELY(!life.kernel_wipes) && !process_is_sandboxed() && !process_vforked &&
+        process.id != system_process_id())
+        STORE(life.image_stage, UNSTARTED, RELAXED);
+    return LOAD(life.image_stage, ACQUIRE) == RUNNING || begin_child(); // pairs with both stores
+}
+
+bool lifecycle_diverting(void) { return LOAD(&life.is_diverting, RELAXED); }
+
+void lifecycle_stop_diverting(void) {
+    if (EXCHANGE(&life.is_diverting, false, RELAXED))
+        ledger_set_flag(LEDGER_UNDIVERTED, true);
+}
+
+static void after_fork(void) {
+    process_vforked = false;
+    if (process.id != process_present_id())
+        STORE(life.image_stage, UNSTARTED, RELAXED);
+    lifecycle_ready();
+    sampler_restart();
+}
+
+void lifecycle_exiting(int status) {
+    bool is_self = process_is_self();
+    process_vforked = false;
+    // Crash handlers exit with 128 plus the signal, and that is no clean end.
+    bool is_crash = (status & UINT8_MAX) >= FIRST_SIGNAL_STATUS && (status & UINT8_MAX) < UINT8_MAX;
+    if (is_self && !is_crash && lifecycle_ready()) {
+        probe_exit();
+        ledger_close();
+    }
+}
+
+static void at_exit(int status, void *unused) {
+    if (!process_vforked)
+        lifecycle_ready();
+    lifecycle_exiting(status);
+}
+
+void lifecycle_register(void) {
+    if (lifecycle_ready()) {
+        __register_atfork(NULL, NULL, after_fork, NULL);
+        on_exit(at_exit, NULL);
+    }
+}
+
+struct departure lifecycle_departing(void) {
+    struct departure departure = {.was_vforked = process_vforked};
+    if (process_is_self() && lifecycle_ready()) {
+        departure.image = process.image;
+        departure.process_id = process.id;
+        probe_exit();
+        ledger_before_replacement();
+    }
+    process_vforked = false;
+    return departure;
+}
+
+void lifecycle_returned(struct departure departure) {
+    process_vforked = departure.was_vforked;
+    if (departure.image == process.image)
+        ledger_replacement_failed();
+    else if (departure.image && !process_is_sandboxed())
+        ledger_replaced(departure.process_id);
+}

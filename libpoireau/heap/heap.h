@@ -1,0 +1,20 @@
+// The tracked heap, for small samples. It takes no lock, and may refuse any request.
+//
+// Each block has a slot of its size class. Slots are carved from one run of mappings and reused. A
+// page with no block left in it goes back to the kernel, once a few others have emptied after it.
+#pragma once
+
+#include "block.h"
+
+enum { HEAP_ALIGNMENT = 16 };
+
+// Larger blocks decide how the next allocator behaves: its thresholds, its huge pages and its page
+// faults. Page-aligned ones often have their pages' attributes changed. So both stay where they
+// are.
+bool heap_takes(size_t size, size_t alignment);
+
+// `alignment` is a power of two, or 0. Sets the block's sample.address. On NULL, *error says why,
+// or is 0 if the slot's page was on its way back to the kernel.
+struct block *heap_allocate(size_t size, size_t alignment, int *error);
+
+void heap_release(struct block *block);

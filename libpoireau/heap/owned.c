@@ -1,0 +1,45 @@
+#include "owned.h"
+
+#include "../base/table.h"
+
+_Atomic uint8_t owned_filter[1 << OWNED_FILTER_BITS];
+_Atomic uint8_t owned_threshold;
+
+static struct table table;
+
+void owned_start(void) { STORE(&owned_threshold, 1, RELAXED); }
+
+// A count that has reached its limit stays there.
+static void recount(const void *pointer, int change) {
+    _Atomic uint8_t *count = owned_count(pointer);
+    uint8_t seen = LOAD(count, RELAXED);
+    INVARIANT(seen + change >= 0);
+    while (seen != UINT8_MAX && !REPLACE(count, &seen, (uint8_t)(seen + change), RELAXED)) {
+    }
+}
+
+bool owned_add(struct block *block) {
+    const void *address = block->sample.address;
+    block_change(block, BLOCK_HELD, BLOCK_REGISTERED);
+    if (!table_add(&table, (uintptr_t)address, block->link.index)) {
+        block_change(block, BLOCK_REGISTERED, BLOCK_HELD);
+        return false;
+    }
+    recount(address, 1);
+    return true;
+}
+
+struct block *owned_find(const void *pointer) {
+    bool possible = LOAD(owned_count(pointer), RELAXED);
+    return possible ? block_at(table_find(&table, (uintptr_t)pointer)) : NULL;
+}
+
+struct block *owned_take(const void *pointer) {
+    bool possible = LOAD(owned_count(pointer), RELAXED);
+    struct block *block = possible ? block_at(table_remove(&table, (uintptr_t)pointer, 0)) : NULL;
+    if (block) {
+        recount(pointer, -1);
+        block_change(block, BLOCK_REGISTERED, BLOCK_HELD);
+    }
+    return block;
+}

@@ -1,0 +1,43 @@
+#include "start.h"
+
+#include "../base/libc.h"
+#include "../base/settings.h"
+#include "../base/symbols.h"
+#include "../base/system.h"
+#include "../core/fault_handler.h"
+#include "../core/lifecycle.h"
+#include "next.h"
+#include "withdraw.h"
+
+atomic_bool start_is_done;
+
+// CPython's caches are keyed by the address of a name, and keep the name alive. A block at an
+// unusual address would outlive the others that it stands for, and look like a leak.
+static bool depends_on_addresses(void) {
+    return symbols_from(symbols_first_object(), "Py_GetVersion").address;
+}
+
+void start_now(void) {
+    if (!libc_start()) {
+        static const char refusal[] = "libpoireau: this is not glibc; take it out of LD_PRELOAD\n";
+        system_say(refusal, sizeof refusal - 1);
+        __builtin_trap();
+    }
+    next_resolve();
+    if (EXCHANGE(&start_is_done, true, RELEASE))
+        return;
+    withdraw_unbacked_exports();
+    lifecycle_start((struct host_allocator){
+        .accepts_diverting = next_allocator.is_glibc && !depends_on_addresses(),
+        .accepts_guards = next_allocator.measures_blocks,
+        .is_bypassed =
+            symbols_from(symbols_first_object(), "malloc").object != symbols_own_object(),
+    });
+    if (settings.guard)
+        fault_handler_install();
+}
+
+__attribute__((constructor)) static void construct(void) {
+    start_library();
+    lifecycle_register();
+}

@@ -1,0 +1,153 @@
+// Samples, events and faults.
+#include "ledger.h"
+
+#include "../base/process.h"
+#include "../base/system.h"
+#include "books.h"
+#include "sites.h"
+#include "totals.h"
+
+static struct capture capture_from(enum block_kind kind, const ucontext_t *interrupted) {
+    struct capture capture = {current_books, NULL, {system_time()}};
+    if (capture.books)
+        capture.site = sites_capture(&capture.books->records, kind, interrupted);
+    capture.moment.place = (uint64_t)system_thread_id()
+                               << (LEDGER_CELL_BITS + LEDGER_GENERATION_BITS) |
+                           (capture.site ? records_reference(capture.site) : 0);
+    return capture;
+}
+
+struct capture ledger_capture(enum block_kind kind) {
+    return capture_from(kind, NULL);
+}
+
+void ledger_release(struct capture *capture) {
+    if (capture->site)
+        records_release(capture->site);
+    capture->site = NULL;
+}
+
+// Copies a record, whose third word is an address. Its tag goes last, with the check.
+static ALWAYS_INLINE void publish(void *place, const void *record, size_t length) {
+    _Atomic uint64_t *words = place;
+    uint64_t source[sizeof(struct ledger_fault) / sizeof(uint64_t)];
+    __builtin_memcpy(source, record, length);
+    uint64_t sum = source[2] * (GOLDEN - 1);
+#pragma GCC unroll 12
+    for (size_t i = 1; i < length / sizeof *source; i++) {
+        sum += source[i];
+        STORE(&words[i], source[i], RELAXED);
+    }
+    STORE(&words[0], source[0] | (uint32_t)(sum ^ sum >> 32), RELEASE); // for the analyzer
+}
+
+static struct ledger_moment stored(struct moment moment) {
+    return (struct ledger_moment){moment.time, moment.place};
+}
+
+static struct ledger_block describe(const struct sample *sample, const struct record *site) {
+    return (struct ledger_block){sample->id,
+                                 (uintptr_t)sample->address,
+                                 sample->size,
+                                 sample->weight,
+                                 sample->period | (uint64_t)site->block_kind << LEDGER_KIND_SHIFT,
+                                 stored(sample->born)};
+}
+
+static ALWAYS_INLINE void announce(struct store *store, enum ledger_event_kind kind,
+                                   struct ledger_block block, struct moment freed) {
+    uint64_t number = ADD(&store->header->events, 1, RELEASE); // after the table, for the analyzer
+    struct ledger_event event = {(uint64_t)kind << 32, block, stored(freed), number};
+    struct ledger_event *place = store_event(store, number);
+    if (place)
+        publish(place, &event, sizeof event);
+}
+
+// False if the ledger has no room for it.
+static bool admit(struct sample *sample, const struct capture *capture) {
+    struct books *books = capture->books;
+    uint64_t image = books ? books->image : process.image;
+    // A block's record keeps its cell when it is reused, so the table needs no free list.
+    if (sample->image != image)
+        sample->cell = 0;
+    sample->image = image;
+    sample->born = capture->moment;
+    sample->id = books ? ADD(&books->last_id, 1, RELAXED) + 1 : sample->born.time;
+    if (capture->site && !sample->cell)
+        sample->cell = store_reserve(&books->store, sizeof(struct ledger_sample));
+    sample->site = capture->site && sample->cell ? capture->site->link.index : 0;
+    if (books && !sample->site)
+        ADD(&books->store.header->unrecorded, 1, RELAXED);
+    return sample->site;
+}
+
+static void add_sample(struct books *books, struct record *site, const struct sample *sample) {
+    struct ledger_header *header = books->store.header;
+    struct ledger_sample record = {LEDGER_TAG(LEDGER_SAMPLE), describe(sample, site)};
+    publish(store_at(&books->store, sample->cell), &record, sizeof record);
+    totals_add(&books->records, site, sample);
+    uint64_t level = ADD(&books->live_bytes, sample->weight, RELAXED) + sample->weight;
+    if (raise_to(&books->peak_bytes, level)) {
+        STORE(&header->peak_time, sample->born.time, RELAXED);
+        ADD(&header->peaks, 1, RELAXED);
+    }
+    announce(&books->store, LEDGER_ALLOCATE, record.block, (struct moment){0});
+}
+
+static void remove_sample(struct books *books, struct record *site, const struct sample *sample,
+                          enum ledger_event_kind how, struct moment now) {
+    STORE((_Atomic uint64_t *)store_at(&books->store, sample->cell), 0, RELAXED);
+    totals_remove(&books->records, site, sample, now.time);
+    SUBTRACT(&books->live_bytes, sample->weight, RELAXED);
+    announce(&books->store, how, describe(sample, site), now);
+}
+
+void ledger_record(struct sample *ended, enum ledger_event_kind how, struct sample *begun,
+                   struct capture *capture) {
+    struct books *books = capture->books;
+    struct record *to = begun && admit(begun, capture) ? capture->site : NULL;
+    if (!books)
+        return;
+    struct records *records = &books->records;
+    struct record *from =
+        ended && ended->image == books->image ? records_at(records, ended->site) : NULL;
+    if (from) {
+        remove_sample(books, from, ended, how, capture->moment);
+        if (from != to)
+            totals_change_level(records, from, NULL, ended, capture->moment.time);
+        records_release(from);
+    }
+    if (to) {
+        add_sample(books, to, begun);
+        totals_change_level(records, to, begun, from == to ? ended : NULL, capture->moment.time);
+        capture->site = NULL;
+    }
+}
+
+void ledger_decline(void) {
+    if (current_books)
+        ADD(&current_books->store.header->declined, 1, RELAXED);
+}
+
+void ledger_fault(struct damage damage, const ucontext_t *interrupted) {
+    const struct sample *sample = &damage.block->sample;
+    struct capture access = capture_from(BLOCK_MALLOC, interrupted); // held for ever
+    struct ledger_fault record = {
+        .tag = LEDGER_TAG(LEDGER_FAULT),
+        .kind = damage.kind,
+        .address = (uintptr_t)damage.address,
+        .block = (uintptr_t)sample->address,
+        .size = sample->size,
+        .trapped = interrupted != NULL,
+        .accessed = stored(access.moment),
+    };
+    if (sample->image == process.image) { // else the stacks are in another ledger
+        record.born = stored(sample->born);
+        record.freed = stored(damage.block->freed);
+    }
+    uint32_t offset = access.books ? store_reserve(&access.books->store, sizeof record) : 0;
+    if (offset) {
+        publish(store_at(&access.books->store, offset), &record, sizeof record);
+        ADD(&access.books->store.header->faults, 1, RELEASE); // for the analyzer
+    }
+}

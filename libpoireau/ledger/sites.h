@@ -1,0 +1,12 @@
+// Stores each distinct stack in the ledger once, and makes room by dropping those that are idle.
+#pragma once
+
+#include "../heap/block.h"
+#include "records.h"
+
+#include <ucontext.h>
+
+// The record of the calling thread's stack, or of the interrupted one, held. With stacks turned off
+// or no room left it is the stack of no frames, and failing that NULL.
+struct record *sites_capture(struct records *records, enum block_kind kind,
+                             const ucontext_t *interrupted);

@@ -1,0 +1,132 @@
+#include "totals.h"
+
+#include <string.h>
+
+enum { CATCH_UP_ROUNDS = 3 };
+
+struct sums {
+    uint64_t samples, sampled_bytes, bytes, objects;
+    uint128 variance;
+};
+
+static struct sums sums_of(const struct sample *sample) {
+    const uint64_t one = UINT64_C(1) << LEDGER_OBJECT_FRACTION_BITS;
+    uint64_t size = sample->size, weight = sample->weight;
+    return (struct sums){1, size, weight, weight == size ? one : (weight * one + size / 2) / size,
+                         (uint128)weight * (weight - size)};
+}
+
+static struct sums read_sums(const struct ledger_totals *totals) {
+    return (struct sums){LOAD(&totals->samples, RELAXED), LOAD(&totals->sampled_bytes, RELAXED),
+                         LOAD(&totals->bytes, RELAXED), LOAD(&totals->objects, RELAXED),
+                         (uint128)LOAD(&totals->variance_high, RELAXED) << 64 |
+                             LOAD(&totals->variance_low, RELAXED)};
+}
+
+static ALWAYS_INLINE void add_sums(struct ledger_totals *totals, struct sums sums) {
+    ADD(&totals->samples, sums.samples, RELAXED);
+    ADD(&totals->sampled_bytes, sums.sampled_bytes, RELAXED);
+    ADD(&totals->bytes, sums.bytes, RELAXED);
+    ADD(&totals->objects, sums.objects, RELAXED);
+    uint64_t low = (uint64_t)sums.variance;
+    uint64_t high = (sums.variance + (low ? ADD(&totals->variance_low, low, RELAXED) : 0)) >> 64;
+    if (high)
+        ADD(&totals->variance_high, high, RELAXED);
+}
+
+// Before its first change after a peak, a stack saves what it held then.
+static void save_peak(const struct records *records, struct ledger_stack *stack) {
+    uint64_t peak = LOAD(&records->store->header->peaks, RELAXED);
+    if (LOAD(&stack->peak, RELAXED) == peak)
+        return;
+    struct sums freed = read_sums(&stack->freed), all = read_sums(&stack->allocated);
+    uint128 variance = all.variance - freed.variance;
+    STORE(&stack->at_peak.samples, all.samples - freed.samples, RELAXED);
+    STORE(&stack->at_peak.sampled_bytes, all.sampled_bytes - freed.sampled_bytes, RELAXED);
+    STORE(&stack->at_peak.bytes, all.bytes - freed.bytes, RELAXED);
+    STORE(&stack->at_peak.objects, all.objects - freed.objects, RELAXED);
+    STORE(&stack->at_peak.variance_low, (uint64_t)variance, RELAXED);
+    STORE(&stack->at_peak.variance_high, (uint64_t)(variance >> 64), RELAXED);
+    STORE(&stack->peak, peak, RELEASE); // for the analyzer
+}
+
+static struct record *begin_history(struct records *records, struct record *site, uint64_t level) {
+    struct record *record = records_create(records, LEDGER_HISTORY, sizeof(struct ledger_history));
+    if (!record)
+        return NULL;
+    struct ledger_history *content = memset(records_content(records, record), 0, sizeof *content);
+    struct ledger_stack *stack = records_content(records, site);
+    content->stack = records_reference(site);
+    history_begin(&content->history, LOAD(&site->holding_since, RELAXED), level);
+    STORE(&content->tag, LEDGER_TAG(LEDGER_HISTORY), RELEASE); // for the analyzer
+    STORE(&stack->history, record->offset, RELEASE);           // likewise
+    STORE(&site->history, record->link.index, RELAXED);
+    return record;
+}
+
+// One thread at a time writes a history. The others do not wait: that one catches up for them.
+void totals_change_level(struct records *records, struct record *site, const struct sample *born,
+                         const struct sample *freed, uint64_t now) {
+    uint64_t change = (born ? born->weight : 0) - (freed ? freed->weight : 0);
+    uint64_t before = ADD(&site->level, change, RELAXED);
+    if (!before)
+        STORE(&site->holding_since, now, RELAXED);
+    if (!LOAD(&site->history, RELAXED) &&
+        now < LOAD(&site->holding_since, RELAXED) + HISTORY_WORTH_NANOSECONDS)
+        return;
+    for (int round = 0; round < CATCH_UP_ROUNDS; round++, freed = NULL) {
+        if (EXCHANGE(&site->history_is_busy, true, ACQUIRE)) // pairs with the store below
+            return;
+        uint64_t level = LOAD(&site->level, RELAXED);
+        struct record *record = records_at(records, LOAD(&site->history, RELAXED));
+        if (record || (record = begin_history(records, site, before))) {
+            struct ledger_history *content = records_content(records, record);
+            history_record(&content->history, now, level);
+            if (freed)
+                history_count_death(&content->history, now - smaller(now, freed->born.time),
+                                    freed->weight);
+        }
+        STORE(&site->history_is_busy, false, RELEASE);
+        if (LOAD(&site->level, RELAXED) == level)
+            return;
+    }
+}
+
+void totals_add(struct records *records, struct record *site, const struct sample *sample) {
+    struct ledger_stack *stack = records_content(records, site);
+    save_peak(records, stack);
+    add_sums(&stack->allocated, sums_of(sample));
+}
+
+void totals_remove(struct records *records, struct record *site, const struct sample *sample,
+                   uint64_t now) {
+    struct ledger_stack *stack = records_content(records, site);
+    save_peak(records, stack);
+    add_sums(&stack->freed, sums_of(sample));
+    uint64_t microseconds = (now - smaller(now, sample->born.time) + 500) / 1000;
+    if (microseconds)
+        ADD(&stack->lifetime_microseconds, microseconds, RELAXED);
+}
+
+bool totals_in_peak(const struct records *records, const struct record *site) {
+    const struct ledger_stack *stack = records_content(records, site);
+    return LOAD(&stack->peak, RELAXED) == LOAD(&records->store->header->peaks, RELAXED) &&
+           LOAD(&stack->at_peak.samples, RELAXED) > 0;
+}
+
+void totals_bequeath(struct records *records, struct record *site, struct record *heir) {
+    INVARIANT(LOAD(&site->level, RELAXED) == 0);
+    struct ledger_stack *stack = records_content(records, site);
+    STORE(&stack->tag, 0, RELAXED);
+    struct sums freed = read_sums(&stack->freed);
+    if (heir && freed.samples) {
+        struct ledger_stack *rest = records_content(records, heir);
+        save_peak(records, rest);
+        add_sums(&rest->allocated, freed);
+        add_sums(&rest->freed, freed);
+        ADD(&rest->lifetime_microseconds, LOAD(&stack->lifetime_microseconds, RELAXED), RELAXED);
+    }
+    struct record *history = records_at(records, EXCHANGE(&site->history, 0, RELAXED));
+    if (history)
+        records_free(records, history);
+}

@@ -1,0 +1,69 @@
+#include "period.h"
+
+#include "../base/settings.h"
+
+// Shorter, and the samples' records would be more than a few percent of the heap.
+#define SHORTEST_AUTO (32 * KIB)
+
+enum {
+    // The period is at least the heap over this, so each doubling of the heap adds at most this
+    // many live samples: under 50,000 for any heap that fits in an address space of 47 bits.
+    SAMPLES_PER_DOUBLING = 2048,
+    // Samples may take 0.3% of the time that passes. The period is reviewed when an allowance has
+    // been spent, or when the time that earns one has gone by.
+    REVIEW_NANOSECONDS = 100 * 1000 * 1000,
+    ALLOWANCE_NANOSECONDS = REVIEW_NANOSECONDS / 1000 * 3,
+    LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 4, // a longer call was probably preempted
+    LARGEST_STEP = 3,                           // in doublings
+};
+
+static struct {
+    _Atomic uint64_t chosen, now;
+    _Atomic uint64_t affordable; // by time alone
+    _Atomic uint64_t reviewed, spent;
+} period;
+
+void period_choose(uint64_t choice) {
+    uint64_t first = choice == PERIOD_AUTO ? SHORTEST_AUTO : smaller(choice, LARGEST_PERIOD);
+    STORE(&period.affordable, SHORTEST_AUTO, RELAXED);
+    STORE(&period.now, larger(first, 1), RELAXED);
+    STORE(&period.chosen, choice, RELAXED);
+}
+
+uint64_t period_chosen(void) { return LOAD(&period.chosen, RELAXED); }
+
+uint64_t period_now(void) {
+    uint64_t chosen = period_chosen();
+    return chosen == PERIOD_AUTO ? LOAD(&period.now, RELAXED) : smaller(chosen, LARGEST_PERIOD);
+}
+
+void period_charge(uint64_t nanoseconds) {
+    ADD(&period.spent, smaller(nanoseconds, LONGEST_CHARGE), RELAXED);
+}
+
+// Doubling the period halves the cost. It settles where between 40% and all of the budget is used.
+static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
+    uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
+    for (int step = 0; step < LARGEST_STEP && spent > earned; step++, spent /= 2)
+        present *= 2;
+    for (int step = 0; step < LARGEST_STEP && 5 * spent < 2 * earned; step++, spent *= 2) {
+        present /= 2;
+        // A window with few samples says little, unless it was long.
+        spent = larger(spent, ALLOWANCE_NANOSECONDS / 4);
+    }
+    return smaller(larger(present, SHORTEST_AUTO), LARGEST_PERIOD);
+}
+
+void period_review(uint64_t now, uint64_t live_bytes) {
+    uint64_t present = LOAD(&period.now, RELAXED);
+    uint64_t reviewed = LOAD(&period.reviewed, RELAXED);
+    bool is_due = now >= reviewed + REVIEW_NANOSECONDS ||
+                  LOAD(&period.spent, RELAXED) >= ALLOWANCE_NANOSECONDS;
+    if (is_due && now > reviewed && REPLACE(&period.reviewed, &reviewed, now, RELAXED))
+        STORE(&period.affordable,
+              refit(present, EXCHANGE(&period.spent, 0, RELAXED), now - reviewed), RELAXED);
+    uint64_t for_heap = (uint64_t)2 << floor_log2(live_bytes / SAMPLES_PER_DOUBLING | 1);
+    uint64_t fitting = smaller(larger(LOAD(&period.affordable, RELAXED), for_heap), LARGEST_PERIOD);
+    if (fitting != present)
+        STORE(&period.now, fitting, RELAXED);
+}

@@ -1,0 +1,109 @@
+#include "modules.h"
+
+#include "../base/libc.h"
+#include "../base/process.h"
+#include "../base/symbols.h"
+#include "../base/system.h"
+#include "../base/text.h"
+#include "objects.h"
+
+#include <limits.h>
+
+enum { MOST_STARTUP_MODULES = 1024 };
+
+static struct {
+    size_t count;
+    const struct link_map *last;
+    const char *program;
+    char executable[PATH_MAX];
+    struct module modules[MOST_STARTUP_MODULES]; // sorted by address
+} startup;
+
+// Threads that call dlopen may write it at once. Its last byte stays zero, so at worst it is wrong.
+static char directory[PATH_MAX];
+
+static void add_startup(const struct link_map *object) {
+    struct module module;
+    if (!objects_describe(object, &module))
+        return;
+    size_t place = startup.count++;
+    module.key = hash_step(hash_step(GOLDEN, place), GOLDEN);
+    module.is_stable = true;
+    for (; place > 0 && startup.modules[place - 1].start > module.start; place--)
+        startup.modules[place] = startup.modules[place - 1];
+    startup.modules[place] = module;
+}
+
+// When ld.so is run as a command, the kernel takes that for the program, and loads no interpreter.
+static void find_executable(void) {
+    char link[sizeof "/proc/self/map_files/-" + 32];
+    struct text text = TEXT_IN(link);
+    struct module program;
+    startup.program = (const char *)libc.getauxval(AT_EXECFN);
+    if (libc.getauxval(AT_BASE) || !objects_describe(symbols_first_object(), &program)) {
+        text_add(&text, "/proc/self/exe");
+    } else {
+        startup.program = libc.arguments ? libc.arguments[0] : NULL;
+        text_add(&text, "/proc/self/map_files/");
+        text_add_number(&text, round_down(program.start, page_size), 16);
+        text_add(&text, "-");
+        text_add_number(&text, objects_first_mapping_end(), 16);
+    }
+    system_read_link(link, startup.executable, sizeof startup.executable);
+}
+
+void modules_start(void) {
+    const struct link_map *object = symbols_first_object();
+    for (; object && startup.count < MOST_STARTUP_MODULES; object = object->l_next)
+        add_startup(startup.last = object);
+    find_executable();
+    system_directory(directory, sizeof directory - 1);
+}
+
+static bool is_relative_path(const char *name) {
+    return *name != '/' && text_file_name(name) != name;
+}
+
+void modules_loading(const char *path) {
+    if (path && is_relative_path(path) && !process_is_sandboxed())
+        system_directory(directory, sizeof directory - 1);
+}
+
+static uint64_t key_of(const struct module *module) {
+    uint64_t key = module->end - module->start;
+    for (const char *at = module->name; *at; at++)
+        key = (key ^ (uint8_t)*at) * GOLDEN;
+    for (size_t i = 0; i < module->build_id_length; i++)
+        key = (key ^ module->build_id[i]) * GOLDEN;
+    return hash_step(hash_step(key, 0), 0);
+}
+
+const struct module *modules_find(uintptr_t address, struct module *scratch) {
+    const struct module *candidate = startup.modules;
+    for (size_t count = startup.count; count > 1; count -= count / 2)
+        if (candidate[count / 2].start <= address)
+            candidate += count / 2;
+    if (address >= candidate->start && address < candidate->end)
+        return candidate;
+    if (!objects_find(address, startup.last, scratch))
+        return NULL;
+    scratch->key = key_of(scratch);
+    scratch->is_stable = scratch->build_id_length > 0;
+    return scratch;
+}
+
+bool modules_is_self(const struct module *module) {
+    return (uintptr_t)&startup - module->start < module->end - module->start;
+}
+
+const char *modules_program(void) { return startup.program ? startup.program : ""; }
+
+const char *modules_name(const struct module *module) {
+    if (*module->name)
+        return module->name;
+    return *startup.executable ? startup.executable : modules_program();
+}
+
+const char *modules_directory(const struct module *module) {
+    return is_relative_path(modules_name(module)) ? directory : "";
+}

@@ -1,0 +1,39 @@
+// Finds the loaded object that holds an address, without the loader's lock.
+#pragma once
+
+#include "../base/base.h"
+
+struct module {
+    uintptr_t start, end;
+    uintptr_t load_address;
+    uint64_t key;               // the same path and build id always get the same one
+    const uint8_t *frame_index; // .eh_frame_hdr, or NULL
+    const uint8_t *build_id;
+    const char *name;
+    uint8_t build_id_length;
+    bool is_stable; // its key stands for exactly this code, so what we learn may be cached
+};
+
+// Lists the objects loaded at start-up. They are never unloaded, and the list never changes.
+void modules_start(void);
+
+// Notes the working directory, when dlopen is about to use it.
+void modules_loading(const char *path);
+
+// Returns a start-up module, `scratch` filled in, or NULL. The pointers in it last only while the
+// object stays loaded, which it does while one of its frames is on this thread's stack.
+const struct module *modules_find(uintptr_t address, struct module *scratch);
+
+bool modules_is_self(const struct module *module);
+
+// The directory that a relative name starts from, or "", and the name.
+const char *modules_directory(const struct module *module);
+const char *modules_name(const struct module *module);
+
+// The program's path as it was started.
+const char *modules_program(void);
+
+// Names a place in the code, wherever its module is loaded. `module` may be NULL.
+static inline uint64_t modules_frame(const struct module *module, uintptr_t address) {
+    return module ? module->key + (address - module->load_address) : address;
+}

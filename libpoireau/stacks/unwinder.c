@@ -1,0 +1,271 @@
+#include "unwinder.h"
+
+#include "../base/libc.h"
+#include "../base/system.h"
+#include "cfi.h"
+
+#include <string.h>
+#include <unwind.h>
+
+// A larger step means that the unwind information is wrong.
+#define LARGEST_FRAME (64 * MIB)
+// The kernel keeps other mappings at least this far below the top of the main stack.
+#define MAIN_STACK_ROOM (8 * MIB)
+
+enum { CACHE_BITS = 13 };
+
+// Rules by frame. A frame names its module's build, not its address, so no entry goes stale when a
+// plug-in is replaced. `check` is frame ^ rule, which makes a torn entry a miss.
+static struct { _Atomic uint64_t check, rule; } cache[1 << CACHE_BITS];
+
+struct range {
+    uintptr_t start, end;
+};
+
+static THREAD_LOCAL struct range walked; // stack that this thread has read before
+
+static bool holds(struct range range, uintptr_t address) {
+    return address >= range.start && address < range.end;
+}
+
+static void restart(struct walk *walk) {
+    walk->hash = GOLDEN;
+    walk->depth = 0;
+    walk->cut = false;
+}
+
+// False once the walk is full.
+static ALWAYS_INLINE bool add(struct walk *walk, const struct module *module,
+                              uintptr_t return_address) {
+    if (walk->depth == walk->limit) {
+        walk->cut = true;
+        return false;
+    }
+    if (UNLIKELY(walk->visit))
+        walk->visit(walk, module, return_address);
+    walk->hash = hash_step(walk->hash, modules_frame(module, return_address));
+    walk->depth++;
+    return true;
+}
+
+static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t frame,
+                                          uintptr_t return_address) {
+    _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "a rule is cached as one word");
+    struct rule rule;
+    size_t place = frame * GOLDEN >> (64 - CACHE_BITS);
+    uint64_t bits = LOAD(&cache[place].rule, RELAXED);
+    if (UNLIKELY((LOAD(&cache[place].check, RELAXED) ^ bits) != frame)) {
+        rule = cfi_rule(module->frame_index, return_address - 1);
+        memcpy(&bits, &rule, sizeof bits);
+        if (module->is_stable) {
+            STORE(&cache[place].rule, bits, RELAXED);
+            STORE(&cache[place].check, frame ^ bits, RELAXED);
+        }
+    }
+    memcpy(&rule, &bits, sizeof rule);
+    return rule;
+}
+
+// Extends the readable range to `address`. A coroutine's stack can end without a last frame.
+static bool reach(struct range *readable, uintptr_t address) {
+    if (holds(walked, address))
+        readable->end = walked.end;
+    else if (system_can_read(address))
+        readable->end = round_down(address, page_size) + page_size;
+    else
+        return false;
+    walked = *readable;
+    return true;
+}
+
+static struct range readable_from(uintptr_t stack) {
+    struct range main_stack = {libc.stack_top - MAIN_STACK_ROOM, libc.stack_top};
+    if (holds(main_stack, stack))
+        return main_stack;
+    if (holds(walked, stack))
+        return walked;
+    uintptr_t page = round_down(stack, page_size);
+    return (struct range){page, page + page_size};
+}
+
+struct registers {
+    uintptr_t return_address, stack, frame;
+    uintptr_t link; // where an interrupted function returns to, if it has not saved that; or 0
+};
+
+// Readers step back one byte from a return address, so an interrupted one goes one forward.
+static struct registers registers_in(const ucontext_t *context) {
+#if defined(__x86_64__)
+    const greg_t *saved = context->uc_mcontext.gregs;
+    return (struct registers){saved[REG_RIP] + 1, saved[REG_RSP], saved[REG_RBP]};
+#elif defined(__aarch64__)
+    const mcontext_t *saved = &context->uc_mcontext;
+    return (struct registers){saved->pc + 1, saved->sp, saved->regs[CFI_FRAME_POINTER],
+                              saved->regs[CFI_RETURN_ADDRESS]};
+#else
+    return (struct registers){0};
+#endif
+}
+
+static ALWAYS_INLINE bool capture(struct registers *now) {
+#if defined(__x86_64__)
+    __asm__ volatile("mov %%rbp, %2\n mov %%rsp, %1\n lea 0(%%rip), %0"
+                     : "=a"(now->return_address), "=c"(now->stack), "=d"(now->frame));
+    return true;
+#elif defined(__aarch64__)
+    __asm__ volatile("mov %2, x29\n mov %1, sp\n adr %0, . + 4"
+                     : "=r"(now->return_address), "=r"(now->stack), "=r"(now->frame));
+    return true;
+#else
+    return false;
+#endif
+}
+
+static ALWAYS_INLINE uintptr_t without_signature(uintptr_t address) {
+#ifdef __aarch64__
+    register uintptr_t link __asm__("x30") = address;
+    __asm__("hint 7" : "+r"(link)); // xpaclri
+    return link;
+#else
+    return address;
+#endif
+}
+
+static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule,
+                                    struct range *readable) {
+    uintptr_t cfa =
+        (rule.kind == RULE_FROM_STACK_POINTER ? now->stack : now->frame) + rule.cfa_offset;
+    size_t deepest = sizeof cfa * larger(rule.return_address_depth, rule.frame_pointer_depth);
+    if (UNLIKELY(cfa - deepest - now->stack > LARGEST_FRAME || cfa % sizeof cfa != 0))
+        return false;
+    if (UNLIKELY(cfa > readable->end) && !reach(readable, cfa - sizeof cfa))
+        return false;
+    const uintptr_t *words = (const uintptr_t *)cfa;
+    now->return_address = without_signature(
+        rule.return_address_depth ? words[-(long)rule.return_address_depth] : now->link);
+    now->link = 0;
+    if (rule.frame_pointer_depth)
+        now->frame = words[-(long)rule.frame_pointer_depth];
+    now->stack = cfa;
+    return now->return_address != 0;
+}
+
+NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
+    struct registers now = {0};
+    if (!capture(&now))
+        return false;
+    restart(walk);
+    struct range readable = readable_from(now.stack);
+    if (UNLIKELY(walk->interrupted)) {
+        now = registers_in(walk->interrupted);
+        if (!system_can_read(now.stack))
+            return false;
+        readable = readable_from(now.stack);
+    }
+    struct module scratch;
+    const struct module *module = NULL;
+    struct range code = {0};
+    bool is_self = false;
+    for (;;) {
+        if (!holds(code, now.return_address - 1)) {
+            module = modules_find(now.return_address - 1, &scratch);
+            if (!module) {
+                add(walk, NULL, now.return_address);
+                return true;
+            }
+            code = (struct range){module->start, module->end};
+            is_self = modules_is_self(module);
+        }
+        uint64_t frame = modules_frame(module, now.return_address);
+        if (!is_self && !add(walk, module, now.return_address))
+            return true;
+        struct rule rule = rule_for(module, frame, now.return_address);
+        if (rule.kind == RULE_UNUSUAL)
+            return false;
+        if (rule.kind == RULE_LAST || !to_caller(&now, rule, &readable))
+            return true;
+    }
+}
+
+// When libgcc finds no entry for an address it reads the code there, to look for a signal
+// trampoline, and can fault. So it always gets an entry: this one says that the walk is over.
+static const struct {
+    uint32_t cie_length, cie_id;
+    uint8_t cie[16];
+    uint32_t length, distance_to_cie;
+    uint64_t function, function_length;
+} last_frame = {
+    .cie_length = 20,
+    // version 1, no augmentation, units 1 and -8; the CFA is the stack pointer; no return address
+    .cie = {1, 0, 1, 0x78, CFI_RETURN_ADDRESS, 0x0c, CFI_STACK_POINTER, 0, 0x07,
+            CFI_RETURN_ADDRESS},
+    .length = 20,
+    .distance_to_cie = 28,
+};
+
+struct libgcc_bases {
+    void *text, *data, *function;
+};
+
+// The linker sends libgcc's lookups here (--wrap), which also keeps its lock out of the library.
+const void *__wrap__Unwind_Find_FDE(void *address, struct libgcc_bases *bases);
+const void *__wrap__Unwind_Find_FDE(void *address, struct libgcc_bases *bases) {
+    struct module scratch;
+    const struct module *module = modules_find((uintptr_t)address, &scratch);
+    struct fde_place entry = cfi_find(module ? module->frame_index : NULL, (uintptr_t)address);
+    *bases = (struct libgcc_bases){.function = entry.fde ? (void *)entry.function : address};
+    return entry.fde ? entry.fde : &last_frame.length;
+}
+
+// libgcc fills in its table of registers' sizes through this. Every thread writes the same bytes.
+int __wrap_pthread_once(_Atomic int *is_done, void (*fill)(void));
+int __wrap_pthread_once(_Atomic int *is_done, void (*fill)(void)) {
+    if (!LOAD(is_done, ACQUIRE)) { // pairs with the store below
+        fill();
+        STORE(is_done, 1, RELEASE);
+    }
+    return 0;
+}
+
+// libgcc takes the address of this to learn that there may be threads. libc's has a new version.
+void __wrap___pthread_key_create(void);
+void __wrap___pthread_key_create(void) {}
+
+// libgcc calls this for unwind information that makes no sense.
+void __wrap_abort(void);
+void __wrap_abort(void) { libc.abort(); }
+
+struct full_walk {
+    struct walk *walk;
+    uintptr_t awaited;
+    unsigned steps;
+};
+
+static bool add_address(struct walk *walk, uintptr_t return_address) {
+    struct module scratch;
+    const struct module *module = modules_find(return_address - 1, &scratch);
+    return (module && modules_is_self(module)) || add(walk, module, return_address);
+}
+
+static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {
+    struct full_walk *state = data;
+    int interrupted = 0;
+    uintptr_t address = _Unwind_GetIPInfo(context, &interrupted);
+    if (address == 0 || ++state->steps > 2 * WALK_MOST_FRAMES)
+        return _URC_END_OF_STACK;
+    address += interrupted != 0; // as in registers_in
+    if (state->awaited && address != state->awaited)
+        return _URC_NO_REASON;
+    state->awaited = 0;
+    return add_address(state->walk, address) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+void unwinder_walk_fully(struct walk *walk) {
+    restart(walk);
+    struct full_walk state = {.walk = walk};
+    if (walk->interrupted)
+        state.awaited = registers_in(walk->interrupted).return_address;
+    _Unwind_Backtrace(visit, &state);
+    if (state.awaited) // the signal frame could not be crossed
+        add_address(walk, state.awaited);
+}

@@ -1,0 +1,43 @@
+// Walks the calling thread's stack. It shares no lock or state with the host's unwinder, allocates
+// nothing, and needs no buffer: a first walk only hashes, and a second one stores a new stack.
+#pragma once
+
+#include "modules.h"
+
+#include <ucontext.h>
+
+enum { WALK_MOST_FRAMES = 128 };
+
+struct walk {
+    // Inputs.
+    uint32_t limit;                // frames wanted
+    const ucontext_t *interrupted; // start from this signal's context; NULL for the caller's
+    // If set, called for each frame before `depth` counts it. `module` may be NULL.
+    void (*visit)(struct walk *, const struct module *module, uintptr_t return_address);
+    // Results. The library's own frames are left out.
+    uint64_t hash;
+    uint32_t depth;
+    bool cut;         // there were more than `limit`
+    bool was_unusual; // it needed the full walk
+};
+
+// Follows cached rules, and checks that the stack can be read before it reads it. False when a
+// frame needs more than those rules can say.
+bool unwinder_walk_quickly(struct walk *walk);
+
+// Uses a private copy of libgcc's unwinder, which trusts the unwind information.
+void unwinder_walk_fully(struct walk *walk);
+
+static inline void unwinder_walk(struct walk *walk) {
+    walk->was_unusual = !unwinder_walk_quickly(walk);
+    if (walk->was_unusual)
+        unwinder_walk_fully(walk);
+}
+
+// Repeats an earlier walk by the means that finished it, so that each frame is visited once.
+static inline void unwinder_walk_again(struct walk *walk, const struct walk *earlier) {
+    if (earlier->was_unusual)
+        unwinder_walk_fully(walk);
+    else
+        unwinder_walk_quickly(walk);
+}

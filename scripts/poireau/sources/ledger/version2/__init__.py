@@ -1,0 +1,1 @@
+"""The second ledger format. docs/formats.md describes it."""

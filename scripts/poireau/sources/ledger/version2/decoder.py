@@ -1,0 +1,177 @@
+"""Turns the words of a version 2 ledger into values."""
+
+import struct
+from collections import defaultdict
+
+from poireau.model import history
+from poireau.model.estimates import Amount
+from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release, Turnover
+from poireau.model.stacks import NO_STACK, Stack, StackTable
+from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
+from poireau.sources.ledger.version2 import layout
+from poireau.sources.ledger.version2.layout import Words
+from poireau.sources.ledger.version2.stacks import LedgerStacks
+from poireau.units import LARGEST_PERIOD
+
+_LARGEST_BLOCK = 2**57
+_ONE_OBJECT = 2**16
+_HISTORY_HEAD = struct.Struct("<2Q")
+
+
+def _is_block(words: Words) -> bool:
+    """For a sample or an event."""
+    size, weight, period = words[3:6]
+    return 0 < size <= weight < _LARGEST_BLOCK and 0 < period & layout.PERIOD_MASK <= LARGEST_PERIOD
+
+
+def _amount(totals: Words, less: Words = (0,) * 6) -> Amount:
+    """Totals that were read in mid-change, or are damaged, may make no sense, and count as none."""
+    samples, sampled_bytes, weight, objects, low, high = (
+        a - b for a, b in zip(totals, less, strict=True)
+    )
+    if not 0 < samples <= sampled_bytes <= weight < 2**63:
+        return Amount()
+    variance = min(max(high * 2**64 + low, 0), weight**2)
+    return Amount(samples, sampled_bytes, weight, variance, max(objects / _ONE_OBJECT, samples))
+
+
+class Version2:
+    ring_events = layout.RING_EVENTS
+
+    def __init__(self, read: Read, label: str, table: StackTable, clock_offset: float) -> None:
+        self._read = read
+        self._label = label
+        self._clock_offset = clock_offset
+        self.stacks = LedgerStacks(read, table)
+
+    def _time(self, nanoseconds: int) -> float:
+        return nanoseconds / 1e9 - self._clock_offset
+
+    def header(self) -> Header:
+        raw = layout.header(self._read, self._label)
+        return Header(
+            version=raw.version,
+            image=raw.image,
+            pid=raw.pid,
+            name=raw.name.partition(b"\0")[0].decode(errors="backslashreplace") or None,
+            period=raw.period,
+            started=self._time(raw.started),
+            started_wall=raw.started_wall / 1e9,
+            ended=self._time(raw.ended) if raw.flags & layout.ENDED else None,
+            length=raw.length,
+            events=raw.events,
+            faults=raw.faults,
+            peaks=raw.peaks,
+            declined=raw.declined + raw.unrecorded,
+            file_error=raw.file_error,
+            has_stacks=not raw.flags & layout.NO_STACKS,
+            is_replaced=bool(raw.flags & layout.REPLACED),
+            has_auto_period=bool(raw.flags & layout.AUTO_PERIOD),
+            began_late=bool(raw.flags & layout.LATE),
+            is_bypassed=bool(raw.flags & layout.BYPASSED),
+            parent_image=raw.parent_image or None,
+            inherited_bytes=raw.inherited_bytes,
+            children_without_file=raw.children_without_file,
+            requested_period=raw.requested_period or None,
+        )
+
+    def records(self, header: Header) -> Records:
+        self.stacks.begin_reading()
+        is_short = header.length > layout.RING_OFFSET and not self._read(header.length - 1, 1)
+        found = Records({}, defaultdict(Turnover), defaultdict(Amount), [], is_short, 0, False, {})
+        # The table is copied first, so that it is read in as short a time as may be.
+        samples: list[Words] = []
+        stacks: list[tuple[int, Words]] = []
+        for count, (kind, offset, words) in enumerate(layout.records(self._read, header.length)):
+            if count >= MAX_RECORDS:
+                found.is_partial = True
+                break
+            if kind == layout.STACK:
+                stacks.append((offset, words))
+            elif not layout.is_whole(words):
+                found.torn += 1
+            elif kind == layout.SAMPLE and _is_block(words):
+                samples.append(words)
+            elif (
+                kind == layout.FAULT and words[1] in FAULT_KINDS and len(found.faults) < MAX_FAULTS
+            ):
+                found.faults.append(self._fault(words))
+        for offset, words in stacks:
+            self._take_stack(found, offset, words, header.peaks)
+        while samples:
+            words = samples.pop()
+            found.torn += not self.stacks.at(words[7])  # a live sample's stack cannot give way
+            found.live[words[1]] = self._birth(words)
+        return found
+
+    def _take_stack(self, found: Records, offset: int, words: Words, peaks: int) -> None:
+        _, generation, _, history_offset = words[:4]
+        allocated, freed, lifetime, peak, then = (
+            words[4:10],
+            words[10:16],
+            *words[16:18],
+            words[18:],
+        )
+        if not allocated[0]:  # it has only freed
+            return
+        reference = generation << layout.CELL_BITS | offset // layout.CELL
+        stack = self.stacks.at(reference)
+        if not stack:
+            found.torn += 1
+            return
+        if (gone := _amount(freed)).samples:
+            found.turnover[stack].merge(Turnover(gone, lifetime / 1e6))
+        if (held := _amount(then) if peak == peaks else _amount(allocated, freed)).samples:
+            found.peak[stack].merge(held)
+        if history_offset:
+            self._take_history(found, stack, reference, history_offset)
+
+    def _take_history(self, found: Records, stack: Stack, reference: int, offset: int) -> None:
+        data = self._read(offset, _HISTORY_HEAD.size + history.SIZE)
+        if found.histories is None or len(data) < _HISTORY_HEAD.size + history.SIZE:
+            return
+        tag, owner = _HISTORY_HEAD.unpack_from(data)
+        if tag >> 32 == layout.HISTORY and owner == reference:
+            past = history.decode(data[_HISTORY_HEAD.size :], self._clock_offset)
+            found.histories.setdefault(stack, []).append(past)
+
+    def events(self, first: int, end: int) -> list[Entry | None]:
+        self.stacks.begin_reading()
+        return [
+            Entry(w[1], w[0] >> 32 == layout.ALLOCATE, self._time(max(w[6], w[8])), w)
+            if w and _is_block(w)
+            else None
+            for w in layout.events(self._read, first, end)
+        ]
+
+    def birth(self, entry: Entry) -> Birth:
+        return self._birth(entry.words)
+
+    def release(self, entry: Entry) -> Release:
+        words = entry.words
+        by_realloc = words[0] >> 32 == layout.REALLOC
+        return Release(words[1], words[2], words[3], by_realloc, *self._moment(*words[8:10]))
+
+    def _moment(self, when: int, place: int) -> Moment:
+        stack = self.stacks.at(place) or NO_STACK
+        return Moment(self._time(when), place >> layout.REFERENCE_BITS, stack)
+
+    def _birth(self, words: Words) -> Birth:
+        _, identifier, address, size, weight, period, born, place = words[:8]
+        moment = self._moment(born, place)
+        return Birth(identifier, address, size, weight, *moment, period & layout.PERIOD_MASK)
+
+    def _fault(self, words: Words) -> Fault:
+        kind, address, block, size = words[1:5]
+        accessed = self._moment(*words[10:12])
+        return Fault(
+            FAULT_KINDS[kind],
+            None,
+            address,
+            block,
+            size,
+            accessed.time,
+            accessed,
+            self._moment(*words[6:8]) if words[6] else None,
+            self._moment(*words[8:10]) if words[8] else None,
+        )

@@ -1,0 +1,109 @@
+"""A ledger's stacks and modules. Their cells are reused, so each is known by its generation too."""
+
+import os
+import struct
+
+from poireau.model.events import Module
+from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack, StackTable
+from poireau.sources.ledger.decoder import Read
+from poireau.sources.ledger.version2 import layout
+
+MAX_FRAMES = 20_000_000  # for one reading
+MAX_DISTINCT_FRAMES = 1_000_000
+MAX_MODULES = 100_000
+_COST_OF_A_STACK = 16  # in frames
+_DEEPEST = 256
+_CUT = 1 << 16
+_FRAME_BITS = 40
+_MODULE = struct.Struct("<3Q2I32s")
+_LONGEST_PATH = 4096
+
+
+class LedgerStacks:
+    def __init__(self, read: Read, table: StackTable) -> None:
+        self._read = read
+        self._table = table
+        self._new_modules: list[Module] = []
+        self._modules: dict[int, tuple[int, Module]] = {}  # by cell, with its generation
+        self._frames: dict[int, Frame] = {}  # these two are by a frame's word
+        self._generations: dict[int, int] = {}
+        self._stacks: dict[int, tuple[int, Stack]] = {0: (0, NO_STACK)}  # by cell, with a reference
+        self._frames_left = MAX_FRAMES
+        self.damaged = 0
+
+    def begin_reading(self) -> None:
+        self._frames_left = MAX_FRAMES
+
+    def take_modules(self) -> list[Module]:
+        modules, self._new_modules = self._new_modules, []
+        return modules
+
+    def at(self, place: int) -> Stack | None:
+        """None for one that has given way to another, or is damaged."""
+        reference, cell = place % 2**layout.REFERENCE_BITS, place % 2**layout.CELL_BITS
+        known = self._stacks.get(cell)
+        if known and known[0] == reference:
+            return known[1]
+        if self._frames_left <= 0:
+            self.damaged += 1
+            return NO_STACK
+        if stack := self._read_stack(cell * layout.CELL, reference >> layout.CELL_BITS):
+            self._stacks[cell] = reference, stack
+        return stack
+
+    def _read_stack(self, offset: int, generation: int) -> Stack | None:
+        self._frames_left -= _COST_OF_A_STACK
+        tag, found, check = struct.unpack("<3Q", self._read(offset, 24).ljust(24))
+        depth = tag % _CUT
+        if tag >> 32 != layout.STACK or found != generation or depth > _DEEPEST:
+            return None
+        self._frames_left -= depth
+        data = self._read(offset + layout.STACK_HEAD.size, 8 * depth)
+        words = struct.unpack(f"<{depth}Q", data.ljust(8 * depth))
+        if not self._adds_up(words, check - generation):
+            # What is remembered of its modules may be from before their cells were reused.
+            self._frames_left -= depth * _COST_OF_A_STACK
+            for cell in {word >> _FRAME_BITS for word in words}:
+                self._read_module(cell)
+            for word in words:
+                self._learn(word)
+            if not self._adds_up(words, check - generation):
+                return None
+        return self._table.get(tuple(map(self._frames.__getitem__, words)), bool(tag & _CUT))
+
+    def _adds_up(self, words: layout.Words, check: int) -> bool:
+        if len(self._frames) > MAX_DISTINCT_FRAMES or len(self._modules) > MAX_MODULES:
+            self._frames, self._generations, self._modules = {}, {}, {}
+            self._frames_left -= MAX_FRAMES // 2  # so a hostile ledger cannot do this for long
+        for word in set(words).difference(self._frames):
+            self._learn(word)
+        generations = sum(map(self._generations.__getitem__, words))
+        return (sum(words) + generations - check) % 2**64 == 0
+
+    def _learn(self, word: int) -> None:
+        cell, returns_to = divmod(word, 2**_FRAME_BITS)
+        generation, frame = 0, GENERATED
+        if known := self._modules.get(cell) or self._read_module(cell):
+            generation, module = known
+            address = max(returns_to - 1, 0)
+            frame = Frame(module=module.path, build_id=module.build_id, address=address)
+        self._generations[word], self._frames[word] = generation, frame
+
+    def _read_module(self, cell: int) -> tuple[int, Module] | None:
+        offset = cell * layout.CELL
+        if offset < layout.RECORDS_OFFSET:
+            return None
+        self._frames_left -= _COST_OF_A_STACK
+        data = self._read(offset, _MODULE.size + _LONGEST_PATH).ljust(_MODULE.size)
+        tag, generation, load_address, id_length, path_length, build_id = _MODULE.unpack_from(data)
+        if tag >> 32 != layout.MODULE:
+            return None
+        path = data[_MODULE.size :][:path_length].partition(b"\0")[0]
+        found = (
+            generation,
+            Module(os.fsdecode(path), build_id[:id_length].hex() or None, load_address),
+        )
+        if self._modules.get(cell) != found:
+            self._modules[cell] = found
+            self._new_modules.append(found[1])
+        return found
