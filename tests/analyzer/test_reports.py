@@ -67,7 +67,8 @@ def in_terminal(*words, columns, **variables):
 def test_text_opens_with_the_verdict():
     report = poireau(input=recording()).stdout
     assert report.startswith(
-        "1 site is growing: lose_reply (demo) holds 57 MiB (57 to 57) and gains 57 MiB an hour.\n"
+        "1 site is growing: lose_reply (demo) holds 57 MiB (57 to 57) "
+        "and has been growing for 59 min, by 57 MiB an hour.\n"
     )
     assert report.index("> table") < report.index("> lose_reply")
     assert "could have gone unseen" in report

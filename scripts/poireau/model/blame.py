@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Hashable
 from functools import lru_cache
+from itertools import takewhile
 
 from poireau.model.stacks import Frame, Frames
 
@@ -18,6 +20,15 @@ _WRAPPER = re.compile(
     | Perl_(?:safesys|sv_grow) | (?:ruby|objspace)_x | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
+    | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc) | CRYPTO_(?:realloc|strn?dup|memdup)
+    """
+)
+# These take memory in large pieces, so whoever found the last piece full gets the blame.
+_POOL = re.compile(
+    r"""(?x)
+    AllocSet | MemoryContext(?:Alloc|Str|Create) | (?:Slab|Generation|Bump)(?:Alloc|ContextCreate)
+    | (?:re)?palloc | pstrdup$ | apr_p(?:c?alloc|ool_create|str) | ngx_p[nc]?alloc | _obstack_
+    | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena
     """
 )
 # Code that belongs to a language's runtime rather than to the program.
@@ -30,7 +41,9 @@ _RUNTIME_MODULE = re.compile(
     r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libnode|libperl|libstd-\w+)"
     r"\.so|(?:lib)?python[\d.]*(?:\.so.*)?$|node$|perl[\d.]*$"
 )
-_DEEPEST_LEAD = 24
+_SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
+_DEEPEST_LEAD, _NEAR = 24, 10
+NOWHERE = Frame("[no stack]")
 _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clone3?$")
 
 
@@ -38,7 +51,9 @@ _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clo
 def _distance(frame: Frame) -> int:
     """0 for the program's own code, 1 for its runtime's, 2 for a wrapper or a blank."""
     function = (frame.function or "")[:200]
-    if _WRAPPER.match(function) or not (function or (frame.address and frame.module)):
+    if _WRAPPER.match(function) or _POOL.match(function):
+        return 2
+    if not (function or (frame.address and frame.module)):
         return 2
     return int(
         bool(
@@ -56,11 +71,48 @@ def lead(frames: Frames) -> int:
         # In a stripped program, what a wrapper calls has no name but is part of it.
         if not frames[inner].function and frames[inner].module == frames[inner + 1].module:
             distances[inner] = max(distances[inner], distances[inner + 1])
-    return distances.index(min(distances)) if distances else 0
+    index = distances.index(min(distances)) if distances else 0
+    if distances and not frames[index].function:
+        is_shared = _SHARED.search(frames[index].module or "")
+        for outer in range(index + 1, min(index + _NEAR, len(distances))):
+            frame = frames[outer]
+            # A stripped program's own code is closer to home than the event loop that calls it.
+            is_home = is_shared or (frame.module == frames[index].module and frame.name != "main")
+            if frame.function and is_home and distances[outer] <= distances[index]:
+                return outer
+    return index
+
+
+def lead_frame(frames: Frames) -> Frame:
+    return frames[lead(frames)] if frames else NOWHERE
 
 
 def title(frames: Frames) -> str:
-    return frames[lead(frames)].label if frames else "[no stack]"
+    return lead_frame(frames).label
+
+
+def caller(frames: Frames, index: int) -> int:
+    """The index of the next frame out that could be a lead, or one past the end."""
+    outer = without_start(frames)[index + 1 :]
+    return index + 1 + lead(outer) if outer else len(frames)
+
+
+def place(frame: Frame) -> Hashable:
+    """Equal for frames that a reader could not tell apart."""
+    return frame[:4] if frame.function else frame
+
+
+def inside_call(frames: Frames, index: int) -> Frames:
+    """From a lead outwards, the frames that may be one call into a pool's user or a library.
+
+    A library that has source lines is the reader's own, so each of its lines is worth a look.
+    """
+    near = without_start(frames)[index : index + _NEAR]
+    if not any(_POOL.match((frame.function or "")[:200]) for frame in frames[:index]):
+        if not near or near[0].line or not _SHARED.search(near[0].module or ""):
+            return ()
+        near = tuple(takewhile(lambda frame: frame.module == frames[index].module, near))
+    return tuple(frame for frame in near if frame.function and not _distance(frame))
 
 
 def without_start(frames: Frames) -> Frames:

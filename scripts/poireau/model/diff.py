@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import hypot
 from statistics import NormalDist
 
+from poireau.model import filters
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 
@@ -61,25 +62,66 @@ def _spread(sites: list[Site], profile: Profile) -> tuple[int, float, float]:
     )
 
 
+def _names(site: Site) -> Hashable:
+    return tuple(map(_lasting_name, site.frames))
+
+
+def _identities(profile: Profile) -> dict[int, Hashable]:
+    """For each block's id, what it would be known by in another look at its process."""
+    uptimes = {process.pid: process.observed_seconds for process in profile.processes}
+    found: dict[int, Hashable] = {}
+    for site in profile.sites:
+        names = hash(_names(site))
+        for block in site.blocks:
+            if (uptime := uptimes.get(block.pid)) and block.age_seconds is not None:
+                # In microseconds, offset so that no time in nanoseconds falls on a tie.
+                born = round((uptime - block.age_seconds) * 1e6 + 0.0005)
+                found[id(block)] = block.pid, block.size, born, names
+    return found
+
+
+def _unshared(old: Profile, new: Profile) -> tuple[Profile, Profile]:
+    """Two looks at one process, less the samples that both saw, whose errors cancel."""
+    if old.view != "live" or not all(site.blocks for p in (old, new) for site in p.sites):
+        return old, new
+    in_old, in_new = _identities(old), _identities(new)
+    if not (shared := set(in_old.values()) & set(in_new.values())):
+        return old, new
+    return (
+        filters.keep_blocks(old, lambda block: in_old.get(id(block)) not in shared),
+        filters.keep_blocks(new, lambda block: in_new.get(id(block)) not in shared),
+    )
+
+
+def _by_names(*profiles: Profile) -> dict[Hashable, list[list[Site]]]:
+    sides: defaultdict[Hashable, list[list[Site]]] = defaultdict(lambda: [[] for _ in profiles])
+    for side, profile in enumerate(profiles):
+        for site in profile.sites:
+            sides[_names(site)][side].append(site)
+    return sides
+
+
 def compare(old: Profile, new: Profile) -> Comparison:
     # Bonferroni's correction, or one site in forty would seem to grow in every comparison.
     normal, sites = NormalDist(), max(len(old.sites), len(new.sites), 1)
     caution = normal.inv_cdf(_TAIL / sites) / normal.inv_cdf(_TAIL)
+    only_old, only_new = _unshared(old, new)
 
-    def change(before: list[Site], after: list[Site]) -> Change:
-        old_bytes, old_below, old_above = _spread(before, old)
-        new_bytes, new_below, new_above = _spread(after, new)
+    def change(before: list[Site], after: list[Site], gone: list[Site], born: list[Site]) -> Change:
+        old_bytes, new_bytes = _spread(before, old)[0], _spread(after, new)[0]
+        gone_bytes, old_below, old_above = _spread(gone, old)
+        _, new_below, new_above = _spread(born, new)
         growth = new_bytes - old_bytes
         below, above = hypot(new_below, old_above), hypot(new_above, old_below)
-        least = max(caution * (below if growth > 0 else above), old_bytes / 100, _TRIFLE)
+        least = max(caution * (below if growth > 0 else above), gone_bytes / 100, _TRIFLE)
         low, high = round(growth - below), round(growth + above)
         return Change(
             (after or before)[0].frames, old_bytes, new_bytes, low, high, abs(growth) > least
         )
 
-    pairs: defaultdict[Hashable, tuple[list[Site], list[Site]]] = defaultdict(lambda: ([], []))
-    for side, profile in enumerate((old, new)):
-        for site in profile.sites:
-            pairs[tuple(map(_lasting_name, site.frames))][side].append(site)
-    changes = sorted((change(*pair) for pair in pairs.values()), key=lambda c: -c.bytes)
-    return Comparison(old, new, change([Site((), old.estimate)], [Site((), new.estimate)]), changes)
+    profiles = (old, new, only_old, only_new)
+    changes = [change(*sides) for sides in _by_names(*profiles).values()]
+    # Ignored sites are in the totals, but their samples are not listed.
+    wholes = (old, new, old, new) if old.ignored_sites or new.ignored_sites else profiles
+    whole = change(*([Site((), profile.estimate)] for profile in wholes))
+    return Comparison(old, new, whole, sorted(changes, key=lambda change: -change.bytes))

@@ -7,9 +7,11 @@ A block of s bytes is sampled with probability p = 1 - exp(-s/R). It stands for 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import expm1, log, sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
-_Z = 1.959964  # two-sided 95%
+_Z, _TAIL = 1.959964, 0.025  # two-sided 95%
+_READINGS = 10  # for each turnover
 # A site of this many periods gets no sample one time in twenty.
 UNSEEN_PERIODS = -log(0.05)
 
@@ -59,13 +61,19 @@ class Amount:
         self.variance += other.variance
         self.objects += other.objects
 
-    def estimate(self, period: int) -> Estimate:
-        """The gamma interval of Fay and Feuer (1997), which holds for few samples too."""
+    def estimate(self, period: int, freed: "Amount | None" = None) -> Estimate:
+        """The gamma interval of Fay and Feuer (1997), which holds for few samples too.
+
+        For a peak, give what was `freed`. Each turnover of the heap is a few fresh readings, and
+        the highest of many lies further above the truth than one would.
+        """
         low, high = 0.0, UNSEEN_PERIODS * period
         if self.samples:
             # The upper limit allows for one more sample, as uncertain as those seen.
             step = max(self.variance / self.bytes, sqrt(max(self.variance, 0) / self.samples))
-            low = max(_gamma_quantile(self.bytes, self.variance, -_Z), self.sampled_bytes)
+            turnovers = freed.variance / self.variance if freed and self.variance > 0 else 0
+            z = NormalDist().inv_cdf(_TAIL / (1 + _READINGS * turnovers)) if turnovers > 0 else -_Z
+            low = max(_gamma_quantile(self.bytes, self.variance, z), self.sampled_bytes)
             high = _gamma_quantile(self.bytes + step, self.variance + step**2, _Z)
         return Estimate(
             self.samples,

@@ -17,6 +17,7 @@ from poireau.model.events import (
     State,
     Turnover,
 )
+from poireau.model.history import Followed
 from poireau.model.process import Process, Sample
 from poireau.model.stacks import Stack, StackTable
 
@@ -28,6 +29,18 @@ class Point(NamedTuple):
     time: float
     bytes: float
     anonymous: int | None  # of the largest process, since forked ones share their pages
+
+
+def _followed(process: Process, sample: Sample) -> Followed | None:
+    """The history that events must keep, because no ledger does."""
+    if process.started is not None or sample.time is None:
+        return None
+    if process.histories is None:
+        process.histories = {}
+    if sample.stack not in process.histories:
+        process.histories[sample.stack] = [Followed(sample.time)]
+    history = process.histories[sample.stack][0]
+    return history if isinstance(history, Followed) else None
 
 
 class Heap:
@@ -84,6 +97,8 @@ class Heap:
         if birth.id in process.live:
             return
         process.live[birth.id] = sample = _new(Sample, (process, *birth))
+        if history := _followed(process, sample):
+            history.add(sample.time or 0, sample.weight)
         if process.is_over:
             return
         self.level += sample.weight
@@ -111,6 +126,8 @@ class Heap:
             turnover.freed.add(sample.size, sample.weight)
             if release.time is not None and sample.time is not None:
                 turnover.lifetime += release.time - sample.time
+                if history := _followed(process, sample):
+                    history.remove(release.time, sample.weight, release.time - sample.time)
         elif any(release.id == earlier.id for _, earlier in process.recent):
             return
         elif process.started is None:
@@ -158,6 +175,7 @@ class Heap:
             self.retired[stack].freed.merge(turnover.freed)
         process.live.clear()
         process.turnover.clear()
+        process.histories = None
         process.recent.clear()
         self.processes.pop(process.key, None)
 

@@ -14,8 +14,6 @@ TICK = 2**27 / 1e9
 _TIERS, _CELLS, _CHILDREN = 12, 16, 4
 # The shortest lifetime of each class, in seconds.
 LIFETIMES = (0.0, *((2 + n % 2) * 2 ** (n // 2) * TICK for n in range(45)))
-# A stack that never held anything for this long has no history in a ledger.
-WORTH_SECONDS = LIFETIMES[1]
 _FREED_UNIT = 64
 _LAYOUT = struct.Struct(f"<5Q{len(LIFETIMES)}I{_TIERS * _CELLS}IQ")
 SIZE = _LAYOUT.size
@@ -90,21 +88,22 @@ def decode(data: bytes, clock_offset: float = 0.0) -> Recorded:
 class Followed:
     """A history that is built from events."""
 
-    __slots__ = ("_closed", "_open", "_updated", "freed", "level")
+    __slots__ = ("_closed", "_open", "_room", "_updated", "freed", "level")
 
     def __init__(self, since: float) -> None:
         self.level = 0.0
         self.freed: list[float] = []  # as long as the longest lifetime needs
         self._updated = since
         self._closed: list[Span] = []
+        self._room = _CELLS
         self._open = [since, 0.0, 0.0, 0.0]  # start, low, area, high
 
     def add(self, now: float, weight: float) -> None:
         """A negative weight takes away."""
         now, held = max(now, self._updated), self.level
         if now - self._open[0] >= TICK:
-            self._closed = self.spans()
-            if len(self._closed) > 2 * _TIERS * _CELLS:
+            self._closed += self._latest()
+            if len(self._closed) > self._room:
                 self._thin(now)
             self._open, self._updated = [now, held, 0.0, held], now
         self.level = level = max(held + weight, 0.0)
@@ -132,13 +131,17 @@ class Followed:
             else:
                 kept.append(span)
         self._closed = [*kept, self._closed[-1]]
+        self._room = len(kept) + _CELLS
 
-    def spans(self) -> list[Span]:
-        """Oldest first. The last one lasts until now."""
+    def _latest(self) -> list[Span]:
         start, low, area, high = self._open
         seconds, level = self._updated - start, self.level
         recent = [Span(start, low, area / seconds, high)] if seconds > 0 else []
-        return [*self._closed, *recent, Span(self._updated, level, level, level)]
+        return [*recent, Span(self._updated, level, level, level)]
+
+    def spans(self) -> list[Span]:
+        """Oldest first. The last one lasts until now."""
+        return self._closed + self._latest()
 
 
 History = Recorded | Followed

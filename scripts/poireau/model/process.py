@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from poireau.model.estimates import Amount
 from poireau.model.events import RECENT_FREES, Fault, Module, Release, State, Turnover
+from poireau.model.history import History
 from poireau.model.stacks import Stack
 
 
@@ -56,5 +57,7 @@ class Process:
     )
     faults: list[Fault] = field(default_factory=list)
     modules: list[Module] = field(default_factory=list)
+    # None where only survivors' ages are known. Several stacks of a ledger may read as one.
+    histories: dict[Stack, list[History]] | None = None
     # The peak as the library saw it, which no lost event can spoil.
     peak: dict[Stack, Amount] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from poireau.model.estimates import Estimate
-from poireau.model.stacks import Frames
+from poireau.model.stacks import Frame, Frames
 
 FORMAT = 1
 VIEWS = ("live", "peak", "allocated")
@@ -36,7 +36,28 @@ class Site:
     allocated_objects: int | None = None
     freed_samples: int | None = None
     mean_lifetime_seconds: float | None = None
+    pids: tuple[int, ...] = ()  # never saved, since the blocks have them
     blocks: tuple[Block, ...] = ()
+
+
+class Level(NamedTuple):
+    seconds_ago: float
+    bytes: int
+
+
+@dataclass(slots=True)
+class Finding:
+    """One cause: the sites that share a frame to look at, judged together."""
+
+    estimate: Estimate
+    kind: str = "malloc"
+    lead: Frame = Frame()  # noqa: RUF009
+    verdict: str | None = None
+    growing: bool | None = None
+    growth_bytes_per_second: float | None = None
+    growing_for_seconds: float | None = None
+    history: tuple[Level, ...] = ()  # oldest first
+    sites: tuple[int, ...] = ()  # indexes into the profile's
 
 
 @dataclass(slots=True)
@@ -109,6 +130,8 @@ class Profile:
     ignored_bytes: int = 0
     ignored_objects: int = 0
     notes: list[str] = field(default_factory=list)
+    growth_bytes_per_second_high: float | None = None
+    findings: list[Finding] = field(default_factory=list)  # what matters most comes first
     sites: list[Site] = field(default_factory=list)
     # Sites with nothing live. Known only when asked for, and never saved.
     emptied_sites: list[Site] | None = None
@@ -118,7 +141,9 @@ class Profile:
     history: list[HistoryPoint] = field(default_factory=list)
 
     @property
-    def growing_sites(self) -> list[Site]:
-        """Fastest first."""
-        growing = (site for site in self.sites if site.growing)
-        return sorted(growing, key=lambda site: -(site.growth_bytes_per_second or 0))
+    def growing(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.growing]
+
+    def owners(self) -> dict[int, Finding]:
+        """The finding of each site, by the site's index."""
+        return {index: finding for finding in self.findings for index in finding.sites}

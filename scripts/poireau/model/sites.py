@@ -1,47 +1,61 @@
-"""Sums up the samples that share a stack, and judges them."""
+"""Sums up the samples that share a stack."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from itertools import pairwise
+from operator import attrgetter, mul, sub, truediv
 
 from poireau.model import trends
-from poireau.model.estimates import Amount, total
+from poireau.model.course import Births, Course, Track, Window
+from poireau.model.estimates import Amount
 from poireau.model.events import Turnover
 from poireau.model.process import Process, Sample
 from poireau.model.profile import AGE_BINS, Block, Site
 from poireau.model.stacks import Stack
 
-# Samples that a process which has ended must hold at a site to count towards its verdict.
-_FEWEST_FROM_ENDED = 5
-
-
-class Window(NamedTuple):
-    """The time for which a process was observed."""
-
-    end: float
-    seconds: float
-
-
 Windows = dict[Process, Window | None]
 
 
-@dataclass(slots=True)
+@dataclass
 class Group:
     """All that is known of one site."""
 
     stack: Stack
-    samples: list[Sample] = field(default_factory=list)
-    shown: list[Sample] = field(default_factory=list)  # those that the user asked for
-    summed: Amount = field(default_factory=Amount)  # shown too, but known only by their sum
+    # What the user asked for: single samples, and their sum with any known only by a sum.
+    shown: list[list[Sample]] = field(default_factory=list)  # each list is of one process
+    amount: Amount = field(default_factory=Amount)
+    live: Amount = field(default_factory=Amount)  # shown or not
     turnover: Turnover = field(default_factory=Turnover)
+    is_summed: bool = False
+    tracks: list[Track] = field(default_factory=list)
+    verdict: trends.Verdict = trends.Verdict(trends.UNKNOWN)  # noqa: RUF009
+
+    def merge(self, other: "Group") -> None:
+        self.shown += other.shown
+        self.amount.merge(other.amount)
+        self.live.merge(other.live)
+        self.turnover.merge(other.turnover)
+        self.is_summed |= other.is_summed
+        self.tracks += other.tracks
+
+    @property
+    def may_tell(self) -> bool:
+        """A stray sample or two say nothing, unless they were certain to be taken."""
+        return self.live.samples >= 4 or self.live.variance < self.live.bytes**2 / 10
+
+    @cached_property
+    def course(self) -> Course | None:
+        return Course(self.tracks) if self.tracks else None
 
 
 def add_up(samples: Iterable[Sample]) -> Amount:
-    amount = Amount()
-    for sample in samples:
-        amount.add(sample.size, sample.weight)
-    return amount
+    samples = samples if isinstance(samples, list) else list(samples)
+    sizes, weights = (list(map(attrgetter(name), samples)) for name in ("size", "weight"))
+    variance = sum(map(mul, weights, map(sub, weights, sizes)))
+    objects = sum(map(truediv, weights, sizes))
+    return Amount(len(sizes), sum(sizes), sum(weights), variance, objects)
 
 
 def age(sample: Sample, windows: Windows) -> float | None:
@@ -49,14 +63,28 @@ def age(sample: Sample, windows: Windows) -> float | None:
     return max(window.end - sample.time, 0.0) if window and sample.time is not None else None
 
 
-def describe(group: Group, amount: Amount, period: int, windows: Windows) -> Site:
-    site = Site(group.stack.frames, amount.estimate(period), group.stack.cut)
-    site.blocks = tuple(
-        Block(sample.size, sample.period, age(sample, windows), sample.process.pid)
-        for sample in group.shown
-    )
-    ages = (block.age_seconds for block in site.blocks if block.age_seconds is not None)
-    site.oldest_seconds = max(ages, default=None)
+def track(process: Process, window: Window, stack: Stack, samples: list[Sample]) -> Track:
+    turnover = process.turnover.get(stack) or Turnover()
+    histories = (process.histories or {}).get(stack, ())
+    return Track(process, window, Births.of(samples), turnover, histories)
+
+
+def _oldest(samples: Sequence[Sample], windows: Windows) -> Iterator[float]:
+    times = [sample.time for sample in samples if sample.time is not None]
+    if times and (window := windows[samples[0].process]):
+        yield max(window.end - min(times), 0.0)
+
+
+def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) -> Site:
+    site = Site(group.stack.frames, group.amount.estimate(period), group.stack.cut)
+    if with_blocks and not group.is_summed:
+        site.blocks = tuple(
+            Block(sample.size, sample.period, age(sample, windows), sample.process.pid)
+            for samples in group.shown
+            for sample in samples
+        )
+    site.pids = tuple(sorted({pid for each in group.shown if (pid := each[0].process.pid)}))
+    site.oldest_seconds = max((s for e in group.shown for s in _oldest(e, windows)), default=None)
     freed = group.turnover.freed
     site.freed_samples = freed.samples
     if group.turnover.lifetime > 0 and freed.samples:
@@ -65,41 +93,21 @@ def describe(group: Group, amount: Amount, period: int, windows: Windows) -> Sit
 
 
 def add_allocated(site: Site, group: Group) -> None:
-    allocated = total((add_up(group.samples), group.turnover.freed))
-    site.allocated_bytes, site.allocated_objects = round(allocated.bytes), round(allocated.objects)
+    live, freed = group.live, group.turnover.freed
+    site.allocated_bytes = round(live.bytes + freed.bytes)
+    site.allocated_objects = round(live.objects + freed.objects)
 
 
-def add_verdict(site: Site, group: Group, windows: Windows) -> None:
+def add_verdict(site: Site, group: Group) -> None:
     """Young samples count too, even when the report leaves them out."""
-    by_process: defaultdict[Process, list[tuple[float, float]]] = defaultdict(list)
-    for sample in group.samples:
-        if (seconds := age(sample, windows)) is not None:
-            by_process[sample.process].append((seconds, sample.weight))
-    spans = {p: window.seconds for p in by_process if (window := windows[p]) and window.seconds > 0}
-    longest = max(spans.values(), default=0.0)
-    births: list[trends.Birth] = []
-    by_age = [0.0] * AGE_BINS
-    for process, span in spans.items():
-        aged = by_process[process]
-        # A short life says nothing about a long one.
-        if span >= longest / 4 and (not process.is_over or len(aged) >= _FEWEST_FROM_ENDED):
-            births += (trends.Birth(max(1 - old / span, 0.0), size / span) for old, size in aged)
-        for old, size in aged:
-            by_age[max(AGE_BINS - 1 - int(old / longest * AGE_BINS), 0)] += size
-    frees = None
-    if longest:
-        site.observed_seconds, site.bytes_by_age = longest, tuple(map(round, by_age))
-        if site.freed_samples and site.mean_lifetime_seconds:
-            frees = trends.Frees(site.freed_samples, site.mean_lifetime_seconds / longest)
-    verdict = trends.judge(births, frees)
-    if verdict.growing and _may_be_replacing(spans, add_up(group.samples).bytes):
-        verdict = trends.Verdict(trends.UNCLEAR)
-    site.verdict, site.growing, site.growth_bytes_per_second = verdict
-
-
-def _may_be_replacing(processes: Iterable[Process], held: float) -> bool:
-    """Joined late, a cache's new blocks look like a leak while its old ones go unrecognised."""
-    unmatched = sum(process.unmatched_bytes for process in processes)
-    if unmatched < held / 2:
-        return False
-    return unmatched > 0.7 * sum(s.weight for process in processes for s in process.live.values())
+    site.verdict, site.growing, site.growth_bytes_per_second, _ = group.verdict
+    holders = [track for track in group.tracks if track.births.times]
+    if not holders:
+        return
+    longest, by_age = max(track.window.seconds for track in holders), [0.0] * AGE_BINS
+    for _, (end, _), (times, weights, _), *_ in holders:
+        edges = (bisect_right(times, end - longest * n / AGE_BINS) for n in range(1, AGE_BINS))
+        for n, (last, first) in enumerate(pairwise([len(times), *edges, 0])):
+            if first < last:
+                by_age[AGE_BINS - 1 - n] += sum(weights[first:last])
+    site.observed_seconds, site.bytes_by_age = longest, tuple(map(round, by_age))

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from poireau.model import incidents, notes, sites
+from poireau.model import filters, findings, incidents, notes, sites
+from poireau.model.course import Window
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heap import Heap
 from poireau.model.process import Process, Sample
-from poireau.model.profile import HistoryPoint, ProcessSummary, Profile, Site
-from poireau.model.sites import Group, Window, Windows
+from poireau.model.profile import HistoryPoint, ProcessSummary, Profile
+from poireau.model.sites import Group, Windows
 from poireau.model.stacks import Namer, Stack
 from poireau.units import DEFAULT_PERIOD
 
@@ -24,6 +25,8 @@ class Selection:
     comm: re.Pattern[str] | None = None
     processes: Collection[Process] | None = None
     hidden: Callable[[Sample], bool] | None = None
+    ignored: Sequence[re.Pattern[str]] = ()
+    with_blocks: bool = True
     with_frees: bool = False
     with_emptied: bool = False
     period: int = DEFAULT_PERIOD  # for when no process says
@@ -88,16 +91,19 @@ class _Groups:
     def of(self, stack: Stack) -> Group:
         return self.by_stack.get(stack) or self.by_stack.setdefault(stack, Group(stack))
 
-    def add_samples(self, samples: Iterable[Sample], shows: Callable[[Sample], bool]) -> None:
-        for sample in samples:
-            group = self.of(sample.stack)
-            group.samples.append(sample)
-            if shows(sample):
-                group.shown.append(sample)
-                self.by_process[sample.process].add(sample.size, sample.weight)
+    def add_samples(self, stack: Stack, samples: list[Sample], shown: list[Sample]) -> None:
+        """They are all of one process."""
+        group, amount = self.of(stack), sites.add_up(samples)
+        group.live.merge(amount)
+        if shown:
+            amount = amount if shown is samples else sites.add_up(shown)
+            group.shown.append(shown)
+            group.amount.merge(amount)
+            self.by_process[shown[0].process].merge(amount)
 
     def add_sum(self, process: Process | None, stack: Stack, amount: Amount) -> None:
-        self.of(stack).summed.merge(amount)
+        self.of(stack).amount.merge(amount)
+        self.of(stack).is_summed |= amount.samples > 0
         if process:
             self.by_process[process].merge(amount)
 
@@ -108,29 +114,41 @@ class _Groups:
             group.stack = named[stack]
             first = merged.setdefault(tuple(f.identity for f in group.stack.frames), group)
             if first is not group:
-                first.samples += group.samples
-                first.shown += group.shown
-                first.summed.merge(group.summed)
-                first.turnover.merge(group.turnover)
+                first.merge(group)
         return list(merged.values())
+
+
+def _by_stack(samples: Iterable[Sample]) -> dict[Stack, list[Sample]]:
+    found = defaultdict(list)
+    for sample in samples:
+        found[sample.stack].append(sample)
+    return found
+
+
+def _at_peak(
+    heap: Heap, selection: Selection, processes: list[Process], groups: _Groups
+) -> dict[Process, Iterable[Sample]]:
+    everyone = selection.processes is None and not selection.comm
+    samples = [s for s in heap.at_peak() if everyone or s.process in processes]
+    level, peaked = _ledger_peak(processes)
+    if level > 1.001 * sites.add_up(samples).bytes:  # we missed it, but the library did not
+        samples = []
+        for process in peaked:
+            for stack, amount in process.peak.items():
+                groups.add_sum(process, stack, amount)
+    held: dict[Process, list[Sample]] = {process: [] for process in processes}
+    for sample in samples:
+        held.setdefault(sample.process, []).append(sample)
+    return dict(held)
 
 
 def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tuple[_Groups, Windows]:
     groups = _Groups()
-    samples: Iterable[Sample] = (sample for p in processes for sample in p.live.values())
+    held: dict[Process, Iterable[Sample]] = {p: p.live.values() for p in processes}
     end = None
     if selection.view == "peak":
-        everyone = selection.processes is None and not selection.comm
-        samples = [s for s in heap.at_peak() if everyone or s.process in processes]
-        end = heap.peak_time
-        level, peaked = _ledger_peak(processes)
-        if level > 1.001 * sites.add_up(samples).bytes:  # we missed it, but the library did not
-            samples = []
-            for process in peaked:
-                for stack, amount in process.peak.items():
-                    groups.add_sum(process, stack, amount)
-        processes = list({*processes, *(sample.process for sample in samples)})
-    windows = {process: _window(heap, process, end) for process in processes}
+        held, end = _at_peak(heap, selection, processes, groups), heap.peak_time
+    windows = {process: _window(heap, process, end) for process in held}
 
     def shows(sample: Sample) -> bool:
         if selection.hidden and selection.hidden(sample):
@@ -138,9 +156,17 @@ def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tupl
         seconds = sites.age(sample, windows) if selection.min_age else None
         return seconds is None or seconds >= selection.min_age
 
-    groups.add_samples(samples, shows)
+    for process, window in windows.items():
+        by_stack = _by_stack(held[process])
+        for stack, samples in by_stack.items():
+            is_whole = not selection.hidden and not selection.min_age
+            groups.add_samples(stack, samples, samples if is_whole else [*filter(shows, samples)])
+        if selection.view == "live" and window and window.seconds > 0:
+            for stack in {**by_stack, **(process.histories or {})}:
+                track = sites.track(process, window, stack, by_stack.get(stack, []))
+                groups.of(stack).tracks.append(track)
     everything = selection.view == "allocated"
-    for process in processes:
+    for process in windows:
         for stack, turnover in process.turnover.items():
             if everything or selection.with_emptied or stack in groups.by_stack:
                 groups.of(stack).turnover.merge(turnover)
@@ -152,10 +178,44 @@ def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tupl
     return groups, windows
 
 
-def _describe_process(process: Process, amount: Amount, window: Window | None) -> ProcessSummary:
+def _add_sites(
+    profile: Profile, groups: list[Group], selection: Selection, windows: Windows
+) -> None:
+    period, owners = profile.period_bytes or 1, {}
+    if selection.view == "live":
+        kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
+        causes = findings.gather(kept)
+        profile.findings = findings.describe(causes, period)
+        owners = {id(group): n for n, cause in enumerate(causes) for group in cause.groups}
+        if seconds := profile.observed_seconds:
+            profile.growth_bytes_per_second_high = findings.highest_growth(causes, period, seconds)
+        profile.emptied_sites = [] if selection.with_emptied else None
+    members = defaultdict(list)
+    with_blocks = selection.with_blocks or selection.view == "peak"
+    for group in sorted(groups, key=lambda group: -round(group.amount.bytes)):
+        place = profile.sites if group.amount.samples else profile.emptied_sites
+        if place is None:
+            continue
+        place.append(site := sites.describe(group, period, windows, with_blocks=with_blocks))
+        if selection.view == "peak":
+            site.estimate = group.amount.estimate(period, freed=group.turnover.freed)
+        else:
+            sites.add_allocated(site, group)
+        if selection.view == "live":
+            sites.add_verdict(site, group)
+        if place is profile.sites and id(group) in owners:
+            members[owners[id(group)]].append(len(place) - 1)
+    for number, indexes in members.items():
+        profile.findings[number].sites = tuple(indexes)
+
+
+def _describe_process(
+    process: Process, amount: Amount, window: Window | None, view: str
+) -> ProcessSummary:
     memory = None if process.is_over else process.memory
+    freed = total(turnover.freed for turnover in process.turnover.values() if view == "peak")
     return ProcessSummary(
-        amount.estimate(process.period),
+        amount.estimate(process.period, freed=freed),
         process.pid,
         process.name,
         process.state,
@@ -174,23 +234,13 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     processes = _without_replaced(chosen) if selection.view == "live" else chosen
     period = max((process.period for process in chosen), default=selection.period)
     groups, windows = _collect(heap, selection, processes)
-    described: list[Site] = []
-    emptied: list[Site] = []
-    everything = Amount()
-    for group in groups.merged(name):
-        amount = total((group.summed, sites.add_up(group.shown)))
-        everything.merge(amount)
-        site = sites.describe(group, amount, period, windows)
-        if selection.view != "peak":
-            sites.add_allocated(site, group)
-        if selection.view == "live":
-            sites.add_verdict(site, group, windows)
-        if group.summed.samples:
-            site.blocks = ()
-        (described if amount.samples else emptied).append(site)
-    summaries = [_describe_process(p, groups.by_process[p], w) for p, w in windows.items()]
+    merged = groups.merged(name)
+    freed = total(t.freed for p in windows for t in p.turnover.values() if selection.view == "peak")
+    summaries = [
+        _describe_process(p, groups.by_process[p], w, selection.view) for p, w in windows.items()
+    ]
     profile = Profile(
-        everything.estimate(period),
+        total(group.amount for group in merged).estimate(period, freed=freed),
         selection.view,
         period_bytes=period,
         min_age_seconds=selection.min_age,
@@ -202,13 +252,11 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
         unmatched_frees=heap.unmatched_frees,
         declined_samples=sum(process.declined for process in chosen),
         notes=notes.caveats(heap, chosen),
-        sites=sorted(described, key=lambda site: -site.estimate.bytes),
         processes=sorted(summaries, key=lambda s: (-s.estimate.bytes, s.pid or 0)),
         faults=incidents.faults(heap, chosen, name),
     )
+    _add_sites(profile, merged, selection, windows)
     profile.notes += notes.about_sums(profile)
-    if selection.with_emptied and selection.view == "live":
-        profile.emptied_sites = emptied
     died = [process for process in chosen if process.state in ("killed", "ended")]
     profile.recent_frees = incidents.frees(heap, chosen if selection.with_frees else died, name)
     if len(heap.history) > 2 and len(chosen) == len(heap.processes):

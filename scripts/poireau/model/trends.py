@@ -1,4 +1,4 @@
-"""Tells a leak from a cache by when a site's surviving samples were born.
+"""The words of a verdict, and the verdict from survivors' ages alone, for a ledger of version 1.
 
 Births are counted in tenths of the time observed. Each story (a leak, a start-up table, a burst, a
 cache) predicts a family of shapes for those counts, and Bayes' rule weighs the families.
@@ -21,14 +21,16 @@ _STRAYS = 0.004  # the share of births that any shape allows anywhere
 _CLUMPING = 0.12  # Dirichlet parameter of "a few bursts, anywhere"
 
 GROWING, STOPPED, UNKNOWN, UNCLEAR = "growing", "stopped", "too few samples", "unclear"
+STEADY, RECENT, LEVELLING = "steady", "recent", "levelling off"
 MEANINGS = {
-    GROWING: "its survivors were born all along, up to now",
+    GROWING: "has kept gaining, up to now",
     "start-up": "allocated early, and kept",
     "one-off": "allocated in bursts, and kept",
     STOPPED: "grew for a while, but not lately; so does a leak when the load stops",
-    "steady": "its blocks are freed and replaced, as in a cache or pool",
-    "recent": "all young: a cache, work in flight, or a leak that has only just begun",
-    UNCLEAR: "the ages fit a leak and a cache alike; look again later",
+    LEVELLING: "gains less and less, as a cache does when it is nearly full",
+    STEADY: "its blocks are freed and replaced, as in a cache or pool",
+    RECENT: "young: a cache, work in flight, or a leak that has only just begun",
+    UNCLEAR: "the evidence fits a leak and a cache alike; look again later",
     UNKNOWN: "cannot tell; wait longer, or use a shorter period",
 }
 
@@ -49,6 +51,7 @@ class Verdict(NamedTuple):
     word: str
     growing: bool | None = None
     bytes_per_second: float | None = None
+    seconds: float | None = None  # for which it has been growing
 
 
 class _Shape(NamedTuple):
@@ -128,12 +131,12 @@ def _leak_odds(observed: tuple[int, ...]) -> tuple[float, _Shape]:
     return leak / (leak + other) if leak else 0.0, _leaks()[fits.index(max(fits))]
 
 
-def _steady_word(counts: Sequence[int]) -> str:
+def steady_word(counts: Sequence[float]) -> str:
     most = 0.8 * sum(counts)
     if sum(counts[:2]) >= most:
         return "start-up"
     if counts[-1] >= 0.15 * sum(counts):
-        return "recent" if sum(counts[-4:]) >= most else "steady"
+        return RECENT if sum(counts[-4:]) >= most else STEADY
     return "one-off" if sum(sorted(counts)[-3:]) >= most else STOPPED
 
 
@@ -144,15 +147,16 @@ def _turns_over(births: Sequence[Birth], frees: Frees) -> bool:
 
 
 def judge(births: Sequence[Birth], frees: Frees | None = None) -> Verdict:
+    """The verdict's `seconds` is a share of the time observed."""
     if len(births) < FEWEST_SAMPLES:
         return Verdict(UNKNOWN)
     if frees and _turns_over(births, frees):
-        return Verdict("steady", False, 0.0)
+        return Verdict(STEADY, False, 0.0)
     counts = [0] * BINS
     for birth in births:
         counts[min(int(birth.when * BINS), BINS - 1)] += 1
     odds, leak = _leak_odds(tuple(counts)) if any(counts[1:-1]) else (0.0, None)
     if leak and odds >= _GROWING_ODDS:
         pace = sum(birth.pace for birth in births if leak.start <= birth.when <= leak.end)
-        return Verdict(GROWING, True, pace / (leak.end - leak.start))
-    return Verdict(UNCLEAR) if odds > _STEADY_ODDS else Verdict(_steady_word(counts), False, 0.0)
+        return Verdict(GROWING, True, pace / (leak.end - leak.start), 1 - leak.start)
+    return Verdict(UNCLEAR) if odds > _STEADY_ODDS else Verdict(steady_word(counts), False, 0.0)

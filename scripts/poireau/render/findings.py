@@ -2,7 +2,7 @@
 
 from poireau.model import blame, trends
 from poireau.model.estimates import Estimate
-from poireau.model.profile import FaultSummary, FreeSummary, ProcessSummary, Profile, Site
+from poireau.model.profile import FaultSummary, Finding, FreeSummary, ProcessSummary, Profile, Site
 from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
@@ -14,12 +14,28 @@ def amount(estimate: Estimate) -> str:
     return interval_text(estimate.bytes, estimate.bytes_low, estimate.bytes_high)
 
 
-def growth(site: Site) -> str:
-    return rate_text(site.growth_bytes_per_second or 0, site.observed_seconds or 0)
+def growth(grower: Site | Finding, profile: Profile) -> str:
+    seconds = grower.growing_for_seconds if isinstance(grower, Finding) else grower.observed_seconds
+    return rate_text(grower.growth_bytes_per_second or 0, seconds or profile.observed_seconds or 0)
 
 
-def _holds(site: Site) -> str:
-    return f"{blame.title(site.frames)} holds {amount(site.estimate)}"
+def growing(finding: Finding, profile: Profile) -> str:
+    """Like "growing for 26 h, by 40 MiB an hour"."""
+    seconds = finding.growing_for_seconds
+    since = f" for {duration_text(seconds)}," if seconds else ""
+    return f"growing{since} by {growth(finding, profile)}"
+
+
+def lead(site: Site, finding: Finding | None) -> int:
+    """The index of the frame to look at, which is its finding's."""
+    own = blame.lead(site.frames)
+    names = [frame.name for frame in site.frames[own:]]
+    return own + names.index(finding.lead.name) if finding and finding.lead.name in names else own
+
+
+def _holds(holder: Site | Finding) -> str:
+    title = holder.lead.label if isinstance(holder, Finding) else blame.title(holder.frames)
+    return f"{title} holds {amount(holder.estimate)}"
 
 
 def _nothing(profile: Profile) -> str:
@@ -30,32 +46,46 @@ def _nothing(profile: Profile) -> str:
     return "No sampled block is live." if profile.view == "live" else "No block was sampled."
 
 
-def verdict(profile: Profile) -> str:
-    if not profile.sites:
-        return _nothing(profile)
-    largest = profile.sites[0]
-    if profile.view == "peak":
-        return f"At the peak of {size_text(profile.estimate.bytes)}, {_holds(largest)}."
-    if profile.view == "allocated":
-        return f"{blame.title(largest.frames)} allocated the most: {amount(largest.estimate)}."
-    if growing := profile.growing_sites:
-        opening = (
-            "1 site is growing:"
-            if len(growing) == 1
-            else f"{len(growing)} sites are growing. The fastest:"
-        )
-        return f"{opening} {_holds(growing[0])} and gains {growth(growing[0])}."
+def _bound(profile: Profile) -> str:
+    high = profile.growth_bytes_per_second_high
+    if high is None:
+        return ""
+    return f" Nothing grows faster than {rate_text(high, profile.observed_seconds or 0)}."
+
+
+def _no_growth(profile: Profile) -> str:
+    ranked = sorted(profile.findings, key=lambda finding: -finding.estimate.bytes)
+    largest, bound, held = ranked[0], _bound(profile), sum(f.estimate.bytes for f in ranked)
     if largest.verdict == trends.STOPPED:
         return (
             f"No site is growing now, but {_holds(largest)} and was growing earlier. "
             "If the load has stopped, look again under load."
         )
-    unknown = sum(site.estimate.bytes for site in profile.sites if site.growing is None)
-    if 2 * unknown > sum(site.estimate.bytes for site in profile.sites):
-        return f"Cannot tell yet whether anything grows. The largest site: {_holds(largest)}."
-    if unclear := next((site for site in profile.sites if site.verdict == trends.UNCLEAR), None):
-        return f"No site is clearly growing, but one may be: {_holds(unclear)}. Look again later."
-    return f"No site is growing. The largest: {_holds(largest)}."
+    doubts = (f for f in ranked if f.verdict in (trends.UNCLEAR, trends.LEVELLING, trends.RECENT))
+    if (doubt := next(doubts, None)) and 50 * doubt.estimate.bytes > held:
+        return (
+            f"No site is clearly growing, but one may be: {_holds(doubt)}.{bound} Look again later."
+        )
+    if 2 * sum(f.estimate.bytes for f in ranked if f.growing is None) > held:
+        opening = "No growth can be seen." if bound else "Cannot tell yet whether anything grows."
+        return f"{opening}{bound} The largest site: {_holds(largest)}."
+    return f"No site is growing.{bound} The largest: {_holds(largest)}."
+
+
+def verdict(profile: Profile) -> str:
+    if found := profile.growing:
+        opening = (
+            f"{len(found)} sites are growing. The worst:" if found[1:] else "1 site is growing:"
+        )
+        return f"{opening} {_holds(found[0])} and has been {growing(found[0], profile)}."
+    if not profile.sites:
+        return _nothing(profile) + (_bound(profile) if profile.processes else "")
+    largest = profile.sites[0]
+    if profile.view == "peak":
+        return f"At the peak of {size_text(profile.estimate.bytes)}, {_holds(largest)}."
+    if profile.view == "allocated":
+        return f"{blame.title(largest.frames)} allocated the most: {amount(largest.estimate)}."
+    return _no_growth(profile)
 
 
 def totals(profile: Profile) -> str:
@@ -143,6 +173,8 @@ def small_print(profile: Profile) -> list[str]:
         lines.append(
             f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}."
         )
+    if profile.view == "peak":
+        lines.append("A peak is the highest of many noisy readings, so it tends to be too high.")
     if profile.period_bytes and profile.unseen_bytes:
         lines.append(
             f"Ranges are 95% intervals. At one sample in {size_text(profile.period_bytes)}, a site "

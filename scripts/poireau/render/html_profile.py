@@ -23,6 +23,7 @@ _CONTROLS = """
 
 def _data(profile: Profile) -> str:
     labels: dict[tuple[str, str], int] = {}
+    owners = profile.owners()
     sites = [
         {
             "frames": [
@@ -30,20 +31,20 @@ def _data(profile: Profile) -> str:
                 for frame in blame.without_start(site.frames)
             ]
             or [labels.setdefault(("[no stack]", ""), len(labels))],
-            "lead": blame.lead(site.frames),
+            "lead": findings.lead(site, owners.get(index)),
             "bytes": site.estimate.bytes,
             "amount": findings.amount(site.estimate),
             "samples": site.estimate.samples,
             "verdict": printable(site.verdict or ""),
             "growing": bool(site.growing),
             "growth": site.growth_bytes_per_second or 0,
-            "pace": findings.growth(site) if site.growing else "",
+            "pace": findings.growth(site, profile) if site.growing else "",
             "oldest": site.oldest_seconds or 0,
             "age": duration_text(site.oldest_seconds) if site.oldest_seconds else "",
             "ages": site.bytes_by_age,
             "details": findings.site_details(site, profile.view),
         }
-        for site in profile.sites
+        for index, site in enumerate(profile.sites)
     ]
     frames = [[printable(name), printable(place)] for name, place in labels]
     text = json.dumps({"frames": frames, "sites": sites}, separators=(",", ":"))
@@ -98,7 +99,7 @@ def render(profile: Profile) -> bytes:
     small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
     body = (
         _incidents(profile),
-        f'<section class="{"alarm" if profile.growing_sites else "calm"}">',
+        f'<section class="{"alarm" if profile.growing else "calm"}">',
         tag("h1", findings.verdict(profile)),
         tag("p", findings.totals(profile)),
         *(tag("p", note, "note") for note in profile.notes),

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from poireau.model.estimates import Estimate
-from poireau.model.profile import FORMAT, Block, HistoryPoint, Profile
+from poireau.model.profile import FORMAT, Block, HistoryPoint, Level, Profile
 from poireau.model.stacks import Frame
 
 _ALWAYS = Frame._fields[:4]
@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
     """A value of the model, in the types that JSON has."""
     if isinstance(value, Frame):
         return frame_object(value)
-    if isinstance(value, HistoryPoint):
+    if isinstance(value, HistoryPoint | Level):
         return value._asdict()
     if isinstance(value, list | tuple):
         return value if value and isinstance(value[0], Block) else [plain(item) for item in value]
@@ -33,7 +33,7 @@ def plain(value: Any) -> Any:
         item = getattr(value, field.name)
         if isinstance(item, Estimate):
             result |= item._asdict()
-        elif field.name != "emptied_sites":
+        elif field.name not in ("emptied_sites", "pids"):
             result[field.name] = plain(item)
     return result
 

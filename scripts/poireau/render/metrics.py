@@ -8,31 +8,29 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from poireau.messages import printable
-from poireau.model import blame
-from poireau.model.profile import Profile, Site
+from poireau.model.profile import Finding, Profile
 from poireau.render.page import shortened
 
 OTHER = "[other]"
 _LONGEST_LABEL = 160
 
 
-def _growth(sites: list[Site]) -> float:
-    return sum(site.growth_bytes_per_second or 0 for site in sites)
+def _growth(findings: list[Finding]) -> float:
+    return sum(finding.growth_bytes_per_second or 0 for finding in findings)
 
 
-def _held(sites: list[Site]) -> int:
-    return sum(site.estimate.bytes for site in sites)
+def _held(findings: list[Finding]) -> int:
+    return sum(finding.estimate.bytes for finding in findings)
 
 
-def _by_label(profile: Profile, top: int) -> dict[str, list[Site]]:
+def _by_label(profile: Profile, top: int) -> dict[str, list[Finding]]:
     """By function and not by line, so that a series outlives a rebuild."""
     groups = defaultdict(list)
-    for site in profile.sites:
-        name = site.frames[blame.lead(site.frames)].name if site.frames else "[no stack]"
-        groups[shortened(printable(name), _LONGEST_LABEL)].append(site)
+    for finding in profile.findings:
+        groups[shortened(printable(finding.lead.name), _LONGEST_LABEL)].append(finding)
     ranked = sorted(groups, key=lambda name: (-_growth(groups[name]), -_held(groups[name])))
     kept = {name: groups[name] for name in ranked[:top]}
-    if rest := [site for name in ranked[top:] for site in groups[name]]:
+    if rest := [finding for name in ranked[top:] for finding in groups[name]]:
         kept.setdefault(OTHER, []).extend(rest)
     return kept
 
@@ -49,8 +47,8 @@ class _Metrics(Collector):
             ("live_low_bytes", "Lower end of its 95% interval.", estimate.bytes_low),
             ("live_high_bytes", "Upper end of its 95% interval.", estimate.bytes_high),
             ("live_samples", "Live sampled blocks.", estimate.samples),
-            ("growth_bytes_per_second", "Growth of the growing sites.", _growth(profile.sites)),
-            ("growing_sites", "Sites judged to be growing.", len(profile.growing_sites)),
+            ("growth_bytes_per_second", "Growth of the growing sites.", _growth(profile.findings)),
+            ("growing_sites", "Sites judged to be growing.", len(profile.growing)),
             ("processes", "Processes being followed.", len(profile.processes)),
             ("resident_bytes", "Sum of their RSS.", profile.rss_bytes or 0),
             ("sample_period_bytes", "Longest of their sample periods.", profile.period_bytes or 0),
@@ -66,10 +64,17 @@ class _Metrics(Collector):
             "Growth by site; 0 unless growing.",
             labels=["site"],
         )
-        for label, sites in _by_label(profile, self._top).items():
-            held.add_metric([label], _held(sites))
-            growth.add_metric([label], _growth(sites))
-        yield from (held, growth)
+        since = GaugeMetricFamily(
+            "poireau_site_growing_for_seconds", "How long; 0 unless growing.", labels=["site"]
+        )
+        for label, findings in _by_label(profile, self._top).items():
+            held.add_metric([label], _held(findings))
+            growth.add_metric([label], _growth(findings))
+            since.add_metric([label], max(each.growing_for_seconds or 0 for each in findings))
+        yield from (held, growth, since)
+        if (high := profile.growth_bytes_per_second_high) is not None:
+            description = "The most that the heap can be gaining."
+            yield GaugeMetricFamily("poireau_growth_high_bytes_per_second", description, high)
 
 
 def render(profile: Profile, top: int) -> bytes:

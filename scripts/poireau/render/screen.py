@@ -27,7 +27,7 @@ def _line(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style, no_wrap=True, overflow="ellipsis")
 
 
-def _table(sites: list[Site], chosen: Site | None, *, roomy: bool) -> Table:
+def _table(profile: Profile, sites: list[Site], chosen: Site | None, *, roomy: bool) -> Table:
     table = Table(box=None, expand=True, header_style="dim", pad_edge=False)
     table.add_column("site", ratio=1, no_wrap=True)
     headings = ["bytes", "verdict", "born"] + ["samples", "oldest"] * roomy
@@ -39,7 +39,7 @@ def _table(sites: list[Site], chosen: Site | None, *, roomy: bool) -> Table:
         cells = [
             blame.title(site.frames),
             findings.amount(site.estimate) if roomy else size_text(site.estimate.bytes),
-            f"+{findings.growth(site)}" if site.growing else site.verdict or "",
+            f"+{findings.growth(site, profile)}" if site.growing else site.verdict or "",
             _births(site),
             f"{site.estimate.samples:,}",
             duration_text(site.oldest_seconds) if site.oldest_seconds else "",
@@ -56,12 +56,12 @@ def render(profile: Profile, selected: int, width: int, height: int) -> Renderab
     frames = blame.without_start(chosen.frames)[blame.lead(chosen.frames) :] if chosen else ()
     who = [f"{findings.process_name(p)}: {findings.process_state(p)}" for p in profile.processes]
     return Group(
-        Text(printable(findings.verdict(profile)), "bold red" if profile.growing_sites else "bold"),
+        Text(printable(findings.verdict(profile)), "bold red" if profile.growing else "bold"),
         _line(findings.totals(profile)),
         _line(who[0] if len(who) == 1 else f"{len(who)} processes"),
         _line("Up and down choose a site; q quits.", "dim"),
         Text(),
-        _table(profile.sites[first : first + rows], chosen, roomy=width >= _ROOMY),
+        _table(profile, profile.sites[first : first + rows], chosen, roomy=width >= _ROOMY),
         Text(),
         _line(findings.site_details(chosen, profile.view) if chosen else "", "dim"),
         *(_line(f"  {frame.label}") for frame in frames[:_STACK_ROWS]),

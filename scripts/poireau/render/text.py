@@ -2,10 +2,10 @@
 
 import time
 
-from poireau.model.profile import FreeSummary, Profile, Site
+from poireau.model.profile import Finding, FreeSummary, Profile, Site
 from poireau.render import findings
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
-from poireau.units import counted, size_text
+from poireau.units import counted, duration_text, size_text
 
 FREES_ONLY = "recent frees"
 _MOST_PROCESSES = 12
@@ -42,27 +42,56 @@ def _processes(page: Page, profile: Profile) -> None:
             page.line(f"  ... and {len(profile.processes) - _MOST_PROCESSES:,} more", DIM)
 
 
-def _site(page: Page, rank: int, site: Site, profile: Profile) -> None:
+def _growing(page: Page, profile: Profile) -> None:
+    """Unless the headline and one stack say it all."""
+    if sum(len(finding.sites) for finding in profile.growing) < 2:
+        return
+    rows = [["growing by", "for", "holds", "stacks", "look at"]]
+    rows += (
+        [
+            findings.growth(finding, profile),
+            duration_text(finding.growing_for_seconds) if finding.growing_for_seconds else "-",
+            size_text(finding.estimate.bytes),
+            f"{len(finding.sites):,}",
+            finding.lead.label,
+        ]
+        for finding in profile.growing[: page.style.top or None]
+    )
+    page.gap()
+    page.table(rows, right=(1, 2, 3))
+
+
+def _site(page: Page, rank: int, site: Site, finding: Finding | None, profile: Profile) -> None:
     heading = f"#{rank} {findings.amount(site.estimate)}"
-    if site.verdict:
-        heading += f", {site.verdict}" + (f" by {findings.growth(site)}" if site.growing else "")
-    pids = sorted({block.pid for block in site.blocks if block.pid})
+    shares_growth = bool(finding and finding.growing and site.growing is None)
+    if site.growing:
+        alone = finding if finding and len(finding.sites) == 1 else site
+        heading += f", growing by {findings.growth(alone, profile)}"
+    elif site.verdict:
+        heading += (
+            ", one of several stacks that grow together" if shares_growth else f", {site.verdict}"
+        )
+    pids = site.pids or sorted({block.pid for block in site.blocks if block.pid})
     if len(profile.processes) > 1 and pids:
         heading += f", in pid {pids[0]}" if len(pids) == 1 else f", in {len(pids)} processes"
     page.gap()
-    page.line(heading, RED if site.growing else BOLD)
+    page.line(heading, RED if site.growing or shares_growth else BOLD)
     page.line("   " + findings.site_details(site, profile.view), DIM)
-    page.stack(site.frames, cut=site.cut)
+    page.stack(site.frames, cut=site.cut, lead=findings.lead(site, finding))
 
 
 def _sites(page: Page, profile: Profile) -> list[Site]:
-    """A growing site is shown however small it is."""
+    """A growing finding has a stack shown, however small it is."""
     top = page.style.top or len(profile.sites)
-    fastest = {id(site) for site in profile.growing_sites[:top]}
+    owners = profile.owners()
+    growing = {
+        min(finding.sites, key=lambda index: not profile.sites[index].growing, default=None)
+        for finding in profile.growing[:top]
+    }
     shown, rest = [], []
-    for rank, site in enumerate(profile.sites, start=1):
-        if rank <= top or id(site) in fastest:
-            _site(page, rank, site, profile)
+    for index, site in enumerate(profile.sites):
+        if index < top or index in growing:
+            _site(page, index + 1, site, owners.get(index), profile)
             shown.append(site)
         else:
             rest.append(site.estimate.bytes)
@@ -95,12 +124,13 @@ def render(profile: Profile, style: Style) -> bytes:
     _faults(page, profile)
     shown = []
     if profile.occasion != FREES_ONLY:
-        page.prose(findings.verdict(profile), RED if profile.growing_sites else BOLD)
+        page.prose(findings.verdict(profile), RED if profile.growing else BOLD)
         page.gap()
         page.prose(findings.totals(profile))
         _processes(page, profile)
         for note in profile.notes:
             page.prose(note, YELLOW)
+        _growing(page, profile)
         shown = _sites(page, profile)
     if profile.recent_frees or profile.occasion == FREES_ONLY:
         _frees(page, profile.recent_frees)

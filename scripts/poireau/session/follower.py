@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from poireau.messages import PoireauError, say
 from poireau.model import sites
+from poireau.model.course import Window
 from poireau.model.process import Process, Sample
 from poireau.model.summary import chosen_processes
 from poireau.render.text import FREES_ONLY
@@ -183,7 +184,7 @@ class Follower:
         else:
             self._report_old("old samples, now dismissed")
             for process in heap.processes.values():
-                windows: sites.Windows = {process: sites.Window(heap.now or 0.0, 0.0)}
+                windows: sites.Windows = {process: Window(heap.now or 0.0, 0.0)}
                 self._dismissed[process] = {
                     sample.id
                     for sample in process.live.values()

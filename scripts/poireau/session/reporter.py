@@ -23,7 +23,7 @@ class Profiler:
         self.symbols = Symbolizer(config.debug_directories)
         self._sweeper = Sweeper()
         self.ignored = config.ignored
-        self.selection = config.selection
+        self.selection = replace(config.selection, ignored=config.ignored)
 
     @property
     def leaves_nothing_out(self) -> bool:
@@ -65,12 +65,13 @@ class Reporter(Profiler):
         super().__init__(config.profile)
         self.output = Output(config.output, stream)
         whole = self.output.format == "pprof" and self.leaves_nothing_out
-        self.selection = replace(self.selection, with_emptied=whole)
+        has_blocks = self.output.format not in ("text", "folded", "html")
+        self.selection = replace(self.selection, with_emptied=whole, with_blocks=has_blocks)
         self._fails_on_growth = config.fails_on_growth
         self.status = 0
 
     def show(self, profile: Profile) -> None:
-        if self._fails_on_growth and profile.growing_sites:
+        if self._fails_on_growth and profile.growing:
             self.status = GROWTH_STATUS
         self.output.show(profile)
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
 from poireau.messages import PoireauError
+from poireau.model import filters
 from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, VIEWS, Block, Profile
 from poireau.model.stacks import MAX_FRAMES
@@ -125,6 +126,8 @@ def _check(profile: Profile) -> None:
         is_sound(site.estimate) and all(map(is_real, site.blocks)) for site in profile.sites
     ):
         raise _MisfitError("a profile without negative sizes")
+    if not all(0 <= index < len(profile.sites) for index in profile.owners()):
+        raise _MisfitError("a profile whose findings refer to its sites")
     if any(len(site.frames) > 8 * MAX_FRAMES for site in profile.sites):
         raise _MisfitError(f"a profile with at most {8 * MAX_FRAMES} frames a stack")
 
@@ -156,4 +159,4 @@ def load(source: Input) -> Profile:
         raise PoireauError(
             f"{source.label} is damaged: {place} should be {error.expected}. Save it again."
         ) from error
-    return profile
+    return filters.with_findings(profile)

@@ -1,0 +1,168 @@
+"""The verdict on some stacks: whether they are growing, since when, and how fast.
+
+docs/verdicts.md has the reasoning and the measured error rates.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import log, log2, sqrt
+
+from poireau.model import levels, survivors, trends
+from poireau.model.course import Course, Track
+from poireau.model.process import Process
+from poireau.model.trends import FEWEST_SAMPLES, GROWING, UNCLEAR, UNKNOWN, Verdict
+
+# Samples that a process which has ended must hold to count towards a verdict from ages.
+_FEWEST_FROM_ENDED = 5
+_SAME_AGE = 0.75
+
+
+def shortest_growth(uptime: float) -> float:
+    """Anything briefer is more likely one piece of work: 1 s in 16 s, 22 minutes in a month."""
+    return float(min(0.18 * uptime**0.6, uptime / 2))
+
+
+def _starts(seconds: float, shortest: float) -> list[float]:
+    lengths = [seconds * share for share in (1, 0.98, 0.93, 0.85)]
+    while lengths[-1] * 0.8 >= shortest:
+        lengths.append(lengths[-1] * 0.8)
+    return [seconds - length for length in (*lengths, shortest)]
+
+
+def _growing(course: Course, start: float, rate: float) -> Verdict:
+    """Stretching a process's life thins its rate, and an ended one adds to it no more."""
+    held = {track.process: 0.0 for track in course.tracks}
+    pace = dict(held)
+    for track in course.tracks:
+        held[track.process] += (size := sum(track.births.weights))
+        pace[track.process] += size * course.seconds / track.window.seconds
+    running = [process for process in held if not process.is_over and held[process]]
+    rate *= sum(pace[process] for process in running or pace) / course.held
+    return Verdict(GROWING, True, rate, course.seconds - start)
+
+
+def _settled(course: Course, shortest: float) -> Verdict:
+    """For a course that shows no sign of growth at any scale."""
+    count, seconds = len(course.times), course.seconds
+    is_exact = course.variance_of(0, count) < (0.1 * course.held) ** 2
+    if count < FEWEST_SAMPLES and not is_exact:
+        return Verdict(UNKNOWN)
+    young = course.index(seconds - max(shortest, seconds / 20))
+    if 10 * course.bytes_of(young, count) > course.held and survivors.horizon(course, young):
+        return Verdict(trends.RECENT)
+    if not survivors.horizon(course, 0) or 2 * course.bytes_of(young, count) > course.held:
+        return Verdict(trends.STEADY, False, 0.0)
+    edges = [0, *(course.index(seconds * n / trends.BINS) for n in range(1, trends.BINS)), count]
+    word = trends.steady_word(list(map(course.bytes_of, edges, edges[1:])))
+    return Verdict(trends.STEADY if word == trends.RECENT else word, False, 0.0)
+
+
+def _judge_course(course: Course, rivals: int) -> Verdict:
+    if not course.times:
+        return Verdict(UNKNOWN)
+    shortest = shortest_growth(course.seconds)
+    starts = _starts(course.seconds, shortest)
+    # Each further survivor halves the chance of a fluke.
+    needed, z = FEWEST_SAMPLES + log2(rivals), sqrt(13 + 2 * log(rivals))
+    stretches = list(survivors.stretches(course, starts, shortest))
+    alive = [s for s in stretches if s.lateness <= 1 and s.bursts >= survivors.FEWEST_BURSTS]
+    sure = [stretch for stretch in alive if stretch.evidence >= needed]
+    if sure and not survivors.levels_off(course, stretches[0]._replace(end=sure[0].end)):
+        best = next((stretch for stretch in sure if stretch.is_even), sure[-1])
+        return _growing(course, best.start, best.bytes_per_second)
+    rises = []
+    if course.freed_beyond[0] and any(track.histories for track in course.tracks):
+        rises.append(levels.doubling(course, shortest))
+        if not sure:
+            rises += (levels.climb(course, start, z) for start in starts[:1] + starts[3:])
+    if rise := next((rise for rise in rises if rise and rise.is_sure), None):
+        return _growing(course, rise.start, rise.bytes_per_second)
+    if sure:
+        return Verdict(trends.LEVELLING)
+    settled = _settled(course, shortest)
+    is_doubtful = any(s.lateness <= 1.5 and s.bursts >= 3 and s.evidence >= 4 for s in stretches)
+    return Verdict(UNCLEAR) if (is_doubtful or any(rises)) and settled.word != UNKNOWN else settled
+
+
+def _cohorts(tracks: Sequence[Track]) -> list[list[Track]]:
+    """The tracks of processes of about the same age, oldest first."""
+    cohorts: list[list[Track]] = []
+    for track in sorted(tracks, key=lambda track: -track.window.seconds):
+        if not cohorts or track.window.seconds < _SAME_AGE * cohorts[-1][0].window.seconds:
+            cohorts.append([])
+        cohorts[-1].append(track)
+    return cohorts
+
+
+def _held_by_process(tracks: Sequence[Track]) -> dict[Process, float]:
+    held: defaultdict[Process, float] = defaultdict(float)
+    for track in tracks:
+        held[track.process] += sum(track.births.weights)
+    return {process: size for process, size in held.items() if size}
+
+
+def _by_history(course: Course, rivals: int) -> Verdict:
+    tracks = course.tracks
+    cohorts = _cohorts(tracks)
+    if len(cohorts) == 1:
+        return _judge_course(course, rivals)
+    verdicts: list[tuple[float, Verdict]] = []
+    plateau, longest = 0.0, cohorts[0][0].window.seconds
+    for cohort in cohorts:
+        held = _held_by_process(cohort)
+        # A short life that has ended says nothing about a long one.
+        if not held or (cohort[0].window.seconds < longest / 4 and all(p.is_over for p in held)):
+            continue
+        verdict = _judge_course(Course(cohort), rivals * len(cohorts))
+        each = sum(held.values()) / len(held)
+        if verdict.growing is False or verdict.word == trends.LEVELLING:
+            plateau = max(plateau, each)
+        elif each < 1.5 * plateau:  # a new worker, filling up as the old ones did
+            continue
+        verdicts.append((sum(held.values()), verdict))
+    if growing := [verdict for _, verdict in verdicts if verdict.growing]:
+        rate = sum(verdict.bytes_per_second or 0 for verdict in growing)
+        return growing[0]._replace(bytes_per_second=rate)
+    if not plateau:  # too thinly spread for any cohort to tell
+        elders = [track for track in tracks if track.window.seconds >= longest / 4]
+        return _judge_course(Course(elders), rivals)
+    return max(verdicts, key=lambda pair: pair[0])[1]
+
+
+def _by_ages(tracks: Sequence[Track]) -> Verdict:
+    counts: defaultdict[Process, int] = defaultdict(int)
+    for track in tracks:
+        counts[track.process] += len(track.births.times)
+    longest = max(track.window.seconds for track in tracks if counts[track.process])
+    births = [
+        trends.Birth(min(max(1 - (end - time) / span, 0.0), 1.0), weight / span)
+        for process, (end, span), (times, weights, _), *_ in tracks
+        if span >= longest / 4 and (not process.is_over or counts[process] >= _FEWEST_FROM_ENDED)
+        for time, weight in zip(times, weights, strict=True)
+    ]
+    freed = sum(track.turnover.freed.samples for track in tracks)
+    lifetime = sum(track.turnover.lifetime for track in tracks)
+    frees = trends.Frees(freed, lifetime / freed / longest) if freed and lifetime > 0 else None
+    verdict = trends.judge(births, frees)
+    return verdict._replace(seconds=verdict.seconds and verdict.seconds * longest)
+
+
+def _may_be_replacing(tracks: Sequence[Track]) -> bool:
+    """Joined late, a cache's new blocks look like a leak while its old ones go unrecognised."""
+    held = _held_by_process(tracks)
+    unmatched = sum(process.unmatched_bytes for process in held)
+    if unmatched < sum(held.values()) / 2:
+        return False
+    return unmatched > 0.7 * sum(s.weight for process in held for s in process.live.values())
+
+
+def judge(course: Course | None, rivals: int = 1) -> Verdict:
+    """`rivals` is how many verdicts are being given at once: the more, the surer each must be."""
+    if not course or not course.times:
+        return Verdict(UNKNOWN)
+    tracks = course.tracks
+    if any(track.process.histories is None for track in tracks):
+        verdict = _by_ages(tracks)
+    else:
+        verdict = _by_history(course, rivals)
+    return Verdict(UNCLEAR) if verdict.growing and _may_be_replacing(tracks) else verdict

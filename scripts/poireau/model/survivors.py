@@ -1,0 +1,125 @@
+"""Finds growth in blocks that are never freed.
+
+A survivor is evidence once it is older than nearly every block that was freed. Churn, batches and
+caches at the same site set that horizon, and are otherwise invisible here. What is left must have
+been born at several separate times, up to the horizon.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import exp, log
+from operator import mul, sub
+from typing import NamedTuple
+
+from poireau.model.course import Course
+from poireau.model.history import LIFETIMES
+
+FEWEST_BURSTS = 4
+_SURVIVORS_PER_DEATH = 7
+_LONGEST_HORIZON = 0.3  # of the stretch
+_BURST = 0.1  # births within this share of the stretch count as one
+_PAUSE = 0.1  # load may stop for this share of it
+_MOST_BIRTHS = 128  # beyond this, evenly spaced ones stand for the rest
+_BINS = 12
+
+
+class Stretch(NamedTuple):
+    """The survivors from some birth up to the horizon."""
+
+    start: float
+    end: float
+    bursts: int
+    evidence: float  # samples, less those in outsize bursts and those that deaths offset
+    lateness: float  # the next birth is overdue above 1
+    is_even: bool  # its beginning is like the rest
+    bytes_per_second: float
+
+
+def horizon(course: Course, first: int) -> tuple[float, float] | None:
+    """The time before which survivors from `first` on far outnumber deaths; and those deaths."""
+    turnover = course.turnover
+    usual = turnover.lifetime / (turnover.freed.samples or 1)
+    for lifetime, freed in zip(LIFETIMES, course.freed_beyond, strict=True):
+        # The first class is wide for a short job.
+        age = min(lifetime, 10 * usual) if lifetime == LIFETIMES[1] and not freed else lifetime
+        end = course.seconds - age * course.stretch
+        last = course.index(end) if age else len(course.times)
+        if last <= first:
+            break
+        held = course.bytes_of(first, last)
+        if freed * _SURVIVORS_PER_DEATH <= held:
+            return end, freed / held * (last - first)
+    return None
+
+
+def _bursts(times: Sequence[float], width: float) -> list[int]:
+    sizes, index = [], 0
+    while index < len(times):
+        end = max(bisect_left(times, times[index] + width), index + 1)
+        sizes.append(end - index)
+        index = end
+    return sorted(sizes, reverse=True)
+
+
+def _stretch(course: Course, first: int) -> Stretch | None:
+    start, found = course.times[first], horizon(course, first)
+    if not found or course.seconds - found[0] > _LONGEST_HORIZON * (course.seconds - start):
+        return None
+    end, deaths = found
+    last = len(course.times) if end == course.seconds else course.index(end)
+    step = (last - first) // _MOST_BIRTHS + 1
+    times = [*course.times[first : last - 1 : step], course.times[last - 1]]
+    span = times[-1] - start
+    if len(times) < 3 or span <= 0 or end <= start:
+        return None
+    sizes = _bursts(times, _BURST * span)
+    largest = 2 * sizes[:FEWEST_BURSTS][-1]
+    evidence = sum(min(size * step, largest * step) for size in sizes) - 3 * deaths
+    # The usual wait is that seen from a random moment. One long wait sets no pattern.
+    *gaps, longest = sorted(map(sub, times[1:], times))
+    usual = sum(map(mul, gaps, gaps)) / (sum(gaps) or 1)
+    patience = max(min(3.5 * usual, max(1.5 * longest, 6 * span / len(times))), _PAUSE * span)
+    # A stray or two do not revive what has stopped.
+    lately = max(patience, (end - start) / 3)
+    expected = len(times) * min(lately / (end - start), 1)
+    recent = len(times) - bisect_left(times, end - lately)
+    lateness = max((end - times[-1]) / patience, 0.2 * expected / max(recent, 0.5))
+    early = bisect_left(times, start + (end - start) / 4) / len(times)
+    seconds = max(end - start, span + usual)
+    rate = course.bytes_of(first, last) / seconds
+    return Stretch(start, end, len(sizes), evidence, lateness, 0.1 <= early <= 0.45, rate)
+
+
+def stretches(course: Course, starts: Sequence[float], shortest: float) -> Iterator[Stretch]:
+    for first in dict.fromkeys(map(course.index, starts)):
+        if len(course.times) - first < 4 or course.seconds - course.times[first] < shortest:
+            break
+        if stretch := _stretch(course, first):
+            yield stretch
+
+
+def levels_off(course: Course, stretch: Stretch) -> bool:
+    """Whether births die away as a table's do when it fills, rather than settle at some rate."""
+    start = stretch.start + (stretch.end - stretch.start) / 8
+    edges = [start + (stretch.end - start) * n / _BINS for n in range(_BINS + 1)]
+    sizes = [course.bytes_of(course.index(a), course.index(b)) for a, b in pairwise(edges)]
+    samples = course.index(stretch.end) - course.index(start)
+    if not samples or 3 * sum(sizes[-4:]) > sum(sizes[:4]):
+        return False
+    # Real load is never as even as a model's, so more samples are no more convincing.
+    counts = [size / sum(sizes) * min(samples, 400) for size in sizes]
+
+    def fit(heights: list[float]) -> float:
+        return sum(map(mul, counts, map(log, heights))) - sum(counts) * log(sum(heights))
+
+    def decaying(rate: float) -> float:
+        return fit([exp(-rate * n / _BINS) for n in range(_BINS)])
+
+    def settled(at: int) -> float:
+        """Any rates at all at first, and then one."""
+        rest = sum(counts[at:]) / (_BINS - at)
+        return fit([max(count, 0.1) for count in counts[:at] + [rest] * (_BINS - at)]) - 0.6 * at
+
+    slowing = max(*map(settled, range(_BINS - 2)), *map(decaying, (1, 1.5, 2)))
+    return max(map(decaying, (2.7, 3.3, 4, 5, 6, 8, 10, 14))) > slowing
