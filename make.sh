@@ -62,7 +62,7 @@ compile() {
 
 build() {
     compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/libpoireau/*/*.c \
-        "${preload_link_flags[@]}" "${library_link_flags[@]}"
+        "$root"/libpoireau/*/*/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c -pthread \
         "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"

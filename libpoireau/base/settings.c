@@ -147,6 +147,7 @@ void settings_read(void) {
     settings.period = read_period("POIREAU_SAMPLE_PERIOD_BYTES");
     settings.seed = read_number("POIREAU_SEED", 0, "it must be a number from 1 to 1e12");
     settings.stacks = read_switch("POIREAU_STACKS", true);
+    settings.languages = read_switch("POIREAU_LANGUAGES", true);
     settings.divert = read_switch("POIREAU_DIVERT", true);
     settings.guard = read_switch("POIREAU_GUARD", false);
     settings.keep_ledger = read_switch("POIREAU_LEDGER_KEEP", false);

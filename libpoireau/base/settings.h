@@ -13,6 +13,7 @@ struct settings {
     uint64_t seed;   // 0: ask the kernel
     bool quiet;
     bool stacks;
+    bool languages;
     bool divert;
     bool guard;
     bool keep_ledger;

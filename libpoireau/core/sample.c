@@ -126,7 +126,7 @@ static void check_slack(const struct block *block) {
 void record_death(struct block *block) {
     check_slack(block);
     if (is_ours(block)) {
-        SCOPED_CALL(call, BLOCK_MALLOC);
+        SCOPED_CHANGE(call, BLOCK_MALLOC, false);
         record_change(block, LEDGER_FREE, NULL, &call);
         probe_free(&block->sample);
     }

@@ -11,9 +11,11 @@ struct draw sample_draw(size_t size);
 
 // Brackets the work on one call. It holds the caller's stack, and charges the time taken to `auto`.
 void sample_end_call(struct capture *call);
-#define SCOPED_CALL(name, kind) \
+#define SCOPED_CALL(name, kind) SCOPED_CHANGE(name, kind, true)
+// For a call that may only end a sample.
+#define SCOPED_CHANGE(name, kind, is_birth) \
     SCOPED_REENTRY_GUARD; \
-    __attribute__((cleanup(sample_end_call))) struct capture name = ledger_capture(kind)
+    __attribute__((cleanup(sample_end_call))) struct capture name = ledger_capture(kind, is_birth)
 
 // Both return a registered block, or NULL. The first leaves the memory where it is. The second
 // finds it a place in the tracked heap or between guards, and mostly refuses large sizes.

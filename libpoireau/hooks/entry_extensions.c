@@ -60,7 +60,7 @@ static word resize(enum next_index index, word argument[static 6], size_t positi
                                  argument[5]);
     if (block && result) {
         lifecycle_ready();
-        SCOPED_CALL(call, BLOCK_MALLOC);
+        SCOPED_CHANGE(call, BLOCK_MALLOC, false);
         record_resize(&(struct resize){block, old, (void *)result, .birth.size = size}, &call);
     } else if (block && (rule == ALWAYS || (rule == IF_ZERO && size == 0))) {
         record_death(block);

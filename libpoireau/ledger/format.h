@@ -129,7 +129,8 @@ struct ledger_totals {
 enum { LEDGER_STACK_CUT = 1 << 16, LEDGER_STACK_KIND_SHIFT = 20 };
 
 // A frame is the cell of a module << 40 | the return address less its load address; or the cell of
-// a function << 40 | the line. One below 2^52, which no cell can give, is an address in no module.
+// a function << 40 | the line. One below 2^52, which no cell can give, is an address in no module;
+// 1 says that from there on only language frames were kept.
 enum { LEDGER_FRAME_BITS = 40 };
 
 // A stack of no frames takes over the totals of those that give way.

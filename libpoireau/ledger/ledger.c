@@ -7,18 +7,19 @@
 #include "sites.h"
 #include "totals.h"
 
-static struct capture capture_from(enum block_kind kind, const ucontext_t *interrupted) {
+static struct capture capture_from(enum block_kind kind, bool is_birth,
+                                   const ucontext_t *interrupted) {
     struct capture capture = {current_books, NULL, {system_time()}};
     if (capture.books)
-        capture.site = sites_capture(&capture.books->records, kind, interrupted);
+        capture.site = sites_capture(&capture.books->records, kind, is_birth, interrupted);
     capture.moment.place = (uint64_t)system_thread_id()
                                << (LEDGER_CELL_BITS + LEDGER_GENERATION_BITS) |
                            (capture.site ? records_reference(capture.site) : 0);
     return capture;
 }
 
-struct capture ledger_capture(enum block_kind kind) {
-    return capture_from(kind, NULL);
+struct capture ledger_capture(enum block_kind kind, bool is_birth) {
+    return capture_from(kind, is_birth, NULL);
 }
 
 void ledger_release(struct capture *capture) {
@@ -131,7 +132,7 @@ void ledger_decline(void) {
 
 void ledger_fault(struct damage damage, const ucontext_t *interrupted) {
     const struct sample *sample = &damage.block->sample;
-    struct capture access = capture_from(BLOCK_MALLOC, interrupted); // held for ever
+    struct capture access = capture_from(BLOCK_MALLOC, false, interrupted); // held for ever
     struct ledger_fault record = {
         .tag = LEDGER_TAG(LEDGER_FAULT),
         .kind = damage.kind,

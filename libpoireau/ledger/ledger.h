@@ -39,7 +39,7 @@ struct capture {
     struct moment moment;
 };
 
-struct capture ledger_capture(enum block_kind kind);
+struct capture ledger_capture(enum block_kind kind, bool is_birth);
 void ledger_release(struct capture *capture);
 
 // Records what one call did: it ended a sample of this image, began one, or both. The new sample

@@ -36,6 +36,25 @@ struct record *names_hold_module(struct records *records, const struct module *m
     return record;
 }
 
+struct record *names_hold_function(struct records *records, const struct language_frame *frame,
+                                   uint64_t key) {
+    struct record *record = records_find(records, key | 2);
+    if (record)
+        return record;
+    size_t name_length = runtimes_encode(frame->function, NULL);
+    size_t file_length = runtimes_encode(frame->file, NULL);
+    record = records_create(records, LEDGER_FUNCTION,
+                            sizeof(struct ledger_function) + name_length + file_length);
+    if (!record)
+        return NULL;
+    struct ledger_function *content = records_content(records, record);
+    content->language = frame->language;
+    content->name_length = (uint16_t)runtimes_encode(frame->function, content->text);
+    content->file_length = (uint16_t)runtimes_encode(frame->file, content->text + name_length);
+    publish(records, record, key | 2);
+    return record;
+}
+
 struct record *names_in_frame(struct records *records, uint64_t frame) {
     uint64_t offset = (frame >> LEDGER_FRAME_BITS) * LEDGER_CELL;
     if (offset < LEDGER_RECORDS_OFFSET || offset >= LOAD(&records->store->used, RELAXED))

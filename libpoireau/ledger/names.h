@@ -1,11 +1,13 @@
 // What frames refer to. A stack holds the name of each of its frames for as long as it is stored.
 #pragma once
 
-#include "../stacks/modules.h"
+#include "../stacks/runtimes/runtimes.h"
 #include "records.h"
 
-// The module's record, stored if it is new, and held. NULL when there is no room.
+// The module's or function's record, stored if it is new, and held. NULL when there is no room.
 struct record *names_hold_module(struct records *records, const struct module *module);
+struct record *names_hold_function(struct records *records, const struct language_frame *frame,
+                                   uint64_t key);
 
 // The record that a stored frame names, or NULL. The frame may have been tampered with.
 struct record *names_in_frame(struct records *records, uint64_t frame);

@@ -21,22 +21,31 @@ struct writer {
     struct records *records;
     struct ledger_stack *stack;
     struct record *name; // of the last frame
-    uint64_t module_key;
+    uint64_t name_key;
 };
 
-// A run of frames in one module holds it once.
+static void write_word(struct writer *writer, uint64_t within_name, uint64_t unnamed) {
+    uint64_t frame = writer->name ? names_frame(writer->name, within_name) : unnamed;
+    writer->stack->frames[writer->walk.depth] = frame;
+    writer->stack->check += frame + (writer->name ? writer->name->generation : 0);
+}
+
+// A run of frames with one name holds it once.
 static void write_frame(struct walk *walk, const struct module *module, uintptr_t return_address) {
     struct writer *writer = (struct writer *)walk;
-    if (!module || !writer->name || module->key != writer->module_key)
+    if (!module || !writer->name || module->key != writer->name_key)
         writer->name = module ? names_hold_module(writer->records, module) : NULL;
-    uint64_t frame = return_address % ((uint64_t)1 << 52);
-    if (writer->name) {
-        writer->module_key = module->key;
-        frame = names_frame(writer->name, return_address - module->load_address);
-        writer->stack->check += writer->name->generation;
-    }
-    writer->stack->frames[walk->depth] = frame;
-    writer->stack->check += frame;
+    writer->name_key = module ? module->key : 0;
+    write_word(writer, module ? return_address - module->load_address : 0,
+               return_address % ((uint64_t)1 << 52));
+}
+
+static void write_language(struct walk *walk, const struct language_frame *frame, uint64_t key) {
+    struct writer *writer = (struct writer *)walk;
+    if (!writer->name || key != writer->name_key)
+        writer->name = names_hold_function(writer->records, frame, key);
+    writer->name_key = key;
+    write_word(writer, frame->line, 0);
 }
 
 static void release_names(struct records *records, const struct record *site) {
@@ -65,7 +74,10 @@ static struct record *store_stack(struct records *records, const struct walk *fi
         return NULL;
     struct ledger_stack *stack = memset(records_content(records, site), 0, sizeof *stack);
     stack->check = stack->generation = site->generation;
-    struct writer writer = {{first->depth, first->interrupted, write_frame}, records, stack};
+    struct writer writer = {
+        {first->depth, first->interrupted, write_frame, write_language, first->with_languages},
+        records,
+        stack};
     if (first->depth)
         unwinder_walk_again(&writer.walk, first);
     site->depth = (uint8_t)writer.walk.depth;
@@ -105,11 +117,13 @@ static void make_room(struct records *records) {
     }
 }
 
-struct record *sites_capture(struct records *records, enum block_kind kind,
+struct record *sites_capture(struct records *records, enum block_kind kind, bool is_birth,
                              const ucontext_t *interrupted) {
     if (!settings.stacks)
         return hold_stackless(records, kind);
-    struct walk walk = {.limit = WALK_MOST_FRAMES, .interrupted = interrupted};
+    struct walk walk = {.limit = WALK_MOST_FRAMES,
+                        .interrupted = interrupted,
+                        .with_languages = is_birth && settings.languages};
     unwinder_walk(&walk);
     struct record *site = records_find(records, key_of(&walk, kind));
     if (site)

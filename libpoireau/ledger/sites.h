@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 // The record of the calling thread's stack, or of the interrupted one, held. With stacks turned off
-// or no room left it is the stack of no frames, and failing that NULL.
-struct record *sites_capture(struct records *records, enum block_kind kind,
+// or no room left it is the stack of no frames, and failing that NULL. Only a birth gets
+// language frames: a free or a fault can come while an interpreter is taking its own apart.
+struct record *sites_capture(struct records *records, enum block_kind kind, bool is_birth,
                              const ucontext_t *interrupted);

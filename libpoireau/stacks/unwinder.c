@@ -3,6 +3,7 @@
 #include "../base/libc.h"
 #include "../base/system.h"
 #include "cfi.h"
+#include "runtimes/runtimes.h"
 
 #include <string.h>
 #include <unwind.h>
@@ -28,24 +29,87 @@ static bool holds(struct range range, uintptr_t address) {
     return address >= range.start && address < range.end;
 }
 
-static void restart(struct walk *walk) {
-    walk->hash = GOLDEN;
-    walk->depth = 0;
-    walk->cut = false;
+static ALWAYS_INLINE bool is_full(struct walk *walk) {
+    if (walk->depth < walk->limit)
+        return false;
+    return walk->cut = true;
 }
 
 // False once the walk is full.
 static ALWAYS_INLINE bool add(struct walk *walk, const struct module *module,
                               uintptr_t return_address) {
-    if (walk->depth == walk->limit) {
-        walk->cut = true;
+    if (is_full(walk))
         return false;
-    }
     if (UNLIKELY(walk->visit))
         walk->visit(walk, module, return_address);
     walk->hash = hash_step(walk->hash, modules_frame(module, return_address));
     walk->depth++;
     return true;
+}
+
+static bool add_language(struct runtime_walk *language, const struct language_frame *frame) {
+    struct walk *walk = (struct walk *)((char *)language - offsetof(struct walk, language));
+    if (is_full(walk))
+        return false;
+    uint64_t key = runtimes_function_key(frame);
+    if (walk->visit_language)
+        walk->visit_language(walk, frame, key);
+    walk->hash = hash_step(walk->hash, key + frame->line);
+    walk->depth++;
+    return true;
+}
+
+static void restart(struct walk *walk) {
+    walk->hash = GOLDEN;
+    walk->depth = 0;
+    walk->cut = false;
+    walk->language = (struct runtime_walk){add_language, .marker = UINTPTR_MAX};
+    walk->runtime = walk->with_languages ? runtimes_begin(&walk->language) : NULL;
+    walk->has_had_runtime = walk->runtime;
+}
+
+static void resume_runtime(struct walk *walk) {
+    if (!walk->runtime->resume(&walk->language) || walk->cut)
+        walk->runtime = NULL;
+}
+
+static void finish(struct walk *walk) {
+    for (int rounds = 0; walk->runtime && rounds <= WALK_MOST_FRAMES; rounds++)
+        resume_runtime(walk);
+}
+
+static NOINLINE bool add_mixed(struct walk *walk, const struct module *module,
+                               uintptr_t return_address, uintptr_t stack) {
+    const struct runtime_walk *next = &walk->language;
+    if (stack > next->marker)
+        resume_runtime(walk);
+    if (walk->runtime && walk->depth >= WALK_MOST_MIXED_FRAMES) {
+        add(walk, NULL, WALK_GAP);
+        return false;
+    }
+    if (!add(walk, module, return_address))
+        return false;
+    if (walk->runtime && holds((struct range){next->code_start, next->code_end}, return_address))
+        resume_runtime(walk);
+    return true;
+}
+
+// Adds a native frame, whose stack pointer is `stack`, and the language frames that go beside it.
+// False ends the native walk.
+static ALWAYS_INLINE bool add_native(struct walk *walk, const struct module *module,
+                                     uintptr_t return_address, uintptr_t stack) {
+    return UNLIKELY(walk->runtime) ? add_mixed(walk, module, return_address, stack)
+                                   : add(walk, module, return_address);
+}
+
+static ALWAYS_INLINE const struct module *enter_module(struct walk *walk, uintptr_t address,
+                                                       struct module *scratch) {
+    const struct module *module = modules_find(address, scratch);
+    if (module == scratch && walk->with_languages && !walk->has_had_runtime) {
+        walk->runtime = runtimes_begin_in(&walk->language, module);
+        walk->has_had_runtime = walk->runtime;
+    }
+    return module;
 }
 
 static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t frame,
@@ -168,23 +232,25 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     bool is_self = false;
     for (;;) {
         if (!holds(code, now.return_address - 1)) {
-            module = modules_find(now.return_address - 1, &scratch);
+            module = enter_module(walk, now.return_address - 1, &scratch);
             if (!module) {
-                add(walk, NULL, now.return_address);
-                return true;
+                add_native(walk, NULL, now.return_address, now.stack);
+                break;
             }
             code = (struct range){module->start, module->end};
             is_self = modules_is_self(module);
         }
         uint64_t frame = modules_frame(module, now.return_address);
-        if (!is_self && !add(walk, module, now.return_address))
-            return true;
+        if (!is_self && !add_native(walk, module, now.return_address, now.stack))
+            break;
         struct rule rule = rule_for(module, frame, now.return_address);
         if (rule.kind == RULE_UNUSUAL)
             return false;
         if (rule.kind == RULE_LAST || !to_caller(&now, rule, &readable))
-            return true;
+            break;
     }
+    finish(walk);
+    return true;
 }
 
 // When libgcc finds no entry for an address it reads the code there, to look for a signal
@@ -241,10 +307,10 @@ struct full_walk {
     unsigned steps;
 };
 
-static bool add_address(struct walk *walk, uintptr_t return_address) {
+static bool add_address(struct walk *walk, uintptr_t return_address, uintptr_t stack) {
     struct module scratch;
-    const struct module *module = modules_find(return_address - 1, &scratch);
-    return (module && modules_is_self(module)) || add(walk, module, return_address);
+    const struct module *module = enter_module(walk, return_address - 1, &scratch);
+    return (module && modules_is_self(module)) || add_native(walk, module, return_address, stack);
 }
 
 static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {
@@ -257,7 +323,8 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {
     if (state->awaited && address != state->awaited)
         return _URC_NO_REASON;
     state->awaited = 0;
-    return add_address(state->walk, address) ? _URC_NO_REASON : _URC_END_OF_STACK;
+    uintptr_t stack = _Unwind_GetCFA(context); // that of the frame that this one called
+    return add_address(state->walk, address, stack) ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 void unwinder_walk_fully(struct walk *walk) {
@@ -267,5 +334,6 @@ void unwinder_walk_fully(struct walk *walk) {
         state.awaited = registers_in(walk->interrupted).return_address;
     _Unwind_Backtrace(visit, &state);
     if (state.awaited) // the signal frame could not be crossed
-        add_address(walk, state.awaited);
+        add_address(walk, state.awaited, 0);
+    finish(walk);
 }

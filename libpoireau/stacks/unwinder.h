@@ -3,10 +3,13 @@
 #pragma once
 
 #include "modules.h"
+#include "runtimes/runtime.h"
 
 #include <ucontext.h>
 
-enum { WALK_MOST_FRAMES = 128 };
+// Interpreters make several native frames for each of their own. So past the second number, while a
+// runtime has frames left, the walk takes only those. The address WALK_GAP marks the place.
+enum { WALK_MOST_FRAMES = 128, WALK_MOST_MIXED_FRAMES = 56, WALK_GAP = 1 };
 
 struct walk {
     // Inputs.
@@ -14,11 +17,17 @@ struct walk {
     const ucontext_t *interrupted; // start from this signal's context; NULL for the caller's
     // If set, called for each frame before `depth` counts it. `module` may be NULL.
     void (*visit)(struct walk *, const struct module *module, uintptr_t return_address);
+    void (*visit_language)(struct walk *, const struct language_frame *, uint64_t function_key);
+    bool with_languages;
     // Results. The library's own frames are left out.
     uint64_t hash;
     uint32_t depth;
     bool cut;         // there were more than `limit`
     bool was_unusual; // it needed the full walk
+    // Private.
+    const struct runtime *runtime; // one that has frames left
+    bool has_had_runtime;
+    struct runtime_walk language;
 };
 
 // Follows cached rules, and checks that the stack can be read before it reads it. False when a

@@ -35,6 +35,7 @@ class Frame(NamedTuple):
     address: int | None = None  # of the call, within the module
     offset: int | None = None  # of the call, within the function; perf gives this instead
     inlined: bool = False
+    language: str | None = None  # if set, the function, file and line are that language's
 
     @property
     def name(self) -> str:
@@ -72,6 +73,8 @@ class Frame(NamedTuple):
 
 # Code in no module, as a JIT compiler makes. Its address would mean nothing in another run.
 GENERATED = Frame(module="[generated code]")
+# A deep stack keeps only its language frames from here outwards.
+GAP = Frame("[native frames left out]")
 Frames = tuple[Frame, ...]  # innermost first
 
 

@@ -1,22 +1,25 @@
-"""A ledger's stacks and modules. Their cells are reused, so each is known by its generation too."""
+"""A ledger's stacks, and what they name. Cells are reused, so each is known by its generation."""
 
 import os
 import struct
 
 from poireau.model.events import Module
-from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack, StackTable
+from poireau.model.stacks import GAP, GENERATED, NO_STACK, Frame, Stack, StackTable
 from poireau.sources.ledger.decoder import Read
 from poireau.sources.ledger.version2 import layout
 
 MAX_FRAMES = 20_000_000  # for one reading
 MAX_DISTINCT_FRAMES = 1_000_000
-MAX_MODULES = 100_000
+MAX_NAMES = 100_000
 _COST_OF_A_STACK = 16  # in frames
 _DEEPEST = 256
 _CUT = 1 << 16
 _FRAME_BITS = 40
 _MODULE = struct.Struct("<3Q2I32s")
+_FUNCTION = struct.Struct("<2QI2H")
+_LANGUAGES = {1: "python", 2: "java", 3: "ruby", 4: "php"}
 _LONGEST_PATH = 4096
+_GAP = 1
 
 
 class LedgerStacks:
@@ -24,7 +27,7 @@ class LedgerStacks:
         self._read = read
         self._table = table
         self._new_modules: list[Module] = []
-        self._modules: dict[int, tuple[int, Module]] = {}  # by cell, with its generation
+        self._names: dict[int, tuple[int, Module | Frame]] = {}  # by cell, with its generation
         self._frames: dict[int, Frame] = {}  # these two are by a frame's word
         self._generations: dict[int, int] = {}
         self._stacks: dict[int, tuple[int, Stack]] = {0: (0, NO_STACK)}  # by cell, with a reference
@@ -61,10 +64,10 @@ class LedgerStacks:
         data = self._read(offset + layout.STACK_HEAD.size, 8 * depth)
         words = struct.unpack(f"<{depth}Q", data.ljust(8 * depth))
         if not self._adds_up(words, check - generation):
-            # What is remembered of its modules may be from before their cells were reused.
+            # What is remembered of its names may be from before their cells were reused.
             self._frames_left -= depth * _COST_OF_A_STACK
             for cell in {word >> _FRAME_BITS for word in words}:
-                self._read_module(cell)
+                self._read_name(cell)
             for word in words:
                 self._learn(word)
             if not self._adds_up(words, check - generation):
@@ -72,8 +75,8 @@ class LedgerStacks:
         return self._table.get(tuple(map(self._frames.__getitem__, words)), bool(tag & _CUT))
 
     def _adds_up(self, words: layout.Words, check: int) -> bool:
-        if len(self._frames) > MAX_DISTINCT_FRAMES or len(self._modules) > MAX_MODULES:
-            self._frames, self._generations, self._modules = {}, {}, {}
+        if len(self._frames) > MAX_DISTINCT_FRAMES or len(self._names) > MAX_NAMES:
+            self._frames, self._generations, self._names = {}, {}, {}
             self._frames_left -= MAX_FRAMES // 2  # so a hostile ledger cannot do this for long
         for word in set(words).difference(self._frames):
             self._learn(word)
@@ -81,29 +84,42 @@ class LedgerStacks:
         return (sum(words) + generations - check) % 2**64 == 0
 
     def _learn(self, word: int) -> None:
-        cell, returns_to = divmod(word, 2**_FRAME_BITS)
-        generation, frame = 0, GENERATED
-        if known := self._modules.get(cell) or self._read_module(cell):
-            generation, module = known
-            address = max(returns_to - 1, 0)
-            frame = Frame(module=module.path, build_id=module.build_id, address=address)
+        cell, within = divmod(word, 2**_FRAME_BITS)
+        generation, frame = 0, GAP if word == _GAP else GENERATED
+        if known := self._names.get(cell) or self._read_name(cell):
+            generation, name = known
+            if isinstance(name, Frame):
+                frame = name._replace(line=within or None)
+            else:
+                frame = Frame(module=name.path, build_id=name.build_id, address=max(within - 1, 0))
         self._generations[word], self._frames[word] = generation, frame
 
-    def _read_module(self, cell: int) -> tuple[int, Module] | None:
+    def _read_name(self, cell: int) -> tuple[int, Module | Frame] | None:
         offset = cell * layout.CELL
         if offset < layout.RECORDS_OFFSET:
             return None
         self._frames_left -= _COST_OF_A_STACK
         data = self._read(offset, _MODULE.size + _LONGEST_PATH).ljust(_MODULE.size)
-        tag, generation, load_address, id_length, path_length, build_id = _MODULE.unpack_from(data)
-        if tag >> 32 != layout.MODULE:
+        tag, generation = struct.unpack_from("<2Q", data)
+        if tag >> 32 not in (layout.MODULE, layout.FUNCTION):
             return None
-        path = data[_MODULE.size :][:path_length].partition(b"\0")[0]
-        found = (
-            generation,
-            Module(os.fsdecode(path), build_id[:id_length].hex() or None, load_address),
-        )
-        if self._modules.get(cell) != found:
-            self._modules[cell] = found
-            self._new_modules.append(found[1])
-        return found
+        name = _module(data) if tag >> 32 == layout.MODULE else _function(data)
+        if self._names.get(cell) != (generation, name):
+            self._names[cell] = generation, name
+            if isinstance(name, Module):
+                self._new_modules.append(name)
+        return generation, name
+
+
+def _module(data: bytes) -> Module:
+    load_address, id_length, path_length, build_id = _MODULE.unpack_from(data)[2:]
+    path = data[_MODULE.size :][:path_length].partition(b"\0")[0]
+    return Module(os.fsdecode(path), build_id[:id_length].hex() or None, load_address)
+
+
+def _function(data: bytes) -> Frame:
+    language, name_length, file_length = _FUNCTION.unpack_from(data)[2:]
+    text = data[_FUNCTION.size :]
+    name = text[:name_length].decode(errors="backslashreplace")
+    file = text[name_length:][:file_length].decode(errors="backslashreplace")
+    return Frame(name or "[unknown]", file or None, language=_LANGUAGES.get(language, "unknown"))
