@@ -26,6 +26,7 @@ _SECONDS = 0.12
 _UNTOUCHED = {"128 B": 128, "16 KiB": 2**14, "1 MiB": 2**20}
 _SIZES = _UNTOUCHED | {"1 MiB, touched": 2**20, "12 MiB, touched": 12 * 2**20}
 _LOG_PERIODS = {"32 MiB": 25, "512 KiB": 19}
+_AUTO = "Poireau, auto"
 _SHIM = "a shim that only forwards"
 
 _Times = dict[str, list[float]]
@@ -85,7 +86,11 @@ def pairs(plan: Plan) -> None:
         command = _pairs_command(column)
         setups = {name: partial(_nanoseconds, command, each) for name, each in every.items()}
         setups["heaptrack"] = partial(_nanoseconds, ["heaptrack", *command], {})
-        times[column] = share_a_core(setups, plan.rounds or 10)
+        # Auto's budget is a share of the wall clock, so each process on its core multiplies it.
+        two = {"glibc": setups["glibc"], _AUTO: setups.pop(_AUTO)}
+        found, apart = (share_a_core(group, plan.rounds or 10) for group in (setups, two))
+        multiples = zip(ratios(apart[_AUTO], apart["glibc"]), found["glibc"], strict=True)
+        times[column] = found | {_AUTO: [multiple * plain for multiple, plain in multiples]}
     bases = {name: base for name, (base, _) in profilers.items()} | {"heaptrack": "glibc"}
     rows = [["glibc alone, in all", *(spread(found["glibc"], 1) for found in times.values())]]
     rows += [

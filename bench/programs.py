@@ -6,6 +6,7 @@ from functools import partial
 from glob import glob
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from bench import harness
 from bench.harness import (
@@ -21,45 +22,63 @@ from bench.harness import (
     targets,
 )
 from bench.workloads import PROGRAMS, SCRIPTS, hangs, run_briefly
+from poireau.units import AUTO
 
 _JEMALLOC_PROFILER = "jemalloc's profiler, 512 KiB"
 
 
-def cpu_and_memory(plan: Plan) -> None:
+class _Cost(NamedTuple):
+    """Of one program, by set-up and then by round."""
+
+    cpu: dict[str, list[float]]
+    rss: dict[str, list[float]]
+
+
+def _measure(name: str, setups: dict[str, Settings], rounds: int) -> _Cost:
+    PROGRAMS[name]({})  # fills the page cache
+    usable = {setup: settings for setup, settings in setups.items() if not hangs(name, settings)}
+    runs = share_a_core({n: partial(PROGRAMS[name], each) for n, each in usable.items()}, rounds)
+    return _Cost(
+        {setup: [usage.cpu for usage in found] for setup, found in runs.items()},
+        {setup: [usage.peak_rss for usage in found] for setup, found in runs.items()},
+    )
+
+
+def automatic_period(plan: Plan) -> None:
+    """Auto's budget is a share of the wall clock, so each process on its core multiplies it."""
+    rows = []
+    for name in plan.programs:
+        cpu, rss = _measure(name, {"plain": {}, AUTO: harness.poireau(AUTO)}, plan.rounds or 10)
+        allowed = 0.03 * median(rss["plain"]) + 2
+        rows += [
+            target(f"{name}, auto: CPU over plain", ratios(cpu[AUTO], cpu["plain"]), 1.015),
+            target(f"{name}, auto: MiB added", differences(rss[AUTO], rss["plain"]), allowed, 1),
+        ]
+    targets(rows)
+
+
+def fixed_periods(plan: Plan) -> None:
     """A second plain run shows how much of a difference is noise."""
     compared: dict[str, Settings] = {
         "plain again": {},
-        **{name: harness.poireau(period) for name, period in PERIODS.items()},
+        **{name: harness.poireau(period) for name, period in PERIODS.items() if period != AUTO},
         **plan.other_settings(),
         _JEMALLOC_PROFILER: harness.jemalloc(19),
     }
     setups = compared | {"plain": {}, "jemalloc": harness.jemalloc()}
     bases = {setup: "jemalloc" if setup == _JEMALLOC_PROFILER else "plain" for setup in compared}
-    cpu_rows, memory_rows, target_rows = [], [], []
+    cpu_rows, memory_rows = [], []
     for name in plan.programs:
-        PROGRAMS[name]({})  # fills the page cache
-        stuck = [n for n, settings in plan.other_settings().items() if hangs(name, settings)]
-        runs = share_a_core(
-            {n: partial(PROGRAMS[name], each) for n, each in setups.items() if n not in stuck},
-            plan.rounds or 6,
-        )
-        cpu = {setup: [usage.cpu for usage in found] for setup, found in runs.items()}
-        rss = {setup: [usage.peak_rss for usage in found] for setup, found in runs.items()}
-        slower = {n: ratios(cpu[n], cpu[base]) for n, base in bases.items() if n in runs}
-        larger = {n: differences(rss[n], rss[base]) for n, base in bases.items() if n in runs}
-        cells = ["hangs" if n in stuck else spread(slower[n], 3) for n in compared]
-        cpu_rows.append([name, spread(cpu["plain"], 1), *cells])
-        cells = ["hangs" if n in stuck else spread(larger[n], 1) for n in compared]
-        memory_rows.append([name, spread(rss["plain"], 0), *cells])
-        allowed = 0.03 * median(rss["plain"]) + 2
-        target_rows += [
-            target(f"{name}, auto: CPU over plain", slower["auto"], 1.015),
-            target(f"{name}, auto: MiB added", larger["auto"], allowed, 1),
-        ]
+        cpu, rss = _measure(name, setups, plan.rounds or 6)
+        cpu_rows.append([name, spread(cpu["plain"], 1)])
+        memory_rows.append([name, spread(rss["plain"], 0)])
+        for setup, base in bases.items():
+            ran = setup in cpu
+            cpu_rows[-1].append(spread(ratios(cpu[setup], cpu[base]), 3) if ran else "hangs")
+            memory_rows[-1].append(spread(differences(rss[setup], rss[base]), 1) if ran else "")
     title = "CPU time of real programs, as a multiple of their allocator's unprofiled"
     table(title, ["", "plain, seconds", *compared], cpu_rows)
     table("MiB added to their peak RSS", ["", "plain, in all", *compared], memory_rows)
-    targets(target_rows)
 
 
 def guards_and_heaptrack(plan: Plan) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from bench import harness
 from bench.harness import ROOT, Settings, Usage
+from poireau.system import procfs
 
 _WORK = ROOT / "bench/work"
 _REPEATABLE = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}
@@ -43,7 +44,11 @@ def run_briefly(name: str, settings: Settings, *before: str) -> Usage:
 
 
 def _wait_until(ready: Callable[[], bool], server: subprocess.Popen[str]) -> None:
+    deadline = time.monotonic() + 60
     while not ready():
+        if time.monotonic() > deadline:
+            for pid in procfs.family([server.pid]):
+                os.kill(pid, signal.SIGKILL)
         if server.poll() is not None:
             raise SystemExit(f"{server.args!r} ended with status {server.returncode}")
         time.sleep(0.02)

@@ -27,7 +27,7 @@ class Leak(NamedTuple):
     name: str
     leaky: str
     fixed: str
-    runtime: str
+    runtime: str | None
     host: Callable[[str, str], _Host]
     # Matches "FUNCTION in MODULE" of a frame that is on the way to the block that is lost.
     culprit: str
@@ -49,6 +49,11 @@ def _node(package: str, version: str) -> _Host:
     return [node, "--max-semi-space-size=1", str(DRIVERS / "certificates.js")], {}
 
 
+def _redis(package: str, version: str) -> _Host:
+    server = releases.conda(package, version) / "bin/redis-server"
+    return [sys.executable, str(DRIVERS / "scripts.py"), str(server)], {}
+
+
 LEAKS = (
     Leak("protobuf", "4.22.1", "4.25.3", "python", _python, r"HasUnsetRequired|ByteSize"),
     Leak("numpy", "2.4.0", "2.4.2", "python", _python, r"PyArray_IterNew|iter_ass_subscript"),
@@ -59,6 +64,7 @@ LEAKS = (
     Leak("multidict", "6.6.3", "6.6.4", "python", _python, r" in _multidict\."),
     Leak("zstd-jni", "1.5.6-2", "1.5.6-3", "java", _java, r" in libzstd-jni"),
     Leak("nodejs", "24.11.1", "24.13.0", "node", _node, r"ASN1_|X509Name"),
+    Leak("redis-server", "7.2.11", "7.4.7", None, _redis, r"lua(?!M_)|evalGenericCommand"),
 )
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from field.harness import CACHE, CLI, LIBRARY, ROOT, FieldError
+from field.harness import CACHE, CLI, ROOT, FieldError
 from poireau.system import procfs
 
 DRIVERS = ROOT / "field/drivers"
@@ -26,7 +26,8 @@ def _ask(*words: str) -> str:
 
 
 def recommended(runtime: str | None) -> dict[str, str]:
-    return {"LD_PRELOAD": str(LIBRARY), "POIREAU_SAMPLE_PERIOD_BYTES": os.environ.get("P", "64K")}
+    lines = _ask("env", *filter(None, [runtime])).splitlines()
+    return dict(line.split("=", 1) for line in lines)
 
 
 @contextmanager

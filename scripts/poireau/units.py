@@ -1,10 +1,14 @@
 """Sizes, durations and counts, as people type and read them."""
 
 import re
+from typing import Final, Literal
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 DEFAULT_PERIOD = 32 * MIB
 LARGEST_PERIOD = 2**40
+AUTO: Final = "auto"
+
+Period = int | Literal["auto"]
 
 _NUMBER = r"(\d+\.?\d*(?:e\+?\d{1,2})?|\.\d+)"
 _SIZE = re.compile(_NUMBER + r"\s*(?:([kmgt])i?)?(?:b|bytes?)?")
@@ -33,8 +37,13 @@ def parse_size(text: str) -> int:
     return round(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
 
 
-def parse_period(text: str) -> int:
-    period = parse_size(text)
+def parse_period(text: str) -> Period:
+    if text.strip().lower() == AUTO:
+        return AUTO
+    try:
+        period = parse_size(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, or auto") from error
     if not 1 <= period <= LARGEST_PERIOD:
         raise ValueError(f"{text!r} is out of range; a period is from 1 byte to 1 TiB")
     return period

@@ -22,6 +22,8 @@ COMMANDS = {
     "serve": "serve pprof, Prometheus metrics and HTML",
     "doctor": "check the set-up, and say how to fix it",
     "probes": "register, list or remove the probes by hand",
+    "env": "print the recommended settings, for a daemon's environment",
+    "period": "show or change a running process's sampling period",
     "lib": "print the library's path, for LD_PRELOAD",
     "trace": "record every allocation of a command",
     "replay": "compare allocators on a trace",
@@ -38,7 +40,7 @@ commands:
 `poireau COMMAND --help` has the options, and `poireau --version` the version.
 
 example:
-  LD_PRELOAD=$(poireau lib) ./server &
+  env $(poireau env) ./server &
   poireau snapshot $!
 """
 _PACKAGES = {"rich": "rich", "prometheus_client": "prometheus-client", "uvicorn": "uvicorn"}

@@ -18,6 +18,7 @@ from poireau.session.config import (
     ReportConfig,
 )
 from poireau.sources.files.inputs import Input
+from poireau.units import AUTO, DEFAULT_PERIOD, Period
 
 FORMATS = ("text", "samples", "json", "folded", "pprof", "html")
 _LARGEST_IGNORE_FILE = units.MIB
@@ -108,7 +109,7 @@ def add_selection(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None
     add(
         "--period",
         type=period,
-        metavar="SIZE",
+        metavar="SIZE|auto",
         help="bytes between samples, for run (512K) and for recordings that do not say",
     )
 
@@ -148,10 +149,11 @@ def command(arguments: argparse.Namespace) -> list[str]:
     return words[1:] if words[:1] == ["--"] else words
 
 
-def chosen_period(arguments: argparse.Namespace, default: int = units.DEFAULT_PERIOD) -> int:
+def chosen_period(arguments: argparse.Namespace, default: int = DEFAULT_PERIOD) -> Period:
     """From --period, then the environment, then the default."""
-    if arguments.period:
-        return int(arguments.period)
+    given: Period | None = arguments.period
+    if given:
+        return given
     try:
         return units.parse_period(os.environ.get(PERIOD_VARIABLE) or str(default))
     except ValueError as error:
@@ -182,17 +184,18 @@ def ignored(arguments: argparse.Namespace) -> list[re.Pattern[str]]:
     return [*arguments.ignore, *(p for path in arguments.ignore_file for p in _patterns_in(path))]
 
 
-def profile_config(arguments: argparse.Namespace, period: int | None = None) -> ProfileConfig:
+def profile_config(arguments: argparse.Namespace, period: Period | None = None) -> ProfileConfig:
     """From the options of add_selection."""
     for directory in arguments.debug_dir:
         if not os.path.isdir(directory):
             raise PoireauError(f"--debug-dir {directory} is not a directory. Check the path.")
+    period = period or chosen_period(arguments)
     selection = Selection(
         arguments.view or "live",
         arguments.min_age,
         arguments.comm,
         with_frees=getattr(arguments, "frees", False),
-        period=period or chosen_period(arguments),
+        period=DEFAULT_PERIOD if period == AUTO else period,  # under auto, each sample has its own
     )
     return ProfileConfig(selection, ignored(arguments), arguments.debug_dir)
 
@@ -203,7 +206,7 @@ def output_config(arguments: argparse.Namespace) -> OutputConfig:
     return OutputConfig(arguments.output, arguments.format, top, frames)
 
 
-def report_config(arguments: argparse.Namespace, period: int | None = None) -> ReportConfig:
+def report_config(arguments: argparse.Namespace, period: Period | None = None) -> ReportConfig:
     """From the options of add_report."""
     if arguments.fail_on_growth and arguments.view not in (None, "live"):
         raise PoireauError("--fail-on-growth judges the live view. Leave --view out.")

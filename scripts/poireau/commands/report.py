@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
     following = options.follow_config(arguments, arguments.min_age or OLD_AGE)
     has_assumed_period = reading.report(reporter, paths, following, arguments.view)
-    if has_assumed_period and not arguments.period:
+    if has_assumed_period and not isinstance(arguments.period, int):
         period = size_text(reporter.selection.period)
-        say(f"these events carry no period, so {period} is assumed; --period corrects that.")
+        say(f"these events carry no period, so {period} is assumed; --period SIZE corrects that.")
     return reporter.status

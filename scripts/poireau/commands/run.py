@@ -11,11 +11,11 @@ import argparse
 import sys
 
 from poireau.commands import options
+from poireau.messages import say
 from poireau.session import running
-from poireau.session.config import (
-    RunConfig,
-)
+from poireau.session.config import PERIOD_VARIABLE, RunConfig
 from poireau.session.reporter import Reporter
+from poireau.session.runtimes import RUNTIMES
 from poireau.units import KIB
 
 _DEFAULT_PERIOD = 512 * KIB
@@ -25,12 +25,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", choices=("auto", "ledger", "perf"), default="auto", help="auto is the ledger")
     add("--guard", action="store_true", help="catch misuse of sampled blocks with guard pages")
+    add("--runtime", choices=RUNTIMES, help="add that language's settings, as `poireau env` does")
     options.add_report(parser)
     options.add_command(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     period = options.chosen_period(arguments, _DEFAULT_PERIOD)
-    settings = {"POIREAU_GUARD": "1"} if arguments.guard else {}
+    settings = {PERIOD_VARIABLE: str(period)} | ({"POIREAU_GUARD": "1"} if arguments.guard else {})
+    if runtime := RUNTIMES.get(arguments.runtime):
+        settings |= runtime.settings
+        say(runtime.remark)
     config = RunConfig(options.command(arguments), settings, arguments.source)
     return running.run(Reporter(options.report_config(arguments, period), sys.stderr), config)

@@ -8,7 +8,7 @@ import time
 
 from poireau.messages import PoireauError, say
 from poireau.model.heap import Heap
-from poireau.session.config import PERIOD_VARIABLE, RunConfig
+from poireau.session.config import RunConfig
 from poireau.session.ledgers import Ledgers
 from poireau.session.live import LiveFeed
 from poireau.session.process_set import ProcessSet
@@ -77,6 +77,7 @@ def _take_stock(job: Job, heap: Heap, period: int) -> None:
     samples = sum(turnover.freed.samples for table in freed for turnover in table.values())
     samples += sum(len(process.live) for process in heap.processes.values())
     if samples < _FEW_SAMPLES:
+        period = own[-1].period if own else period
         say(
             f"too few samples to rely on: {counted(samples, 'sample')} at a period of "
             f"{size_text(period)}. Try --period {max(period // 64, 1)}."
@@ -85,13 +86,13 @@ def _take_stock(job: Job, heap: Heap, period: int) -> None:
 
 def run(reporter: Reporter, config: RunConfig) -> int:
     """Reports, and returns the status to exit with."""
-    path, period = jobs.locate(config.command), reporter.selection.period
+    path = jobs.locate(config.command)
     for obstacle in jobs.obstacles(path):
         say(obstacle)
     with tempfile.TemporaryDirectory(prefix="poireau-", ignore_cleanup_errors=True) as scratch:
         directory = _ledger_directory(scratch)
         preloaded = library.preloadable(library.own_file(library.LIBRARY), scratch)
-        settings = {PERIOD_VARIABLE: str(period), "POIREAU_QUIET": "1"} | config.settings
+        settings = {"POIREAU_QUIET": "1"} | config.settings
         if config.source != "perf":
             settings |= {"POIREAU_LEDGER_DIR": directory, "POIREAU_LEDGER_KEEP": "1"}
         environment = library.with_preload(preloaded) | settings
@@ -100,7 +101,7 @@ def run(reporter: Reporter, config: RunConfig) -> int:
             _follow_perf(job, reporter, preloaded)
         else:
             _follow_ledgers(job, reporter, directory)
-    _take_stock(job, reporter.heap, period)
+    _take_stock(job, reporter.heap, reporter.selection.period)
     try:
         with contextlib.suppress(BrokenPipeError):
             reporter.report()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,17 @@ def own_file(name: str) -> Path:
 def can_preload(path: Path | str) -> bool:
     """The loader splits LD_PRELOAD at spaces and colons, expands $, and has no quoting."""
     return not set(str(path)) & set(" :$\t\n")
+
+
+def for_preload() -> str:
+    """The library's path, for the user to put in LD_PRELOAD."""
+    path = own_file(LIBRARY)
+    if not can_preload(path):
+        raise PoireauError(
+            "LD_PRELOAD cannot hold a path with a space, a colon or a $. Use `poireau run`, or "
+            f"preload a copy: sudo install -m 755 {shlex.quote(str(path))} /usr/local/lib/"
+        )
+    return str(path)
 
 
 def preloadable(path: Path, scratch: str) -> str:

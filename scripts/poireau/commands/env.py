@@ -1,0 +1,28 @@
+"""Print the recommended settings: NAME=value a line, unquoted, as an env file has them.
+
+examples:
+  env $(poireau env) ./server
+  poireau env python > /etc/server/poireau.env
+"""
+
+import argparse
+
+from poireau.messages import say
+from poireau.session.config import PERIOD_VARIABLE
+from poireau.session.runtimes import RUNTIMES
+from poireau.system import library
+from poireau.units import AUTO
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runtime", nargs="?", choices=RUNTIMES, help="add that language's settings")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO}
+    if runtime := RUNTIMES.get(arguments.runtime):
+        settings |= runtime.settings
+        say(runtime.remark)
+    for name, value in settings.items():
+        print(f"{name}={value}")
+    return 0

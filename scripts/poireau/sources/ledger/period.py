@@ -1,0 +1,73 @@
+"""Asks a running process for another period. This is all that the analyzer ever writes to one."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from poireau.messages import PoireauError
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger import versions
+from poireau.sources.ledger.access import Access
+from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC, Header
+from poireau.sources.ledger.version2.layout import REQUEST_AUTO, REQUEST_OFFSET
+from poireau.system import library, procfs
+from poireau.units import AUTO, GIB, Period
+
+_VERSION = 2
+
+
+def header(pid: int) -> Header | None:
+    """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
+    if not (access := ledger_access.in_process(pid)):
+        return None
+    with contextlib.closing(access):
+        return versions.header(access.read, access.label)
+
+
+def _open_for_writing(pid: int, mapping: procfs.Mapping) -> tuple[int, int]:
+    """A descriptor, and where the mapping starts in it.
+
+    Through its memory we can change nothing that the process could not change itself. A file may
+    be one that it mapped only to have us write to it, so that way is for our own files alone.
+    """
+    try:
+        return os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDWR), mapping.start
+    except PermissionError:
+        file = library.open_mapped(pid, mapping) if mapping.inode else None
+        if file is None:
+            raise
+        with contextlib.closing(Access(file, mapping.path)):
+            if os.fstat(file).st_uid != os.geteuid():
+                raise
+            return os.open(f"/proc/self/fd/{file}", os.O_RDWR), 0
+
+
+def _request_words(pid: int, image: int) -> Iterator[tuple[int, int]]:
+    """Checked through the descriptor that will write, so that nothing can be swapped in between."""
+    for mapping in procfs.mappings(pid):
+        if mapping.start % GIB == ADDRESS_MARK:
+            descriptor, base = _open_for_writing(pid, mapping)
+            access = Access(descriptor, f"the ledger of process {pid}", pid, base)
+            with contextlib.closing(access):
+                if access.read(0, len(MAGIC)) == MAGIC:
+                    found = versions.header(access.read, access.label)
+                    if (found.version, found.image) == (_VERSION, image):
+                        yield descriptor, base + REQUEST_OFFSET
+
+
+def request(pid: int, seen: Header, period: Period) -> None:
+    """`seen` is its header. Raises OSError if the process is gone, or refuses us."""
+    if seen.version < _VERSION:
+        raise PoireauError(
+            f"process {pid} runs an older libpoireau.so, whose period is fixed when it starts. "
+            "Restart it with the settings that `poireau env` prints."
+        )
+    word = (REQUEST_AUTO if period == AUTO else period).to_bytes(8, "little")
+    for descriptor, offset in _request_words(pid, seen.image):
+        with contextlib.suppress(OSError):
+            if os.pwrite(descriptor, word, offset) == len(word):
+                return
+    raise PoireauError(
+        f"the ledger of process {pid} cannot be written to, or has just been replaced. Try again, "
+        "or restart the process with another POIREAU_SAMPLE_PERIOD_BYTES."
+    )
