@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from bench import analyzer, calls, harness, processes, programs, tracing
+from bench import analyzer, calls, harness, processes, programs, tracing, verdicts
 from bench.harness import Build, Plan
 from bench.workloads import PROGRAMS
 
@@ -26,7 +26,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "text": analyzer.perf_text,
     "snapshots": analyzer.snapshots,
     "watch": analyzer.idle_watch,
-    "verdicts": lambda _: analyzer.verdicts(),
+    "verdicts": lambda _: verdicts.error_rates(),
 }
 
 

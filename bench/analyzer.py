@@ -1,4 +1,4 @@
-"""The analyzer's speed and memory, and the verdict's error rates."""
+"""The analyzer's speed and memory."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench import harness, simulation
+from bench import harness
 from bench.harness import CLI, LIBRARY, Plan, interleave, ratios, spread, table, target, targets
 from poireau.system import procfs
 
@@ -123,11 +123,3 @@ def idle_watch(plan: Plan) -> None:
         watch.send_signal(signal.SIGINT)
         watch.communicate()
     print(f"\nAn idle watch, with its perf, uses {spread(shares)}% of a core.")
-
-
-def verdicts() -> None:
-    counts = (30, 100, 1000)
-    kinds = simulation.LEAKS | simulation.OTHERS
-    found = [simulation.rates(kinds, count, 500) for count in counts]
-    rows = [[name, *(f"{rates[name]:.1%}" for rates in found)] for name in kinds]
-    table("Sites called growing, from ages alone", ["", *(f"{n:,} samples" for n in counts)], rows)

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bench import simulation
 from poireau.model import blame, trends
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import Birth, Release
 from poireau.model.heap import Heap
 from poireau.model.stacks import GENERATED, NO_STACK, Frame
 from poireau.units import interval_text, parse_duration, parse_size
+from tests.analyzer import simulation
 
 STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12), st.integers(1, 9)))
 

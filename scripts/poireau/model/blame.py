@@ -20,7 +20,8 @@ _WRAPPER = re.compile(
     | Perl_(?:safesys|sv_grow) | (?:ruby|objspace)_x | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
-    | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc) | CRYPTO_(?:realloc|strn?dup|memdup)
+    | luaM_ | l_alloc$ | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc)
+    | CRYPTO_(?:realloc|strn?dup|memdup)
     """
 )
 # These take memory in large pieces, so whoever found the last piece full gets the blame.
@@ -105,13 +106,20 @@ def place(frame: Frame) -> Hashable:
 def inside_call(frames: Frames, index: int) -> Frames:
     """From a lead outwards, the frames that may be one call into a pool's user or a library.
 
-    A library that has source lines is the reader's own, so each of its lines is worth a look.
+    Code that has source lines is the reader's own, so each of its lines is worth a look. Code
+    that lacks them, in a program that has them, is a library that was linked in.
     """
-    near = without_start(frames)[index : index + _NEAR]
-    if not any(_POOL.match((frame.function or "")[:200]) for frame in frames[:index]):
-        if not near or near[0].line or not _SHARED.search(near[0].module or ""):
-            return ()
+    near = without_start(frames)[index : index + _DEEPEST_LEAD]
+    if any(_POOL.match((frame.function or "")[:200]) for frame in frames[:index]):
+        near = near[:_NEAR]
+    elif near and not near[0].line:
         near = tuple(takewhile(lambda frame: frame.module == frames[index].module, near))
+        if own := next((n for n, frame in enumerate(near) if frame.line), None):
+            near = near[: own + 2]
+        else:
+            near = near[:_NEAR] if _SHARED.search(near[0].module or "") else ()
+    else:
+        return ()
     return tuple(frame for frame in near if frame.function and not _distance(frame))
 
 

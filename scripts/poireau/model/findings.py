@@ -19,6 +19,7 @@ _DEEPEST_WRAPPER = 4
 _MOST_PIECES = 200
 _MOST_HISTORIES = 100
 _HISTORY_POINTS = 24
+_BETWEEN = 7 / 16  # of the time, from the first sixteenth of its second half to the last
 
 
 class _Member(NamedTuple):
@@ -227,11 +228,13 @@ def highest_growth(causes: Sequence[Cause], period: int, seconds: float) -> floa
             continue
         if course := _lately(cause.members):
             gain, noise = course.gain(course.seconds / 2, course.seconds / 16)
-            between = course.seconds * 7 / 16
+            between = course.seconds * _BETWEEN
             variance += noise / between**2
             net += 0 if growing else gain / between
             certain += max(_rate([cause]), gain / between) if growing else 0
-    return certain + max(net, 0) + 2 * sqrt(variance) + UNSEEN_PERIODS * period / (seconds / 2)
+    return (
+        certain + max(net, 0) + 2 * sqrt(variance) + UNSEEN_PERIODS * period / (seconds * _BETWEEN)
+    )
 
 
 def _kept_lately(track: Track) -> bool:

@@ -1,7 +1,7 @@
 """Finds growth in blocks that are replaced as they go: a vector that doubles, or a backlog."""
 
 from bisect import bisect_left
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
@@ -22,6 +22,12 @@ class Rise(NamedTuple):
 def _falls(course: Course, means: list[float]) -> float:
     """The bytes given back, beyond what sampling explains."""
     return sum(max(a - b - sqrt(course.grain * max(a, 0)), 0) for a, b in pairwise(means))
+
+
+def _deepest_fall(course: Course, seconds: float) -> float:
+    """How far it has been seen to wander, over some thirty such stretches."""
+    means = course.means(max(course.seconds - 30 * seconds, 0), 4 * _PARTS)
+    return max(top - mean for top, mean in zip(accumulate(means, max), means, strict=True))
 
 
 def _was_reached(course: Course, start: float, level: float) -> bool:
@@ -48,6 +54,7 @@ def climb(course: Course, start: float, z: float) -> Rise | None:
         gain >= z * sqrt(variance)
         and late >= max(0.12 * gain, 2.5 * sqrt(late_variance))
         and _falls(course, means) <= gain / 16
+        and _deepest_fall(course, seconds) < gain / 2
     )
     return Rise(start, gain / (seconds * 5 / 6), is_sure)
 
@@ -61,11 +68,15 @@ def doubling(course: Course, shortest: float) -> Rise | None:
     size, born = sum(weight for _, weight in blocks), blocks[len(blocks) // 2][0]
     freed = [a - b for a, b in pairwise(course.freed_beyond)]
     last = max((n for n in range(1, len(freed)) if freed[n] > size / 5), default=0)
-    earlier = freed[max(bisect_left(LIFETIMES, LIFETIMES[last] / 24), 1) : last + 1]
-    earlier = [each for each in earlier if each > size / 100]
-    if len(earlier) < 3 or min(earlier) > size / 2:
+    briefest = max(bisect_left(LIFETIMES, LIFETIMES[last] / 24), 1)
+    earlier = [n for n in range(last, briefest - 1, -1) if freed[n] > size / 100][:3]
+    if len(earlier) < 3 or freed[earlier[-1]] > size / 2.5:
         return None
-    factor = min(max(size / earlier[-1], 1.5), 4)
+    # Each lasted as long as it took to fill, which a buffer for the largest request does not.
+    paces = [freed[n] / LIFETIMES[n] for n in earlier]
+    if max(paces) > 3 * min(paces) or freed[last] > size / 1.3:
+        return None
+    factor = min(max(size / freed[last], 1.5), 4)
     wait = LIFETIMES[last + 1] * course.stretch
     start = max(born - fmean(LIFETIMES[last : last + 2]) * factor / (factor - 1), 0)
     lateness = (course.seconds - born) / (1.1 * factor * wait)

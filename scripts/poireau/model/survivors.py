@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import exp, log
 from operator import mul, sub
+from statistics import fmean
 from typing import NamedTuple
 
 from poireau.model.course import Course
@@ -85,10 +86,13 @@ def _stretch(course: Course, first: int) -> Stretch | None:
     expected = len(times) * min(lately / (end - start), 1)
     recent = len(times) - bisect_left(times, end - lately)
     lateness = max((end - times[-1]) / patience, 0.2 * expected / max(recent, 0.5))
+    # Two or three long loads, far apart, are not many bursts.
+    loads = 2 + sum(gap > span / 20 for gap in gaps)
+    bursts = min(len(sizes), loads) if longest > span / 4 else len(sizes)
     early = bisect_left(times, start + (end - start) / 4) / len(times)
     seconds = max(end - start, span + usual)
     rate = course.bytes_of(first, last) / seconds
-    return Stretch(start, end, len(sizes), evidence, lateness, 0.1 <= early <= 0.45, rate)
+    return Stretch(start, end, bursts, evidence, lateness, 0.1 <= early <= 0.45, rate)
 
 
 def stretches(course: Course, starts: Sequence[float], shortest: float) -> Iterator[Stretch]:
@@ -117,9 +121,10 @@ def levels_off(course: Course, stretch: Stretch) -> bool:
         return fit([exp(-rate * n / _BINS) for n in range(_BINS)])
 
     def settled(at: int) -> float:
-        """Any rates at all at first, and then one."""
-        rest = sum(counts[at:]) / (_BINS - at)
-        return fit([max(count, 0.1) for count in counts[:at] + [rest] * (_BINS - at)]) - 0.6 * at
+        """One rate from there on. Before it, another or any at all, at a price for each."""
+        rest = [max(fmean(counts[at:]), 0.1)] * (_BINS - at)
+        free = fit([max(count, 0.1) for count in counts[:at]] + rest) - 1.5 * at
+        return max(free, fit([max(fmean(counts[:at]), 0.1)] * at + rest) - 1.5)
 
-    slowing = max(*map(settled, range(_BINS - 2)), *map(decaying, (1, 1.5, 2)))
+    slowing = max(*map(settled, range(1, _BINS - 2)), *map(decaying, (0, 1, 1.5, 2)))
     return max(map(decaying, (2.7, 3.3, 4, 5, 6, 8, 10, 14))) > slowing

@@ -1,0 +1,200 @@
+"""Verdicts and findings, from events whose truth is known."""
+
+import random
+import re
+from math import expm1
+
+import pytest
+
+from bench import verdicts
+from poireau.model import blame, filters
+from poireau.model.diff import compare
+from poireau.model.events import Birth, Release
+from poireau.model.heap import Heap
+from poireau.model.stacks import Frame
+from poireau.model.summary import Selection, summarize
+from poireau.render import findings, metrics, text
+from poireau.render.page import Style
+
+HOUR, DAY, MIB, PERIOD = 3600, 86400, 2**20, 2**16
+MONTH = 30 * DAY
+
+
+def own(*names):
+    return tuple(Frame(name, "host.c", len(name), "/host") for name in names)
+
+
+def foreign(*names):
+    return tuple(Frame(name, module="/lib/libz.so.1", address=9 + len(name)) for name in names)
+
+
+class Life:
+    """One process, as perf would report it."""
+
+    def __init__(self, seed=0):
+        self.random, self.events = random.Random(seed), []
+
+    def block(self, frames, size, born, freed=None):
+        if self.random.random() < (chance := -expm1(-size / PERIOD)):
+            identifier = len(self.events) + 1
+            self.events.append((born, identifier, size, size / chance, frames))
+            if freed is not None:
+                self.events.append((freed, identifier, size, None, frames))
+
+    def stream(self, frames, count, start, end, lifetime=None, size=MIB):
+        for n in range(count):
+            born = start + (end - start) * (n + self.random.random()) / count
+            self.block(frames, size, born, lifetime and born + lifetime)
+        return self
+
+    def look(self, now, **selection):
+        heap = Heap()
+        process = heap.process(1, 1, "host", PERIOD, "recorded")
+        heap.advance(0)
+        for time, identifier, size, weight, frames in sorted(self.events, key=lambda e: e[:2]):
+            stack = heap.stacks.get(frames)
+            birth = Birth(identifier, 0, size, weight, time, None, stack, PERIOD)
+            death = Release(identifier, 0, size, False, time, None, stack)
+            heap.apply([(process, birth if weight else death)] if time <= now else [])
+        heap.advance(now)
+        return summarize(heap, Selection(**selection), lambda stacks: {s: s for s in stacks})
+
+
+def leads(profile):
+    return [finding.lead.name for finding in profile.growing]
+
+
+def test_a_month_fine_and_a_day_leaking_says_since_when():
+    site = own("handle", "main")
+    life = Life().stream(site, 3000, 0, 60).stream(site, 5000, 0, MONTH, lifetime=HOUR)
+    profile = life.stream(site, 26 * 40, MONTH - 26 * HOUR, MONTH).look(MONTH)
+    [finding] = profile.growing
+    assert finding.growing_for_seconds == pytest.approx(26 * HOUR, rel=0.02)
+    assert finding.growth_bytes_per_second == pytest.approx(40 * MIB / HOUR, rel=0.03)
+    assert re.search(r"growing for 26 h, by (39|40|41) MiB an hour\.$", findings.verdict(profile))
+    assert finding.history[-1] == (0, finding.estimate.bytes)
+    before = [level.bytes for level in finding.history if level.seconds_ago > 2 * DAY]
+    assert before == pytest.approx([3007 * MIB] * len(before), rel=0.01)
+
+
+def doubling(life, frames, last):
+    for n in range(8):
+        life.block(frames, MIB << n, last * 2 ** (n - 7), last * 2 ** (n - 6) if n < 7 else None)
+    return life
+
+
+@pytest.mark.parametrize(("now", "growing"), [(1.01, True), (1.99, True), (6, False)])
+def test_a_vector_is_growing_until_its_next_doubling_is_overdue(now, growing):
+    [finding] = doubling(Life(), own("append"), DAY).look(now * DAY).findings
+    assert finding.growing is growing
+    assert finding.growth_bytes_per_second == pytest.approx(growing * 64 * MIB / DAY, rel=0.3)
+
+
+def test_the_headline_leads_with_what_matters_most():
+    life = doubling(Life(), own("append"), 0.8 * DAY).stream(own("drip"), 28, 0, DAY, size=MIB // 4)
+    assert leads(life.look(DAY)) == ["append", "drip"]
+
+
+@pytest.mark.parametrize(("days", "growing"), [(9.9, True), (20, False)])
+def test_daily_steps_count_until_one_is_overdue(days, growing):
+    life = Life()
+    for day in range(10):
+        life.stream(own("rotate"), 20, day * DAY, day * DAY + 60)
+    assert life.look(days * DAY).findings[0].growing is growing
+
+
+def test_a_nightly_batch_is_not_growing_even_as_it_fills():
+    life = Life()
+    for day in range(10):
+        for n in range(200):
+            life.block(own("batch"), MIB, day * DAY + 18 * n, day * DAY + HOUR + 1)
+    assert life.look(9 * DAY + 3500).findings[0].growing is False
+
+
+def test_a_spurt_that_is_too_young_to_judge_is_not_called_healthy():
+    profile = Life().stream(own("load"), 200, MONTH - 60, MONTH).look(MONTH)
+    assert (profile.findings[0].verdict, profile.findings[0].growing) == ("recent", None)
+    assert "one may be" in findings.verdict(profile)
+
+
+def test_one_leak_over_many_stacks_is_one_finding_everywhere():
+    life = Life()
+    for n in range(64):
+        life.stream(own("leak", f"path{n}"), 1, n * HOUR, (n + 1) * HOUR, size=PERIOD * 3)
+    profile = life.look(64 * HOUR)
+    assert leads(profile) == ["leak"]
+    assert not any(site.growing for site in profile.sites)
+    assert len(profile.findings[0].sites) == len(profile.sites) > 50
+    assert b"poireau_growing_sites 1.0" in metrics.render(profile, 20)
+    assert b"one of several stacks that grow together" in text.render(profile, Style())
+    assert not filters.ignore(profile, [re.compile("leak")]).findings
+    assert leads(filters.ignore(profile, [re.compile("path1$")])) == ["leak"]
+
+
+def test_a_wrapper_that_others_use_harmlessly_is_not_blamed():
+    life = Life().stream(own("grab", "get", "load_table"), 500, 0, 60)
+    life.stream(own("grab", "get", "cache"), 2000, 0, DAY, lifetime=HOUR)
+    profile = life.stream(own("grab", "get", "forget"), 50, 0, DAY).look(DAY)
+    assert leads(profile) == ["forget"]
+    assert profile.growing[0].estimate.samples == 50
+
+
+def test_one_call_into_a_library_is_one_finding_but_two_of_ones_own_are_two():
+    life = Life()
+    for inner in ("window", "prev", "pending"):
+        life.stream(foreign(inner, "deflateInit", "entry") + own("serve"), 30, 0, DAY)
+    for name in ("first", "second"):
+        life.stream(own(name, "serve"), 20, 0, DAY)
+    assert sorted(leads(life.look(DAY))) == ["deflateInit", "first", "second"]
+
+
+def test_the_frame_to_look_at_has_a_name_if_a_near_caller_has():
+    nameless = Frame(module="/lib/libz.so.1", address=0xBDC5)
+    assert blame.title((nameless, nameless, Frame("Java_inflate"))) == "Java_inflate"
+
+
+def test_a_cache_that_moves_to_another_stack_is_not_growing():
+    life = Life()
+    for n in range(100):
+        life.block(own("put", "interpreted"), MIB, n / 10, DAY * (1 + n / 100))
+    profile = life.stream(own("put", "compiled"), 100, DAY, 2 * DAY).look(2 * DAY)
+    assert not profile.growing
+    assert not any(site.growing for site in profile.sites)
+
+
+def test_the_bound_covers_a_leak_too_slow_to_find_and_is_tight_for_none():
+    def look(seed, leaked):
+        life = Life(seed).stream(own("table"), 300, 0, 10)
+        life.stream(own("request"), 300, 0, DAY, lifetime=600)
+        return life.stream(own("leak"), leaked, 0, DAY, size=PERIOD // 16).look(DAY)
+
+    bounds = [look(seed, 96).growth_bytes_per_second_high for seed in range(60)]
+    assert sum(bound >= 6 * PERIOD / DAY for bound in bounds) >= 57
+    assert findings.verdict(look(0, 0)).startswith(
+        "No site is growing. Nothing grows faster than 18 KiB an hour."
+    )
+
+
+@pytest.mark.parametrize("samples", [4, 60])
+def test_the_interval_of_a_peak_covers_a_heap_that_only_churns(samples):
+    blocks, size = samples * 8, PERIOD // 8
+    peaks = [
+        Life(seed).stream(own("ring"), blocks * 40, 0, 40, 1, size).look(40, view="peak").estimate
+        for seed in range(20)
+    ]
+    assert min(peak.bytes for peak in peaks) > blocks * size
+    assert sum(peak.bytes_low <= 1.01 * blocks * size for peak in peaks) >= 19
+
+
+def test_two_looks_at_one_process_share_their_errors():
+    life = Life().stream(own("keep"), 20000, 0, 100, size=PERIOD // 8)
+    life.stream(own("keep"), 160, 101, 200, size=PERIOD // 8)
+    change = compare(life.look(100.5), life.look(200)).total
+    assert change.grew
+    assert 0 < change.low <= 20 * PERIOD <= change.high < 40 * PERIOD
+
+
+def test_random_lives_through_the_librarys_history_are_told_apart():
+    found = {kind: verdicts.share_growing(kind, 100, range(3)) for kind in verdicts.KINDS}
+    assert sum(found[kind] for kind in verdicts.LEAKS) >= 0.9 * len(verdicts.LEAKS), found
+    assert sum(found[kind] for kind in verdicts.OTHERS) <= 0.03 * len(verdicts.OTHERS), found
