@@ -1,9 +1,11 @@
 """Every program of a Debian system behaves the same with the library as without it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from field import allocators, debian
@@ -24,6 +26,10 @@ class Tally:
     varying: list[str] = field(default_factory=list)  # only their status is compared
     endless: list[str] = field(default_factory=list)  # even without the library
     faults: list[str] = field(default_factory=list)
+
+    @property
+    def holds(self) -> bool:
+        return not self.faults and set(self.same) >= _ESSENTIAL
 
     def __str__(self) -> str:
         parts = [f"{len(self.same)} the same"]
@@ -50,10 +56,11 @@ def compare(
         if len(tally.faults) >= _MOST_FAULTS:
             break
         name, command = Path(program).name, [program, "--version"]
-        expected = run(command, plain, _PLAIN_SECONDS)
+        patience = _PROFILED_SECONDS if name in _ESSENTIAL else _PLAIN_SECONDS
+        expected = run(command, plain, patience)
         if expected.status != 0:
             command = [program, "--help"]
-            expected = run(command, plain, _PLAIN_SECONDS)
+            expected = run(command, plain, patience)
         if expected.status is None:
             tally.endless.append(name)
             continue
@@ -110,28 +117,31 @@ def _sweep(source: str, allocator: str) -> Check:
         if reason := _why_not_in_use(box, preload, beneath):
             return Check(claim, False, reason)
         tally = compare(box.run, _programs(box), {"LD_PRELOAD": beneath}, at_both_periods(preload))
-    return Check(claim, not tally.faults and set(tally.same) >= _ESSENTIAL, str(tally))
+    return Check(claim, tally.holds, str(tally))
 
 
-def _in_parallel(sweeps: Sequence[tuple[str, str]]) -> Iterator[Check]:
+def _record(release: str) -> Check:
+    with sandbox(debian.system(release)) as box:
+        settings = {"LD_PRELOAD": f"{SHARED}/libpoireau-trace.so", "POIREAU_TRACE_PID": "0"}
+        settings["POIREAU_TRACE"] = f"{SHARED}/trace"
+        tally = compare(box.run, _programs(box), {}, {"recording": settings})
+        traces = len(list(box.shared.glob("trace.*")))
+    held = tally.holds and traces >= _FEWEST_PROGRAMS
+    return Check(f"Debian {release} under the recorder", held, f"{traces} traces, {tally}")
+
+
+def _in_parallel(sweeps: Iterable[Callable[[], Check]]) -> Iterator[Check]:
     with ThreadPoolExecutor(3) as pool:
-        yield from pool.map(lambda sweep: _sweep(*sweep), sweeps)
+        yield from pool.map(lambda sweep: sweep(), sweeps)
 
 
 def over_glibc() -> Iterator[Check]:
-    return _in_parallel([(release, "glibc") for release in ("11", "12", "13")])
+    return _in_parallel(partial(_sweep, release, "glibc") for release in ("11", "12", "13"))
 
 
 def over_allocators(*sources: str) -> Iterator[Check]:
-    return _in_parallel([(source, name) for source in sources for name in allocators.FILES])
+    return _in_parallel(partial(_sweep, *pair) for pair in product(sources, allocators.FILES))
 
 
 def under_the_recorder() -> Iterator[Check]:
-    for release in ("11", "13"):
-        with sandbox(debian.system(release)) as box:
-            settings = {"LD_PRELOAD": f"{SHARED}/libpoireau-trace.so", "POIREAU_TRACE_PID": "0"}
-            settings["POIREAU_TRACE"] = f"{SHARED}/trace"
-            tally = compare(box.run, _programs(box), {}, {"recording": settings})
-            traces = len(list(box.shared.glob("trace.*")))
-        held = not tally.faults and set(tally.same) >= _ESSENTIAL and traces >= _FEWEST_PROGRAMS
-        yield Check(f"Debian {release} under the recorder", held, f"{traces} traces, {tally}")
+    return _in_parallel(partial(_record, release) for release in ("11", "13"))

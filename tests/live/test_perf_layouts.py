@@ -26,7 +26,7 @@ def script(tmp_path_factory):
     perf = ["perf", "--buildid-dir", place / "cache"]
     record = [*perf, "record", "-NB", "--no-bpf-event", "-k", "mono", "-m", "256", "-dW", "-Iax"]
     record += ["--phys-data", "--data-page-size", "--code-page-size"]
-    job = ["env", f"LD_PRELOAD={library}", "POIREAU_SAMPLE_PERIOD_BYTES=16K"]
+    job = ["/usr/bin/env", f"LD_PRELOAD={library}", "POIREAU_SAMPLE_PERIOD_BYTES=16K"]
     job.append(build("programs/layouts.c"))
     target = targets.in_file(library)
     try:

@@ -12,6 +12,7 @@ import time
 from poireau.sources.perf import tool as perf_tool
 
 _SECONDS = 30
+_AWAIT_INPUT = ("/bin/sh", "-c", "read -r _ || :")
 
 
 def open_fifo(path: str) -> int:
@@ -27,14 +28,14 @@ def _unread(fifo: int) -> int:
 
 def check() -> None:
     """perf 5.10 reads `ping` and `stop` and ignores them, so it could be neither drained nor
-    stopped. This perf records `cat`, and so ends with its input whatever its version."""
+    stopped. This perf records a shell that ends with its input, so it ends whatever its version."""
     with tempfile.TemporaryDirectory(prefix="poireau-") as place, contextlib.ExitStack() as stack:
         control, acks = open_fifo(f"{place}/control"), open_fifo(f"{place}/acks")
         stack.callback(os.close, control)
         stack.callback(os.close, acks)
         os.write(control, b"ping\n")
         arguments = ["record", "-o", "-", "--no-bpf-event", "-e", "dummy:u"]
-        arguments += ["--control", f"fifo:{place}/control,{place}/acks", "--", "cat"]
+        arguments += ["--control", f"fifo:{place}/control,{place}/acks", "--", *_AWAIT_INPUT]
         errors = stack.enter_context(tempfile.TemporaryFile())
         perf = subprocess.Popen(
             perf_tool.privileged(arguments),
