@@ -63,8 +63,8 @@ compile() {
 build() {
     compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/libpoireau/*/*.c \
         "$root"/libpoireau/*/*/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
-    compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c -pthread \
-        "${preload_link_flags[@]}"
+    compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c \
+        "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"
 }
 

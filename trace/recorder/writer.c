@@ -58,6 +58,18 @@ static THREAD_LOCAL struct {
     bool inside;
 } thread;
 
+// Another preloaded library may wrap libc's functions, and allocate under its own lock.
+static void *map(size_t length, int flags, int file, size_t offset) {
+    long address = syscall(SYS_mmap, NULL, length, PROT_READ | PROT_WRITE, flags, file, offset);
+    return address == -1 ? NULL : (void *)address;
+}
+
+static int open_file(int flags) {
+    return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags, 0666);
+}
+
+static int process_id(void) { return (int)syscall(SYS_getpid); }
+
 static void forget(void) {
     if (shared)
         memset(shared, 0, sizeof *shared);
@@ -65,18 +77,18 @@ static void forget(void) {
 
 static struct writer *create(void) {
     struct writer *first = NULL;
-    struct writer *writer =
-        mmap(NULL, sizeof *writer, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (writer == MAP_FAILED)
+    struct writer *writer = map(sizeof *writer, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!writer)
         return NULL;
-    madvise(writer, sizeof *writer, MADV_WIPEONFORK);
+    syscall(SYS_madvise, writer, sizeof *writer, MADV_WIPEONFORK);
     if (!atomic_compare_exchange_strong(&shared, &first, writer))
-        munmap(writer, sizeof *writer);
+        syscall(SYS_munmap, writer, sizeof *writer);
     return shared;
 }
 
 static void name_spare_file(char *name, int attempt) {
-    (void)snprintf(name, PATH_MAX, attempt ? "%s.%d.%d" : "%s.%d", base_path, getpid(), attempt);
+    (void)snprintf(name, PATH_MAX, attempt ? "%s.%d.%d" : "%s.%d", base_path, process_id(),
+                   attempt);
 }
 
 // The command's own process gets the name that the user gave, for the last program that it runs.
@@ -89,11 +101,11 @@ static int create_file(void) {
     }
     for (int attempt = 0; *base_path && attempt < NAMES_TRIED; attempt++) {
         name_spare_file(path, attempt);
-        if (getpid() == root_process && access(path, F_OK) != 0) {
-            (void)rename(base_path, path);
+        if (process_id() == root_process && syscall(SYS_faccessat, AT_FDCWD, path, F_OK) != 0) {
+            syscall(SYS_renameat, AT_FDCWD, base_path, AT_FDCWD, path);
             memcpy(path, base_path, sizeof base_path);
         }
-        int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        int file = open_file(O_CREAT | O_EXCL);
         if (file >= 0 || errno != EEXIST)
             return file;
     }
@@ -103,16 +115,17 @@ static int create_file(void) {
 // NULL, with errno set, if there is no room.
 static void *map_part(int file, size_t offset, size_t length) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + length > limit.rlim_cur) {
+    if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+        offset + length > limit.rlim_cur) {
         errno = EFBIG;
         return NULL;
     }
     if ((errno = posix_fallocate(file, (off_t)offset, (off_t)length)))
         return NULL;
-    void *part = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
-    if (part == MAP_FAILED)
+    void *part = map(length, MAP_SHARED, file, offset);
+    if (!part)
         return NULL;
-    madvise(part, length, MADV_DONTFORK);
+    syscall(SYS_madvise, part, length, MADV_DONTFORK);
     return part;
 }
 
@@ -121,9 +134,9 @@ static bool begin(struct writer *writer, int file, ino_t inode) {
     struct trace_header *header = map_part(file, 0, sizeof *header);
     if (!header)
         return false;
-    flock(file, LOCK_SH | LOCK_NB);
+    syscall(SYS_flock, file, LOCK_SH | LOCK_NB);
     *header = (struct trace_header){TRACE_MAGIC, TRACE_VERSION, 0,
-                                    sizeof *header << TRACE_CHECK_BITS, (uint32_t)getpid()};
+                                    sizeof *header << TRACE_CHECK_BITS, (uint32_t)process_id()};
     (void)snprintf(header->name, sizeof header->name, "%s", program_invocation_short_name);
     writer->header = header;
     writer->inode = inode;
@@ -133,7 +146,7 @@ static bool begin(struct writer *writer, int file, ino_t inode) {
 
 static bool move_window(struct writer *writer, int file) {
     struct stat status;
-    if (syscall(SYS_fstat, file, &status) != 0) // a function only since glibc 2.33
+    if (syscall(SYS_fstat, file, &status) != 0)
         return false;
     if (!writer->header && !begin(writer, file, status.st_ino))
         return false;
@@ -148,7 +161,7 @@ static bool move_window(struct writer *writer, int file) {
     if (!window)
         return false;
     if (writer->window)
-        munmap(writer->window, writer->window_length);
+        syscall(SYS_munmap, writer->window, writer->window_length);
     writer->window = window;
     writer->window_offset = offset;
     writer->window_length = length;
@@ -163,12 +176,12 @@ __attribute__((cold, noinline)) static bool make_room(struct writer *writer) {
     int saved = errno;
     int cancellation = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    int file = writer->header ? open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW) : create_file();
+    int file = writer->header ? open_file(O_NOFOLLOW) : create_file();
     writer->stopped = file < 0 || !move_window(writer, file);
     if (writer->stopped && writer->header)
         writer->header->stopped_by = (uint32_t)errno;
     if (file >= 0)
-        close(file);
+        syscall(SYS_close, file);
     pthread_setcancelstate(cancellation, NULL);
     errno = saved;
     return !writer->stopped;
