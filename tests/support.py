@@ -140,10 +140,10 @@ def get(url):
 class Puppet:
     """programs/puppet.c, which does as it is told and then answers."""
 
-    def __init__(self, process):
+    def __init__(self, process, greeting="hello"):
         self.process = process
         self.pid = process.pid
-        self.tell("hello")
+        self.tell(greeting)
 
     def send(self, *words):
         self.process.stdin.write(" ".join(map(str, words)) + "\n")

@@ -7,6 +7,7 @@ linked-plugin FILE, link FLAGS, smallest-period N, and group: limits for what di
 import platform
 import re
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -20,8 +21,10 @@ from tests.support import (
     build,
     build_library,
     lacks,
+    names,
     need,
     preloaded,
+    profile,
     run,
 )
 
@@ -100,7 +103,7 @@ def test_the_host_is_unharmed_and_sampled(name, over, under, scratch):
 
 @pytest.mark.parametrize("settings", [{"DIVERT": 0}, {"GUARD": 1}], ids=str)
 @pytest.mark.parametrize(
-    "name", [*CORE, "fork_threads", "other_forks", "other_stacks", "new_delete"]
+    "name", [*CORE, "fork_threads", "other_forks", "other_stacks", "new_delete", "vfork_handlers"]
 )
 def test_the_other_modes_are_harmless_too(name, settings, scratch):
     for period in (1, 4096):
@@ -114,7 +117,10 @@ def test_the_other_modes_are_harmless_too(name, settings, scratch):
 
 @pytest.mark.parametrize(
     "variables",
-    [{"CC": "clang"}, {"CFLAGS": "-DPOIREAU_BEFORE_GLIBC_2_35"}],
+    [
+        {"CC": "clang", "CFLAGS": "-DPOIREAU_CHECKED"},
+        {"CFLAGS": "-DPOIREAU_CHECKED -DPOIREAU_BEFORE_GLIBC_2_35"},
+    ],
     ids=["clang", "old-glibc"],
 )
 def test_other_builds_hold(variables, scratch):
@@ -165,3 +171,8 @@ def test_the_core_hosts_hold_on_aarch64(scratch):
         [TESTS.parent / "scripts/poireau.py", "report", scratch, "--format", "folded"]
     ).stdout
     assert "main;obey;leak_a 3000000" in report
+    misuse = [*qemu, build("programs/misuse.c", "-O0", compiler=compiler), "write-freed"]
+    (books := scratch / "guarded").mkdir()
+    run(misuse, -signal.SIGSEGV, env=preloaded(1, "", GUARD=1, LEDGER_DIR=books))
+    (fault,) = profile("report", books)["faults"]
+    assert names(fault["accessed"])[:2] == ["misbehave", "main"]
