@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from field import allocators, builds, daemons, extensions, healthy, leaks, perfs, sweep
+from field import allocators, builds, daemons, extensions, healthy, leaks, perfs, sweep, uptime
 from field.harness import Check, FieldError
 
 SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
@@ -20,6 +20,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     ),
     "perf": perfs.watch_and_doctor,
     "daemons": daemons.under_load,
+    "uptime": uptime.ten_million_samples,
     "leaks": leaks.real_leaks,
     "healthy": healthy.healthy_services,
 }

@@ -47,11 +47,20 @@ static size_t guarded_length(const struct block *block) {
     return (size_t)(pages_end(block) - block->slot.start) + page_size;
 }
 
+// An emulator accepts any advice, and ignores it.
+static bool guard_works(const char *guard) {
+    static atomic_bool is_proven;
+    if (!LOAD(&is_proven, RELAXED) && system_can_read((uintptr_t)guard))
+        return false;
+    STORE(&is_proven, true, RELAXED);
+    return true;
+}
+
 // The kernel's guards add no mapping, but do fill page tables, which is too much for a huge block.
 static bool make_inaccessible(struct block *block, char *start, size_t length) {
     if (!block->guard.is_mapping) {
         if (!LOAD(&kernel_lacks_guards, RELAXED) && !guard_slots_is_huge(block->slot.capacity)) {
-            if (system_advise(start, length, MADV_GUARD_INSTALL) == 0)
+            if (system_advise(start, length, MADV_GUARD_INSTALL) == 0 && guard_works(start))
                 return true;
             STORE(&kernel_lacks_guards, true, RELAXED);
         }

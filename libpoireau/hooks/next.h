@@ -8,7 +8,7 @@
 enum next_index { ALL_FUNCTIONS(AS_INDEX) NEXT_COUNT };
 
 // Where nothing lies beneath, an extension's entry holds its nearest standard function. Like all
-// here it is written by next_resolve alone, with the same values by every thread that runs it.
+// here it is written by lookup.c alone, with the same values by every thread that runs it.
 extern HIDDEN void *next_functions[NEXT_COUNT];
 extern HIDDEN bool next_is_missing[NEXT_COUNT];
 extern HIDDEN const char *const next_names[NEXT_COUNT];
@@ -30,6 +30,3 @@ struct next_allocator {
 };
 
 extern HIDDEN struct next_allocator next_allocator;
-
-// Fills the table. The caller has run libc_start.
-void next_resolve(void);

@@ -6,6 +6,7 @@
 #include "../base/system.h"
 #include "../core/fault_handler.h"
 #include "../core/lifecycle.h"
+#include "lookup.h"
 #include "next.h"
 #include "withdraw.h"
 
@@ -23,7 +24,7 @@ void start_now(void) {
         system_say(refusal, sizeof refusal - 1);
         __builtin_trap();
     }
-    next_resolve();
+    lookup_next_functions();
     if (EXCHANGE(&start_is_done, true, RELEASE))
         return;
     withdraw_unbacked_exports();

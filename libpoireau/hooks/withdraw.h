@@ -3,5 +3,5 @@
 // zero, so clearing ours lets the plug-in bind as it would without us.
 #pragma once
 
-// Once, after next_resolve.
+// Once, after lookup_next_functions.
 void withdraw_unbacked_exports(void);

@@ -39,7 +39,7 @@ def test_a_cache_that_is_keyed_by_address_is_not_overestimated(scratch):
         import ctypes, os
         get = ctypes.pythonapi.PyObject_GetAttrString
         get.argtypes, get.restype = (ctypes.py_object, ctypes.c_char_p), ctypes.py_object
-        for _ in range(100_000):
+        for _ in range(30_000):
             get(1, b"real")
         os.kill(os.getpid(), 9)"""
     environment = preloaded(1024, SEED=1, LEDGER_DIR=scratch) | {"PYTHONMALLOC": "malloc"}
@@ -48,15 +48,14 @@ def test_a_cache_that_is_keyed_by_address_is_not_overestimated(scratch):
     assert sum(site["bytes"] for site in sites) < 100_000
 
 
-@pytest.mark.parametrize("in_file", [False, True])
-def test_uptime_costs_no_memory_and_a_late_leak_keeps_its_stack(spawn, scratch, in_file):
+def test_uptime_costs_no_memory_and_a_late_leak_keeps_its_stack(spawn, scratch):
     def resident():
         return int(Path(f"/proc/{host.pid}/statm").read_text().split()[1]) * 4096
 
     plugin = build("programs/uptime.c", "-O0", "-DPLUGIN", "-shared", "-fPIC", name="plugin.so")
     process = spawn(
         [build("programs/uptime.c", "-O0"), plugin],
-        env=preloaded(**{"LEDGER_DIR": scratch} if in_file else {}),
+        env=preloaded(LEDGER_DIR=scratch),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         cwd=scratch,

@@ -35,7 +35,7 @@ static long diverted(void) {
     size_t before = mallinfo2().uordblks;
     filled(5000, 1);
     filled(50000, 1);
-    return (55100 - (long)(mallinfo2().uordblks - before)) / 5000;
+    return (57500 - (long)(mallinfo2().uordblks - before)) / 5000;
 }
 
 int main(int count, char **words) {
