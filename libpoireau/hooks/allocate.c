@@ -79,8 +79,8 @@ void *allocate_slowly(struct request *request) {
     return draw.weight ? allocate_sampled(request, draw) : call_next(request);
 }
 
-void *sample_unless_seen(void *block, size_t size, uint64_t countdown) {
-    if (!block || sampler_countdown != countdown || !sampler_expired(size))
+void *sample_unless_seen(void *block, size_t size, uint64_t position) {
+    if (!block || sampler_position() != position || !sampler_expired(size))
         return block;
     struct draw draw = sample_draw(size);
     if (draw.weight)

@@ -16,8 +16,8 @@ struct request {
 void *allocate_slowly(struct request *request);
 
 // For a block from a function of the allocator's own, which may or may not have called malloc.
-// `countdown` is sampler_countdown as it was before that call.
-void *sample_unless_seen(void *block, size_t size, uint64_t countdown);
+// `position` is sampler_position as it was before that call.
+void *sample_unless_seen(void *block, size_t size, uint64_t position);
 
 // Ends the sample, if the pointer is one. False means that the caller must pass the pointer on.
 bool free_if_diverted(void *pointer);

@@ -8,9 +8,9 @@ typedef char *copy_function(const char *, size_t);
 
 static NOINLINE char *copy_slowly(const char *text, size_t most, enum next_index index) {
     start_library();
-    uint64_t countdown = sampler_countdown;
+    uint64_t position = sampler_position();
     char *copy = ((copy_function *)next_functions[index])(text, most);
-    return copy ? sample_unless_seen(copy, strlen(copy) + 1, countdown) : NULL;
+    return copy ? sample_unless_seen(copy, strlen(copy) + 1, position) : NULL;
 }
 
 #define DEFINE_COPY(name) \

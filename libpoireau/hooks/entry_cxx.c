@@ -29,8 +29,8 @@ static NOINLINE void *new_slowly(size_t size, word second, word third, enum next
         void *result = allocate(size, aligned ? larger(second, sizeof result) : 0);
         return result ? result : next(size, second, third);
     }
-    uint64_t countdown = sampler_countdown;
-    return sample_unless_seen(next(size, second, third), size, countdown);
+    uint64_t position = sampler_position();
+    return sample_unless_seen(next(size, second, third), size, position);
 }
 
 #define DEFINE_NEW(name, aligned) \

@@ -94,15 +94,18 @@ struct ledger_event *store_event(struct store *store, uint64_t number) {
     return is_ready ? store_at(store, (uint32_t)offset) : NULL;
 }
 
+// A thread that the fork left behind may have taken a step that it had not yet announced. Only the
+// mapping's true length can be extended, so that is how to learn it.
+static size_t whole_length(const struct store *store) {
+    size_t announced = LOAD(&store->mapped, RELAXED), length = announced;
+    for (int tries = 0; tries < STEPS_TRIED; tries++, length = length_after(store, length))
+        if (system_extend(store->header, length, length + page_size) == 0)
+            return length + page_size;
+    return announced;
+}
+
 void store_drop(struct store *store, bool may_be_written) {
-    size_t length = LOAD(&store->mapped, RELAXED);
-    // A thread that the fork left behind may have taken a step that it had not yet announced.
-    for (int step = 0; step < STEPS_TRIED && length < store->capacity; step++) {
-        size_t goal = length_after(store, length);
-        if (system_advise((char *)store->header + length, goal - length, MADV_RANDOM) != 0)
-            break;
-        length = goal;
-    }
+    size_t length = whole_length(store);
     if (may_be_written)
         system_map_over(store->header, length, PROT_READ | PROT_WRITE);
     else

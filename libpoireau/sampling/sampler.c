@@ -14,6 +14,7 @@ static THREAD_LOCAL struct {
     uint64_t image;  // the process image that seeded it
     uint64_t period; // that the gap was drawn with; 0: there is no gap
     uint64_t beyond; // the part of the gap that the countdown does not cover
+    uint64_t draws;
 } thread;
 
 static uint64_t image_seed;
@@ -22,6 +23,8 @@ static _Atomic uint64_t threads_seeded;
 void sampler_seed(uint64_t seed) { image_seed = seed; }
 
 uint64_t sampler_random(void) { return xoshiro_next(&thread.generator); }
+
+uint64_t sampler_position(void) { return thread.draws * GOLDEN + sampler_countdown; }
 
 void sampler_restart(void) {
     thread.period = 0;
@@ -38,6 +41,7 @@ struct draw sampler_draw(size_t size, uint64_t period) {
         xoshiro_seed(&thread.generator, hash_step(image_seed, ADD(&threads_seeded, 1, RELAXED)));
         thread.image = process.image;
     }
+    thread.draws++;
     size_t overshoot = smaller(-sampler_countdown, size);
     if (!thread.period) {
         thread.beyond = draw_gap(period);

@@ -30,6 +30,9 @@ struct draw {
 // of period thus never depends on the gap that it applies to, and estimates stay unbiased.
 struct draw sampler_draw(size_t size, uint64_t period);
 
+// Differs after any allocation of this thread's has been counted.
+uint64_t sampler_position(void);
+
 // Forgets this thread's gap. Gaps have no memory, so this adds no bias.
 void sampler_restart(void);
 

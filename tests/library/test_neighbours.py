@@ -32,11 +32,12 @@ def neighbour(*flags):
     return build("programs/neighbour.c", "-shared", "-fPIC", *flags, name="neighbour.so")
 
 
-def test_an_allocators_own_copies_and_new_are_seen_once(scratch):
+@pytest.mark.parametrize("period", [1, 16384])
+def test_an_allocators_own_copies_and_new_are_seen_once(scratch, period):
     both = f"{LIBRARY} {neighbour('-DALLOCATOR')}"
-    environment = preloaded(library=both, LEDGER_DIR=scratch)
+    environment = preloaded(period, both, LEDGER_DIR=scratch)
     run([build("programs/copies.c", "-O0")], -signal.SIGKILL, env=environment, timeout=30)
-    report = profile("report", scratch)
+    report = profile("report", scratch, "--view", "allocated")
     ways = ("by_strdup", "by_strndup", "by_new", "by_array")
     assert [samples_in(report, way) for way in ways] == [3] * 4
 
