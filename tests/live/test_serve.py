@@ -8,7 +8,7 @@ import urllib.error
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import CLI, ROOT, SURE, get, need, poireau, run, wait_for
+from tests.support import CLI, ROOT, SURE, get, need, poireau, run, samples_in, wait_for
 
 
 @pytest.fixture
@@ -130,3 +130,27 @@ def test_slow_and_malformed_clients_hold_nobody_up(puppet, serve):
     assert metrics(address)["poireau_processes",] == 1
     for client in slow:
         client.close()
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_the_last_profile_outlives_its_process(puppet, serve, scratch, has_file):
+    host = puppet(**{"LEDGER_DIR": scratch} if has_file else {})
+    host.tell("a", 3)
+    address = serve(host.pid, "--cache", "0")
+    host.end("kill")
+    wait_for(lambda: metrics(address)["poireau_processes",] == 0)
+    assert metrics(address)["poireau_blind_spots", "no_process"] == 1
+    assert metrics(address)["poireau_recent_deaths",] == has_file
+    assert samples_in(json.loads(get(f"http://{address}/profile.json")), "leak_a") == 3
+    opening = f"puppet (pid {host.pid}) {'was killed' if has_file else 'has ended'}"
+    assert f'<section class="alarm"><h1>{opening}' in get(f"http://{address}/").decode()
+
+
+def test_a_death_is_still_told_after_a_restart(puppet, serve, scratch):
+    first = puppet(LEDGER_DIR=scratch)
+    first.tell("a", 3)
+    address = serve("--ledger-dir", scratch, "--cache", "0")
+    first.end("kill")
+    puppet(LEDGER_DIR=scratch).tell("b", 1)
+    wait_for(lambda: ("poireau_site_live_bytes", "leak_b") in metrics(address))
+    assert f"<h1>puppet (pid {first.pid}) was killed" in get(f"http://{address}/").decode()

@@ -14,7 +14,7 @@ from poireau.model.diff import compare
 from poireau.model.profile import Profile
 from poireau.render import comparison
 from poireau.session.output import Output
-from poireau.session.reporter import GROWTH_STATUS
+from poireau.session.reporter import status_for
 from poireau.sources.files import saved
 from poireau.sources.files.inputs import Input
 
@@ -50,4 +50,5 @@ def main(arguments: argparse.Namespace) -> int:
     output.write(
         comparison.as_json(result) if is_json else comparison.as_text(result, output.style)
     )
-    return GROWTH_STATUS if arguments.fail_on_growth and result.grown else 0
+    spots = old.blind_spots + new.blind_spots
+    return status_for(bool(result.grown), spots) if arguments.fail_on_growth else 0

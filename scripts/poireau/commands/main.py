@@ -20,6 +20,7 @@ COMMANDS = {
     "report": "read perf text, a perf.data, ledgers or a saved profile",
     "diff": "rank the growth between two saved profiles",
     "serve": "serve pprof, Prometheus metrics and HTML",
+    "prune": "remove old ledgers, keeping those of the latest deaths",
     "doctor": "check the set-up, and say how to fix it",
     "probes": "register, list or remove the probes by hand",
     "env": "print the recommended settings, for a daemon's environment",

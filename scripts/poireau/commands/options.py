@@ -71,7 +71,11 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--top", type=count, default=20, metavar="N", help="sites in a text report (20; 0 for all)")
     add("--frames", type=count, default=10, metavar="N", help="frames of each (10; 0 for all)")
-    add("--fail-on-growth", action="store_true", help="exit with status 1 if a site is growing")
+    add(
+        "--fail-on-growth",
+        action="store_true",
+        help="exit with 1 for growth, or 2 if a blind spot could hide it",
+    )
 
 
 def add_ignore(parser: argparse.ArgumentParser) -> None:

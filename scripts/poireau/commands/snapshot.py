@@ -8,9 +8,8 @@ import argparse
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.session.ledgers import Ledgers
+from poireau.session import snapshot
 from poireau.session.reporter import Reporter
-from poireau.system import procfs
 from poireau.units import counted
 
 
@@ -22,14 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
-    ledgers = Ledgers(reporter.heap)
-    for pid in arguments.pids:
-        ledgers.require(pid)
-    descendants = [pid for pid in procfs.family(arguments.pids) if pid not in arguments.pids]
-    if arguments.children:
-        ledgers.look_at(descendants)
+    descendants = snapshot.take(reporter.heap, arguments.pids, with_children=arguments.children)
     reporter.report()
-    if descendants and not arguments.children:
+    if descendants:
         children = counted(len(descendants), "child process", "child processes")
         say(f"this leaves out {children}; --children adds them.")
     return reporter.status

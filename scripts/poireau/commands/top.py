@@ -59,13 +59,14 @@ def main(arguments: argparse.Namespace) -> int:
         ):
             keys = b""
             while b"q" not in keys and not cache.processes.is_gone(0):
-                latest = cache.latest(arguments.every)
-                profile = latest if latest.processes else profile
+                profile = cache.latest_or_final(arguments.every)
                 selected += sum(keys.count(key) * move for key, move in _MOVES.items())
                 selected = max(min(selected, len(profile.sites) - 1), 0)
                 live.update(screen.render(profile, selected, *console.size), refresh=True)
                 ready = select.select(keyboard, [], [], min(max(arguments.every, 0.1), 1))[0]
                 keys = (os.read(0, 64) or b"q") if ready else b""
+    if cache.processes.is_gone(0):
+        profile = cache.last()
     console.print(screen.render(profile, selected, *console.size))
     if cache.processes.is_gone(0):
         say(f"process {arguments.pid} has ended.")

@@ -31,6 +31,14 @@ class Point(NamedTuple):
     anonymous: int | None  # of the largest process, since forked ones share their pages
 
 
+class Unseen(NamedTuple):
+    """A process that should have been seen, and the kind of blind spot that it is."""
+
+    kind: str
+    pid: int | None
+    name: str | None
+
+
 def _followed(process: Process, sample: Sample) -> Followed | None:
     """The history that events must keep, because no ledger does."""
     if process.started is not None or sample.time is None:
@@ -46,6 +54,8 @@ def _followed(process: Process, sample: Sample) -> Followed | None:
 class Heap:
     def __init__(self) -> None:
         self.processes: dict[Hashable, Process] = {}
+        self.unseen: dict[int, Unseen] = {}  # by pid
+        self.unread_files: set[str] = set()
         self.stacks = StackTable()
         self.retired: defaultdict[Stack, Turnover] = defaultdict(Turnover)
         self.since: float | None = None  # when events began to be seen
@@ -178,6 +188,12 @@ class Heap:
         process.histories = None
         process.recent.clear()
         self.processes.pop(process.key, None)
+
+    def discard(self, process: Process) -> None:
+        """Forgets a process altogether."""
+        self.restate(process, {})
+        self._freed_since_peak = [s for s in self._freed_since_peak if s.process is not process]
+        del self.processes[process.key]
 
     def at_peak(self) -> list[Sample]:
         live = (

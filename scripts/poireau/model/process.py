@@ -42,13 +42,25 @@ class Process:
     started: float | None = None  # known from a ledger, whose books are complete
     started_wall: float | None = None
     ended: float | None = None
+    ended_wall: float | None = None
     as_of: float | None = None  # the moment that the books show, if they come from a ledger
     is_over: bool = False
     memory: Memory | None = None
     owner: tuple[int, int] | None = None  # the user and group that could write to its ledger
+    events: int = 0  # by its ledger
     declined: int = 0
     damaged: int = 0  # records that could not be read
+    is_cut_short: bool = False  # its ledger is
     unmatched_bytes: float = 0.0  # freed, but allocated before anyone looked
+    own_pid: int | None = None  # as its ledger has it
+    has_file: bool = False
+    is_replaced: bool = False  # it ended by exec
+    is_bypassed: bool = False  # its malloc never reaches the library
+    began_late: bool = False
+    parent_image: int | None = None  # of the process that forked it
+    parent_pid: int | None = None
+    inherited_bytes: int | None = 0  # None if it was forked, and its ledger does not say
+    children_without_file: int = 0
     warning: str | None = None
     live: dict[int, Sample] = field(default_factory=dict)
     turnover: defaultdict[Stack, Turnover] = field(default_factory=lambda: defaultdict(Turnover))
@@ -61,3 +73,17 @@ class Process:
     histories: dict[Stack, list[History]] | None = None
     # The peak as the library saw it, which no lost event can spoil.
     peak: dict[Stack, Amount] = field(default_factory=dict)
+
+    @property
+    def is_forked(self) -> bool:
+        return bool(self.parent_image or self.parent_pid)
+
+    @property
+    def is_mostly_damaged(self) -> bool:
+        """A kill tears only the records that were being written."""
+        return self.is_cut_short or self.damaged > 4 + len(self.live) / 10
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether its books may be empty for want of evidence."""
+        return bool(self.is_bypassed or self.declined or self.damaged or self.children_without_file)

@@ -104,6 +104,19 @@ class FaultSummary:
     accessed_seconds: float | None = None
 
 
+@dataclass(slots=True)
+class BlindSpot:
+    kind: str
+    message: str
+
+
+@dataclass(slots=True)
+class Death:
+    pid: int | None = None
+    name: str | None = None
+    time: float | None = None  # its last sign of life, in seconds since 1970
+
+
 class HistoryPoint(NamedTuple):
     seconds: float
     bytes: int
@@ -129,6 +142,8 @@ class Profile:
     ignored_samples: int = 0
     ignored_bytes: int = 0
     ignored_objects: int = 0
+    blind_spots: list[BlindSpot] = field(default_factory=list)
+    deaths: list[Death] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     growth_bytes_per_second_high: float | None = None
     findings: list[Finding] = field(default_factory=list)  # what matters most comes first

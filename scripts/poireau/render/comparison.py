@@ -2,9 +2,9 @@
 
 from poireau.model import blame
 from poireau.model.diff import Change, Comparison
-from poireau.model.profile import FORMAT
+from poireau.model.profile import FORMAT, BlindSpot
 from poireau.render import json_profile
-from poireau.render.page import BOLD, DIM, RED, Page, Style
+from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, size_text
 
 
@@ -19,6 +19,10 @@ def _described(change: Change) -> str:
     )
 
 
+def _blind_spots(comparison: Comparison) -> list[BlindSpot]:
+    return comparison.new.blind_spots + comparison.old.blind_spots
+
+
 def as_text(comparison: Comparison, style: Style) -> bytes:
     page = Page(style)
     if grown := comparison.grown:
@@ -27,6 +31,8 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
         page.prose(f"{opening} {most}.", RED)
     else:
         page.prose("No site grew by more than sampling explains.", BOLD)
+    for message in dict.fromkeys(spot.message for spot in _blind_spots(comparison)):
+        page.prose(message, YELLOW)
     page.gap()
     page.prose(f"In all: {_described(comparison.total)}.")
     changed = [change for change in comparison.changes if change.bytes]
@@ -57,5 +63,9 @@ def as_json(comparison: Comparison) -> bytes:
         }
 
     sites = [{"frames": json_profile.plain(c.frames)} | fields(c) for c in comparison.changes]
-    opening = {"format": FORMAT, "view": "diff"}
+    opening = {
+        "format": FORMAT,
+        "view": "diff",
+        "blind_spots": json_profile.plain(_blind_spots(comparison)),
+    }
     return json_profile.encode(opening | fields(comparison.total) | {"sites": sites})

@@ -6,7 +6,7 @@ from poireau.messages import printable
 from poireau.model import blame
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frames
-from poireau.render import findings, markup
+from poireau.render import findings, headline, markup
 from poireau.render.markup import tag
 from poireau.units import duration_text, size_text
 
@@ -99,10 +99,10 @@ def render(profile: Profile) -> bytes:
     small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
     body = (
         _incidents(profile),
-        f'<section class="{"alarm" if profile.growing else "calm"}">',
-        tag("h1", findings.verdict(profile)),
+        f'<section class="{"alarm" if headline.is_alarming(profile) else "calm"}">',
+        tag("h1", headline.text(profile)),
         tag("p", findings.totals(profile)),
-        *(tag("p", note, "note") for note in profile.notes),
+        *(tag("p", note, "note") for note in headline.other_notes(profile)),
         "</section>",
         _history(profile),
         _CONTROLS,

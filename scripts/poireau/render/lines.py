@@ -3,6 +3,7 @@
 from poireau.messages import printable
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frames
+from poireau.render import headline
 
 
 def _joined(frames: Frames) -> str:
@@ -17,6 +18,8 @@ def folded(profile: Profile) -> bytes:
         totals[stack] = totals.get(stack, 0) + site.estimate.bytes
     if profile.ignored_sites:
         totals["[ignored]"] = profile.ignored_bytes
+    for warning in headline.warnings(profile):  # the format has no comments
+        totals[f"[{printable(warning).replace(';', ',')}]"] = 0
     return "".join(f"{stack} {size}\n" for stack, size in totals.items()).encode()
 
 
@@ -26,7 +29,7 @@ def _seconds(value: float | None) -> str:
 
 def samples(profile: Profile) -> bytes:
     """Innermost frame first. A site known only by its sum gets one line, with a count."""
-    lines: list[str] = []
+    lines = [f"# {printable(warning)}" for warning in headline.warnings(profile)]
     for site in profile.sites:
         stack, estimate = _joined(site.frames), site.estimate
         lines += (

@@ -50,6 +50,7 @@ class _Metrics(Collector):
             ("growth_bytes_per_second", "Growth of the growing sites.", _growth(profile.findings)),
             ("growing_sites", "Sites judged to be growing.", len(profile.growing)),
             ("processes", "Processes being followed.", len(profile.processes)),
+            ("recent_deaths", "Processes lately killed or crashed.", len(profile.deaths)),
             ("resident_bytes", "Sum of their RSS.", profile.rss_bytes or 0),
             ("sample_period_bytes", "Longest of their sample periods.", profile.period_bytes or 0),
         )
@@ -58,6 +59,12 @@ class _Metrics(Collector):
         declined = "Samples that the library had no room for."
         yield CounterMetricFamily("poireau_declined_samples", declined, profile.declined_samples)
         yield CounterMetricFamily("poireau_lost_events", "Events missed.", profile.lost_events)
+        blind = GaugeMetricFamily(
+            "poireau_blind_spots", "What is not seen, by kind.", labels=["kind"]
+        )
+        for kind in dict.fromkeys(spot.kind for spot in profile.blind_spots):
+            blind.add_metric([kind], 1)
+        yield blind
         held = GaugeMetricFamily("poireau_site_live_bytes", "Live heap by site.", labels=["site"])
         growth = GaugeMetricFamily(
             "poireau_site_growth_bytes_per_second",

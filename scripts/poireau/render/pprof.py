@@ -4,9 +4,11 @@ import gzip
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
+from poireau.messages import printable
 from poireau.model.estimates import Estimate
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
+from poireau.render import headline
 
 _Key = TypeVar("_Key", bound=Hashable)
 _MAPPING_SPAN = 2**40  # modules get made-up, disjoint addresses
@@ -107,6 +109,7 @@ def render(profile: Profile) -> bytes:
         # With no system name, pprof leaves ours as it is.
         parts.append(_nested(5, _numbers((1, identifier), (2, string(name)), (4, string(file)))))
     parts.append(value_type(11, "space", "bytes"))
+    parts += (_numbers((13, string(printable(comment)))) for comment in headline.warnings(profile))
     taken = int((profile.time or 0) * 1e9)
     parts.append(_numbers((9, taken), (12, profile.period_bytes or 0), (14, string(columns[-1]))))
     parts += (_nested(6, text.encode(errors="backslashreplace")) for text in string.known)

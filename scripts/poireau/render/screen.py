@@ -7,7 +7,7 @@ from rich.text import Text
 from poireau.messages import printable
 from poireau.model import blame
 from poireau.model.profile import Profile, Site
-from poireau.render import findings
+from poireau.render import findings, headline
 from poireau.units import duration_text, size_text
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -50,13 +50,14 @@ def _table(profile: Profile, sites: list[Site], chosen: Site | None, *, roomy: b
 
 
 def render(profile: Profile, selected: int, width: int, height: int) -> RenderableType:
-    rows = max(height - _OTHER_ROWS, 3)
+    opening = headline.text(profile)
+    rows = max(height - _OTHER_ROWS - max(len(opening) // width - 1, 0), 3)
     first = max(selected - rows + 1, 0)
     chosen = profile.sites[selected] if profile.sites else None
     frames = blame.without_start(chosen.frames)[blame.lead(chosen.frames) :] if chosen else ()
     who = [f"{findings.process_name(p)}: {findings.process_state(p)}" for p in profile.processes]
     return Group(
-        Text(printable(findings.verdict(profile)), "bold red" if profile.growing else "bold"),
+        Text(printable(opening), "bold red" if headline.is_alarming(profile) else "bold"),
         _line(findings.totals(profile)),
         _line(who[0] if len(who) == 1 else f"{len(who)} processes"),
         _line("Up and down choose a site; q quits.", "dim"),

@@ -3,7 +3,7 @@
 import time
 
 from poireau.model.profile import Finding, FreeSummary, Profile, Site
-from poireau.render import findings
+from poireau.render import findings, headline
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, duration_text, size_text
 
@@ -124,11 +124,11 @@ def render(profile: Profile, style: Style) -> bytes:
     _faults(page, profile)
     shown = []
     if profile.occasion != FREES_ONLY:
-        page.prose(findings.verdict(profile), RED if profile.growing else BOLD)
+        page.prose(headline.text(profile), RED if headline.is_alarming(profile) else BOLD)
         page.gap()
         page.prose(findings.totals(profile))
         _processes(page, profile)
-        for note in profile.notes:
+        for note in headline.other_notes(profile):
             page.prose(note, YELLOW)
         _growing(page, profile)
         shown = _sites(page, profile)

@@ -53,7 +53,7 @@ def trace(command: list[str], output: str) -> int:
     files.check_writable(path)
     if path == os.path.realpath(program):
         raise files.cannot_write(path, "it is the command")
-    for obstacle in jobs.obstacles(program):
+    for obstacle in jobs.obstacles(program).values():
         say(obstacle)
     earlier = _siblings(path)
     with tempfile.TemporaryDirectory(prefix="poireau-") as scratch:

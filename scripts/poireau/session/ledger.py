@@ -20,20 +20,34 @@ class Ledger:
         self._heap = heap
         self.access = access
         self._reader = Reader(access, heap.stacks)
+        self._is_introduced = False
         header = self._reader.header
-        self.process = process = heap.process(
-            header.image, None, header.name, header.period, "running"
+        # Anyone can write a file with another's image, so it takes more than that to share books.
+        known = heap.processes.get(header.image)
+        rest = (header.pid, header.started_wall)
+        is_other = (
+            known and known.started is not None and (known.own_pid, known.started_wall) != rest
         )
-        process.pid = access.pid or header.pid
+        key = (header.image, *rest) if is_other else header.image
+        self.process = heap.process(key, None, header.name, header.period, "running")
+        # With no stacks here, perf keeps the books and the table only checks them.
+        self.is_second_to_perf = with_perf and not header.has_stacks
+
+    def _introduce(self) -> None:
+        process, header, pid = self.process, self._reader.header, self.access.pid
+        process.pid, process.own_pid = pid or header.pid, header.pid
         process.started, process.started_wall = header.started, header.started_wall
-        process.owner = access.owner()
+        process.owner = self.access.owner()
+        process.has_file = self.access.is_file and not header.file_error
+        process.parent_image, process.inherited_bytes = header.parent_image, header.inherited_bytes
+        process.parent_pid = procfs.forked_from(pid) if pid else None
+        if process.parent_pid and not header.parent_image:
+            process.inherited_bytes = None
         if header.file_error:
             process.warning = (
                 f"POIREAU_LEDGER_DIR could not be used ({os.strerror(header.file_error % 4096)}), "
                 "so the ledger will not outlive the process."
             )
-        # With no stacks here, perf keeps the books and the table only checks them.
-        self.is_second_to_perf = with_perf and not header.has_stacks
         if not header.has_stacks:
             process.warning = (
                 "POIREAU_STACKS=0 is set, so only the events that perf saw have stacks."
@@ -61,17 +75,27 @@ class Ledger:
         if not reading:
             return False
         heap, process, pid = self._heap, self.process, self.access.pid
-        process.period, process.declined = reading.header.period, reading.header.declined
+        if not self._is_introduced:
+            self._is_introduced = True
+            self._introduce()
+        header = reading.header
+        process.period, process.declined = header.period, header.declined
+        process.events = header.events
+        process.is_replaced, process.is_bypassed = header.is_replaced, header.is_bypassed
+        process.began_late = header.began_late
+        process.children_without_file = header.children_without_file
         process.modules += reading.modules
         process.as_of = None if self.is_second_to_perf else reading.time
         if reading.ending:
             heap.end(process, *reading.ending)
+            process.ended_wall = header.started_wall + (process.ended or 0) - header.started
         elif pid and (memory := procfs.memory(pid)):
             process.memory = Memory(*memory)
             process.name = procfs.name(pid) or process.name
         heap.lost_events += reading.lost_events
         heap.apply((process, event) for event in reading.events)
         if reading.records:
+            process.is_cut_short = reading.records.is_short
             self._take_records(reading, reading.records)
         return True
 

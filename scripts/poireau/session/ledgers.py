@@ -23,10 +23,12 @@ class Ledgers:
         self._seen_paths: set[str] = set()
 
     def add(self, access: Access) -> Ledger | None:
-        """Takes the access over. None if the ledger is already open, or has just gone."""
+        """Takes the access over. None if the ledger is known already, or has just gone."""
         try:
             ledger = Ledger(self._heap, access, with_perf=self.with_perf)
-            if ledger.process not in self.open:
+            if self._outranks_twin(ledger):
+                ledger = Ledger(self._heap, access, with_perf=self.with_perf)
+            if ledger.process.started is None:
                 if ledger.reload():
                     self.open[ledger.process] = ledger
                     self._heap.advance(time.monotonic())
@@ -38,6 +40,22 @@ class Ledgers:
             raise
         access.close()
         return None
+
+    def _outranks_twin(self, ledger: Ledger) -> bool:
+        """Drops the books of a copy, or a forgery, in favour of the better evidence."""
+        process = ledger.process
+        if process.started is None:
+            return False
+        twin = self.open.get(process)
+        known = (bool(twin and twin.access.pid), not process.is_over, process.events)
+        rank = (bool(ledger.access.pid), ledger.access.is_in_use(), ledger.events)
+        if ledger.events != process.events and not (known[0] or rank[0]):
+            say(f"{ledger.access.label} is one of two ledgers of one process; the later counts.")
+        if rank <= known or known[0]:
+            return False
+        self.close(process)
+        self._heap.discard(process)
+        return True
 
     def require(self, pid: int) -> None:
         """Adds a process that the user named, or says why not."""
@@ -54,7 +72,6 @@ class Ledgers:
             raise ledger_access.no_such_process(pid)
         if not loaded:
             raise ledger_access.not_loaded(pid)
-        # A forked child opens its ledger at its first sample.
 
     def look_at(self, pids: Iterable[int]) -> None:
         """Adds those of the processes that have a ledger which we may read."""
@@ -65,10 +82,14 @@ class Ledgers:
                     if access := ledger_access.in_process(pid):
                         self.add(access)
 
-    def look_in(self, directory: str, *, running_only: bool = False) -> None:
-        """Adds the files that are new. One that cannot be read is a warning."""
+    def look_in(
+        self, directory: str, *, running_only: bool = False, removes_ended: bool = False
+    ) -> None:
+        """Adds the files that are new. One that cannot be read is a warning, and a blind spot."""
         paths = ledger_access.paths_in(directory)
         self._seen_paths.intersection_update(paths)
+        if running_only:
+            self._heap.unread_files.intersection_update(paths)
         for path in paths:
             if path in self._seen_paths:
                 continue
@@ -79,9 +100,13 @@ class Ledgers:
                     access.close()
                 elif (ledger := self.add(access)) and ledger.process.is_over:
                     self.close(ledger.process)
+                    if removes_ended:
+                        with contextlib.suppress(OSError):
+                            os.unlink(path)
             except PoireauError as error:
                 if os.path.lexists(path):
                     say(f"skipping a ledger: {error}")
+                    self._heap.unread_files.add(path)
 
     def close(self, process: Process) -> None:
         if ledger := self.open.pop(process, None):

@@ -14,6 +14,7 @@ from poireau.model.stacks import Stack
 from poireau.session.ledgers import Ledgers
 from poireau.session.origins import Origins
 from poireau.session.process_set import ProcessSet
+from poireau.session.survey import Survey
 from poireau.sources.perf.feed import PerfFeed
 from poireau.system import procfs
 
@@ -34,6 +35,8 @@ class LiveFeed:
         self._ledgers.with_perf = perf is not None
         self._perf = perf
         self._origins = Origins(heap, "running")
+        # perf needs no ledger, so one that cannot be read is then no blind spot.
+        self._survey = Survey(heap, None if perf else ledgers, lists_idle=False)
         self._held: defaultdict[Process, deque[Event]] = defaultdict(
             lambda: deque(maxlen=_MOST_HELD)
         )
@@ -93,6 +96,8 @@ class LiveFeed:
             self._find_ledgers()
         self._follow_ledgers()
         self._follow_ledgers(in_full=True)
+        if not self._processes.is_everyone:
+            self._survey.take(self._processes.members())
         self.heap.advance(time.monotonic())
 
     def take_ended(self) -> list[Process]:
@@ -201,6 +206,8 @@ class LiveFeed:
         self.heap.end(
             process, "killed" if self._perf and not self.heap.lost_events else "ended", noticed
         )
+        if process.ended_wall is None:
+            process.ended_wall = time.time() - time.monotonic() + (process.ended or noticed)
         if process.state != "killed" and procfs.is_running(process.pid or 0):  # it called exec
             self.retire(process)
         else:

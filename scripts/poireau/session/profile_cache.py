@@ -4,12 +4,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from poireau.model.profile import Profile
+from poireau.model import blind_spots
+from poireau.model.profile import Death, Profile
+from poireau.model.summary import chosen_processes
 from poireau.session.ledgers import Ledgers
 from poireau.session.process_set import ProcessSet
 from poireau.session.reporter import Profiler
+from poireau.session.survey import Survey
 
 _WORK_SHARE = 0.1
+_DEATH_NEWS_SECONDS, _MOST_DEATHS = 3600, 100
 
 
 class ProfileCache:
@@ -22,8 +26,11 @@ class ProfileCache:
         for pid in pids:
             self._ledgers.require(pid)
         self.processes = ProcessSet(pids)
+        self._survey = Survey(profiler.heap, self._ledgers)
         self._declined_before = 0
         self._profile: Profile | None = None
+        self._final: Profile | None = None  # of the last processes to end
+        self._deaths: list[Death] = []
         self._taken = self._cost = 0.0
 
     def latest(self, max_age: float) -> Profile:
@@ -37,16 +44,35 @@ class ProfileCache:
             self._cost = 0.0 if is_first else self._taken - began
         return self._profile
 
+    def latest_or_final(self, max_age: float) -> Profile:
+        """While no process runs, what the last ones held as they ended."""
+        profile = self.latest(max_age)
+        return profile if profile.processes else self._final or profile
+
+    def last(self) -> Profile:
+        """For when the processes have gone, which cannot wait for its turn."""
+        self._profile = None
+        return self.latest_or_final(0)
+
     def _take(self) -> Profile:
         profiler, heap = self._profiler, self._profiler.heap
         self._ledgers.reload()
-        self._ledgers.look_at(self.processes.members())
         if self._directory:
             self._ledgers.look_in(self._directory, running_only=True)
+        self._survey.take(self.processes.members())
+        selection = replace(profiler.selection, with_emptied=profiler.leaves_nothing_out)
+        chosen = chosen_processes(heap, selection)
+        self._deaths[:0] = blind_spots.deaths(chosen)
+        since = time.time() - _DEATH_NEWS_SECONDS
+        self._deaths = [death for death in self._deaths if (death.time or 0) > since][:_MOST_DEATHS]
+        if chosen and all(process.is_over for process in chosen):
+            self._final = profiler.profile(selection)
         for process in [process for process in heap.processes.values() if process.is_over]:
             self._declined_before += process.declined
             heap.retire(process)
-        whole = profiler.leaves_nothing_out
-        profile = profiler.profile(replace(profiler.selection, with_emptied=whole))
+        profile = profiler.profile(selection)
         profile.declined_samples += self._declined_before
+        if not profile.processes and not profile.blind_spots:
+            blind_spots.add_to(profile, [blind_spots.ALL_GONE])
+        profile.deaths = list(self._deaths)
         return profile

@@ -12,6 +12,7 @@ from poireau.model import filters
 from poireau.model.profile import Block, Profile
 from poireau.model.summary import Selection
 from poireau.session.config import PERIOD_VARIABLE, FollowConfig
+from poireau.session.execs import Execs
 from poireau.session.follower import Follower, Signals
 from poireau.session.ledgers import Ledgers
 from poireau.session.origins import Origins
@@ -151,5 +152,8 @@ def report(
                 raise PoireauError(
                     f"{path} is a saved profile. Report on it alone, or use `poireau diff`."
                 )
+    execs = Execs()
+    execs.note(reporter.heap.processes.values())
+    execs.settle(reporter.heap)
     follower.finish(None, reporter.selection.min_age)
     return reading.origins.assumed_period

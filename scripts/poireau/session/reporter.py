@@ -4,17 +4,25 @@ import time
 from dataclasses import replace
 from typing import TextIO
 
-from poireau.model import filters
+from poireau.messages import say
+from poireau.model import blind_spots, filters
 from poireau.model.heap import Heap
-from poireau.model.profile import Profile
-from poireau.model.summary import Selection, summarize
+from poireau.model.profile import BlindSpot, Profile
+from poireau.model.summary import Selection, chosen_processes, summarize
 from poireau.session.config import ProfileConfig, ReportConfig
 from poireau.session.output import Output
 from poireau.symbols.symbolizer import Symbolizer
 from poireau.system.sweeper import Sweeper
 from poireau.units import counted
 
-GROWTH_STATUS = 1
+GROWTH_STATUS, BLIND_STATUS = 1, 2
+
+
+def status_for(has_grown: bool, spots: list[BlindSpot]) -> int:
+    """What --fail-on-growth exits with."""
+    if has_grown:
+        return GROWTH_STATUS
+    return BLIND_STATUS if blind_spots.hides_a_process(spots) else 0
 
 
 class Profiler:
@@ -42,7 +50,11 @@ class Profiler:
 
     def profile(self, selection: Selection | None = None) -> Profile:
         self.hold_modules()
-        profile = summarize(self.heap, selection or self.selection, self.symbols)
+        selection = selection or self.selection
+        profile = summarize(self.heap, selection, self.symbols)
+        chosen = chosen_processes(self.heap, selection)
+        blind_spots.add_to(profile, blind_spots.find(self.heap, chosen, selection.comm))
+        profile.deaths = blind_spots.deaths(chosen)
         profile.time = time.time()
         used = {
             frame.module or ""
@@ -71,9 +83,14 @@ class Reporter(Profiler):
         self.status = 0
 
     def show(self, profile: Profile) -> None:
-        if self._fails_on_growth and profile.growing:
-            self.status = GROWTH_STATUS
+        """Growth in any report counts, but only the latest's blind spots do."""
+        if self._fails_on_growth and profile.view == "live":
+            has_grown = self.status == GROWTH_STATUS or bool(profile.growing)
+            self.status = status_for(has_grown, profile.blind_spots)
         self.output.show(profile)
+        is_on_screen = self.output.format == "text" and not self.output.path
+        if self.status == BLIND_STATUS and profile.blind_spots and not is_on_screen:
+            say(f"cannot rule out a leak. {profile.blind_spots[0].message}")
 
     def report(self, selection: Selection | None = None, occasion: str | None = None) -> None:
         profile = self.profile(selection)

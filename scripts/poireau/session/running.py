@@ -5,23 +5,25 @@ import os
 import signal
 import tempfile
 import time
+from collections.abc import Iterable
 
 from poireau.messages import PoireauError, say
-from poireau.model.heap import Heap
+from poireau.model import blind_spots
+from poireau.model.heap import Heap, Unseen
 from poireau.session.config import RunConfig
-from poireau.session.ledgers import Ledgers
+from poireau.session.job_ledgers import JobLedgers
 from poireau.session.live import LiveFeed
 from poireau.session.process_set import ProcessSet
 from poireau.session.reporter import Reporter
+from poireau.session.survey import Survey
 from poireau.sources.perf import targets as perf_targets
 from poireau.sources.perf.feed import PerfFeed
 from poireau.system import job as jobs
-from poireau.system import library
+from poireau.system import library, procfs
 from poireau.system.job import Job
 from poireau.units import counted, size_text
 
 _FEW_SAMPLES = 30
-_POLL_SECONDS, _POLL_SHARE = 0.2, 0.02
 
 
 def _ledger_directory(scratch: str) -> str:
@@ -32,28 +34,10 @@ def _ledger_directory(scratch: str) -> str:
     return directory
 
 
-def _follow_ledgers(job: Job, reporter: Reporter, directory: str) -> None:
-    ledgers, heap = Ledgers(reporter.heap), reporter.heap
-    job.start()
-    due, is_running = time.monotonic() + _POLL_SECONDS / 4, True
-    while is_running:
-        is_running = job.runs_on(max(due - time.monotonic(), 0))
-        began = time.monotonic()
-        if is_running and began < due:
-            continue
-        ledgers.reload()
-        ledgers.look_in(directory)
-        reporter.maintain()
-        ledgers.remove_closed()
-        for process in list(heap.processes.values()):
-            if process.is_over and process.pid != job.pid and not (process.peak or process.faults):
-                heap.retire(process)
-        due = began + max(_POLL_SECONDS, (time.monotonic() - began) / _POLL_SHARE)
-
-
 def _follow_perf(job: Job, reporter: Reporter, preloaded: str) -> None:
     processes, heap = ProcessSet([job.pid]), reporter.heap
     perf = PerfFeed(heap.stacks, [perf_targets.in_file(preloaded)], processes.members)
+    survey = Survey(heap, None, lists_idle=False)
     with contextlib.closing(LiveFeed(heap, processes, None, perf)) as feed:
         job.start()
         deadline = float("inf")
@@ -62,9 +46,18 @@ def _follow_perf(job: Job, reporter: Reporter, preloaded: str) -> None:
                 deadline = min(deadline, time.monotonic() + 3 * feed.delay)
             feed.step()
             reporter.maintain()
+            if processes.is_scan_due():
+                began = time.monotonic()
+                survey.add(processes.members())
+                processes.scanned(began)
+    for process in heap.processes.values():  # it was still loading the library
+        heap.unseen.pop(process.pid or 0, None)
+    for pid in processes.members():
+        heap.unseen.setdefault(pid, Unseen("left_running", pid, procfs.name(pid)))
 
 
-def _take_stock(job: Job, heap: Heap, period: int) -> None:
+def _take_stock(job: Job, heap: Heap, name: str, obstacles: Iterable[str]) -> None:
+    """Adds what only the job's parent knows."""
     own = [process for process in heap.processes.values() if process.pid == job.pid]
     for process in own:
         if process.is_over and process.state != "exited":
@@ -73,11 +66,22 @@ def _take_stock(job: Job, heap: Heap, period: int) -> None:
         say(
             f"the command was killed by signal {job.killed_by} ({signal.strsignal(job.killed_by)})."
         )
+    # A program's own malloc may pass its calls on to ours.
+    is_sampled = any(process.live or process.turnover for process in own)
+    for kind in obstacles:
+        if not is_sampled and not any(process.is_bypassed for process in own):
+            heap.unseen[job.pid] = Unseen(kind, job.pid, name)
+
+
+def _advise_on_period(heap: Heap, period: int) -> None:
     freed = [heap.retired, *(process.turnover for process in heap.processes.values())]
     samples = sum(turnover.freed.samples for table in freed for turnover in table.values())
     samples += sum(len(process.live) for process in heap.processes.values())
-    if samples < _FEW_SAMPLES:
-        period = own[-1].period if own else period
+    period = max((process.period for process in heap.processes.values()), default=period)
+    spots = blind_spots.find(heap, list(heap.processes.values()), None)
+    # No period shows more of a job that was not seen.
+    is_hidden = blind_spots.hides_a_process(s for s in spots if s.kind != "no_process")
+    if samples < _FEW_SAMPLES and period > 1 and not is_hidden:
         say(
             f"too few samples to rely on: {counted(samples, 'sample')} at a period of "
             f"{size_text(period)}. Try --period {max(period // 64, 1)}."
@@ -87,7 +91,8 @@ def _take_stock(job: Job, heap: Heap, period: int) -> None:
 def run(reporter: Reporter, config: RunConfig) -> int:
     """Reports, and returns the status to exit with."""
     path = jobs.locate(config.command)
-    for obstacle in jobs.obstacles(path):
+    obstacles = jobs.obstacles(path)
+    for obstacle in obstacles.values():
         say(obstacle)
     with tempfile.TemporaryDirectory(prefix="poireau-", ignore_cleanup_errors=True) as scratch:
         directory = _ledger_directory(scratch)
@@ -100,8 +105,9 @@ def run(reporter: Reporter, config: RunConfig) -> int:
         if config.source == "perf":
             _follow_perf(job, reporter, preloaded)
         else:
-            _follow_ledgers(job, reporter, directory)
-    _take_stock(job, reporter.heap, reporter.selection.period)
+            JobLedgers(job, reporter, directory).follow()
+    _take_stock(job, reporter.heap, os.path.basename(path), obstacles)
+    _advise_on_period(reporter.heap, reporter.selection.period)
     try:
         with contextlib.suppress(BrokenPipeError):
             reporter.report()

@@ -25,7 +25,9 @@ class _Site:
         if path not in self._pages:
             return refusal(HTTPStatus.NOT_FOUND, f"Try one of: {' '.join(self._pages)}")
         try:
-            profile = self._cache.latest(self._max_age)
+            # A gauge must fall when its process goes, but a person wants the evidence.
+            take = self._cache.latest if path == "/metrics" else self._cache.latest_or_final
+            profile = take(self._max_age)
         except PoireauError as error:
             return refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         if path not in self._rendered or self._rendered[path][0] is not profile:

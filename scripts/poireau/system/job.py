@@ -1,12 +1,13 @@
 """Runs the user's command as if we were not there: streams, signals and status pass through."""
 
+import contextlib
 import os
 import shutil
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from poireau.messages import PoireauError
 from poireau.system import files, procfs
@@ -31,23 +32,24 @@ def locate(command: Sequence[str]) -> str:
     raise PoireauError(f"{command[0]} was not found. Check its name, and PATH.", _NOT_FOUND)
 
 
-def obstacles(path: str) -> Iterator[str]:
-    """Reasons why a preloaded library would see nothing of this program."""
-    status = os.stat(path)
+def obstacles(path: str) -> dict[str, str]:
+    """Reasons why a preloaded library would see nothing of this program, by kind of blind spot."""
+    found, status = {}, os.stat(path)
     if (status.st_mode & 0o4000 and status.st_uid != os.geteuid()) or (
         status.st_mode & 0o2000 and status.st_gid != os.getegid()
     ):
-        yield f"{path} is setuid or setgid, so the loader ignores LD_PRELOAD. Use a plain copy."
-    try:
-        descriptor = files.open_regular(path)
-    except OSError:
-        return
-    elf = Elf(descriptor)
-    if elf.is_valid and not elf.is_dynamic:
-        yield f"{path} is statically linked, so nothing can be preloaded. Link it dynamically."
-    elif elf.exports("malloc"):
-        yield f"{path} has its own allocator built in, which we cannot see. Link it with libc's."
-    os.close(descriptor)
+        found["setuid"] = "is setuid or setgid, so the loader ignores LD_PRELOAD. Use a plain copy."
+    with contextlib.suppress(OSError), open(files.open_regular(path), "rb") as file:
+        elf = Elf(file.fileno())
+        if elf.is_valid and not elf.is_dynamic:
+            found["static"] = (
+                "is statically linked, so nothing can be preloaded. Link it dynamically."
+            )
+        elif elf.exports("malloc"):
+            found["own_allocator"] = (
+                "has its own allocator built in, which we cannot see. Link it with libc's."
+            )
+    return {kind: f"{path} {reason}" for kind, reason in found.items()}
 
 
 def _start_witness() -> subprocess.Popen[bytes]:

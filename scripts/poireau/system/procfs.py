@@ -1,12 +1,13 @@
 """What /proc says about a process. Any of them may vanish between two calls."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 DELETED = " (deleted)"
-_EXITING = 4  # the kernel's PF_EXITING
+_EXITING, _FORKED = 4, 0x40  # the kernel's PF_EXITING and PF_FORKNOEXEC
 
 
 class Task(NamedTuple):
@@ -17,6 +18,12 @@ class Task(NamedTuple):
 
     def is_alive(self) -> bool:
         return task(self.pid) == self
+
+    @property
+    def started(self) -> float:
+        """By CLOCK_MONOTONIC."""
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_ticks / os.sysconf("SC_CLK_TCK")
+        return time.monotonic() - age
 
 
 class Mapping(NamedTuple):
@@ -51,6 +58,17 @@ def is_running(pid: int) -> bool:
     """Stricter than task(): false as soon as the leader begins to exit."""
     fields = _stat(pid)
     return bool(fields) and not int(fields[6]) & _EXITING
+
+
+def forked_from(pid: int) -> int | None:
+    """Its parent, if it has run no other program since the fork."""
+    fields = _stat(pid)
+    return int(fields[1]) if fields and int(fields[6]) & _FORKED else None
+
+
+def own_pid(pid: int) -> int:
+    """What it is called in its own pid namespace."""
+    return int(status(pid).get("NSpid", [str(pid)])[-1])
 
 
 def pids() -> list[int]:

@@ -1,15 +1,13 @@
 """Gets at a ledger's bytes: in a file, or in the memory of a running process."""
 
 import contextlib
-import fcntl
 import os
 from pathlib import Path
 
 from poireau.messages import PoireauError
-from poireau.sources.ledger import versions
-from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC
-from poireau.system import files, library, procfs
-from poireau.units import GIB
+from poireau.sources.ledger import liveness, versions
+from poireau.sources.ledger.decoder import MAGIC
+from poireau.system import files, library, pages, procfs
 
 
 class Access:
@@ -20,6 +18,7 @@ class Access:
         self._base = base
         self.label = label
         self.pid = pid
+        self._has_searched = False
 
     @property
     def is_file(self) -> bool:
@@ -39,31 +38,26 @@ class Access:
             return b""
 
     def is_in_use(self) -> bool:
-        """The library's mapping holds a lock on its file, which works across namespaces."""
+        """Each sign of life fails somewhere, so any one will do. docs/evidence.md has the cases."""
         if not self.is_file:
             return bool(self.read(0, 1))
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        if liveness.is_locked(self._descriptor) or pages.is_first_page_mapped(self._descriptor):
+            return True
+        self.find_writer()
+        return self.pid is not None and liveness.is_mapped_by(self.pid, self._descriptor)
 
-    def find_writer(self, pid: int) -> None:
-        """Trusts the pid in a file only if that process really has the file mapped."""
-        with contextlib.suppress(OSError):
-            inode = os.fstat(self._descriptor).st_ino
-            if any(mapping.inode == inode for mapping in _marked(pid)):
-                self.pid = pid
+    def find_writer(self) -> None:
+        """Sets `pid`, if the writer runs where we can see it."""
+        if self.pid is None and not self._has_searched:
+            self._has_searched = True
+            with contextlib.suppress(PoireauError):
+                header = versions.header(self.read, self.label)
+                self.pid = liveness.find_writer(self._descriptor, header)
 
     def close(self) -> None:
         if self._descriptor >= 0:
             os.close(self._descriptor)
         self._descriptor = -1
-
-
-def _marked(pid: int) -> list[procfs.Mapping]:
-    return [m for m in procfs.mappings(pid) if m.start % GIB == ADDRESS_MARK]
 
 
 def in_file(path: str, *, follow: bool = True) -> Access:
@@ -76,7 +70,7 @@ def in_file(path: str, *, follow: bool = True) -> Access:
 
 def in_process(pid: int) -> Access | None:
     """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
-    for mapping in _marked(pid):
+    for mapping in liveness.marked(pid):
         descriptor = library.open_mapped(pid, mapping) if mapping.inode else None
         label = f"the ledger of process {pid}"
         if descriptor is not None:
@@ -94,16 +88,20 @@ def in_process(pid: int) -> Access | None:
 
 def _is_inherited(access: Access, pid: int) -> bool:
     """The child of a raw clone still maps its parent's ledger, until its own first sample."""
-    own_pid = procfs.status(pid).get("NSpid", [str(pid)])[-1]
-    return str(versions.header(access.read, access.label).pid) != own_pid
+    return versions.header(access.read, access.label).pid != procfs.own_pid(pid)
 
 
-def paths_in(directory: str) -> list[str]:
+def paths_in(directory: str, also: str | None = None) -> list[str]:
+    """Hidden files are left out, unless their names start with `also`."""
     try:
         names = sorted(os.listdir(directory))
     except OSError as error:
         raise PoireauError(f"cannot list {directory}: {error.strerror}. Check the path.") from error
-    return [os.path.join(directory, n) for n in names if n.endswith(".ledger") and n[0] != "."]
+    return [
+        os.path.join(directory, name)
+        for name in names
+        if (name.endswith(".ledger") and name[0] != ".") or (also and name.startswith(also))
+    ]
 
 
 def no_such_process(pid: int) -> PoireauError:

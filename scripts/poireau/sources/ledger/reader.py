@@ -32,9 +32,7 @@ class Reader:
 
     def __init__(self, access: Access, table: StackTable) -> None:
         self._access = access
-        pid = versions.header(access.read, access.label).pid
-        if access.pid is None and access.is_in_use():
-            access.find_writer(pid)
+        access.find_writer()
         offset = procfs.clock_offset(access.pid) if access.pid else 0.0
         self._decoder = versions.decoder(access.read, access.label, table, offset)
         self.header = self._decoder.header()  # the latest

@@ -1,0 +1,52 @@
+"""What a report says first: who died, the verdict, and what that verdict could not see."""
+
+import time
+
+from poireau.model import blind_spots
+from poireau.model.profile import Death, Profile
+from poireau.render import findings
+from poireau.units import counted
+
+
+def _deaths(profile: Profile) -> list[Death]:
+    """Profiles that were saved without a list of deaths still have each process's state."""
+    killed = [p for p in profile.processes if p.state == "killed" and p.estimate.samples]
+    return profile.deaths or [Death(process.pid, process.name) for process in killed]
+
+
+def _ending(profile: Profile) -> list[str]:
+    if deaths := _deaths(profile):
+        pid, name, when = deaths[0].pid, deaths[0].name, deaths[0].time
+        sentence = f"{name or 'A process'}{f' (pid {pid})' if pid else ''} was killed or crashed"
+        if when is not None:
+            clock = time.localtime(min(max(when, 0), 2**35))
+            sentence += time.strftime(", last seen alive at %Y-%m-%d %H:%M:%S %Z", clock)
+        others = counted(len(deaths) - 1, "other process", "other processes")
+        return [sentence + f", and {others} before it" * bool(deaths[1:]) + "."]
+    if profile.processes and all(process.state == "ended" for process in profile.processes):
+        return [f"{findings.process_name(profile.processes[0])} has ended; this is its last state."]
+    return []
+
+
+def text(profile: Profile) -> str:
+    verdict, unseen = findings.verdict(profile), [spot.message for spot in profile.blind_spots]
+    if profile.growing or not blind_spots.hides_a_process(profile.blind_spots):
+        return " ".join([*_ending(profile), verdict, *unseen])
+    doubt = ["Cannot rule out a leak."] * (profile.view == "live")
+    seen = [f"Of what was seen: {verdict}"] * bool(profile.sites)
+    return " ".join([*_ending(profile), *doubt, *unseen, *seen])
+
+
+def warnings(profile: Profile) -> list[str]:
+    """For formats that carry no verdict."""
+    return _ending(profile) + [spot.message for spot in profile.blind_spots]
+
+
+def is_alarming(profile: Profile) -> bool:
+    is_blind = blind_spots.hides_a_process(profile.blind_spots)
+    return bool(profile.growing or is_blind or _ending(profile))
+
+
+def other_notes(profile: Profile) -> list[str]:
+    said = {spot.message for spot in profile.blind_spots}
+    return [note for note in profile.notes if note not in said]

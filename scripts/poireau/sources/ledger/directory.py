@@ -1,0 +1,57 @@
+"""Says what became of the writer of each file in a ledger directory."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from poireau.messages import PoireauError
+from poireau.model.stacks import StackTable
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger import versions
+from poireau.sources.ledger.access import Access
+from poireau.sources.ledger.decoder import MAGIC
+
+_HIDDEN = ".poireau-"  # a ledger that is being made, or that an exec has put aside
+_LAST_EVENTS = 16
+Fate = Literal["running", "killed", "exited", "leftover", "unknown"]
+
+
+class LedgerFile(NamedTuple):
+    path: str
+    fate: Fate
+    time: float = 0.0  # its last sign of life, in seconds since 1970
+    disk_bytes: int = 0
+
+
+def _ending(access: Access) -> tuple[Fate, float]:
+    """Writes through a mapping do not move a file's own time on tmpfs, so ask the ledger."""
+    decoder = versions.decoder(access.read, access.label, StackTable(), 0.0)
+    header = decoder.header()
+    entries = decoder.events(max(header.events - _LAST_EVENTS, 0), header.events)
+    last = max([header.ended or header.started, *(entry.time for entry in entries if entry)])
+    fate: Fate = "killed" if header.ended is None else "exited"
+    return fate, header.started_wall + last - header.started
+
+
+def _examine(path: str) -> LedgerFile:
+    with contextlib.closing(ledger_access.in_file(path, follow=False)) as access:
+        status = os.lstat(path)
+        fate: Fate = "unknown"
+        last = status.st_mtime
+        if access.is_in_use():
+            fate = "running"
+        elif not os.path.basename(path).startswith(_HIDDEN):
+            fate, last = _ending(access)
+        elif (start := access.read(0, len(MAGIC))) == MAGIC or not start.strip(b"\0"):
+            fate = "leftover"
+        return LedgerFile(path, fate, last, 512 * status.st_blocks)
+
+
+def files(directory: str) -> Iterator[LedgerFile]:
+    for path in ledger_access.paths_in(directory, also=_HIDDEN):
+        try:
+            yield _examine(path)
+        except (PoireauError, OSError):
+            if os.path.lexists(path):
+                yield LedgerFile(path, "unknown")
