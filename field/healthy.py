@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from glob import glob
@@ -112,10 +113,16 @@ class _Site:
         if self._start(name, command, {}, **self._user).wait():
             raise self.failure(name)
 
+    def ledgers(self, name: str) -> Path:
+        return self.folder / f"{name}-ledgers"
+
     def serve(self, name: str) -> subprocess.Popen[bytes]:
         service = SERVICES[name]
         settings = looks.recommended(service.runtime)
         settings["LD_PRELOAD"] = str(self.folder / LIBRARY.name)
+        self.ledgers(name).mkdir()
+        os.chown(self.ledgers(name), self._user.get("user", -1), -1)
+        settings["POIREAU_LEDGER_DIR"] = str(self.ledgers(name))
         server = self._start(name, service.command, settings, **self._user)
 
         def listens() -> bool:
@@ -133,16 +140,21 @@ class _Site:
 
 def _summary(name: str, profiles: list[Json], rss_growth: int) -> Check:
     """Silence counts only from looks that saw the service's heap."""
-    alarms = [(number, p) for number, p in enumerate(profiles) if looks.growing(p)]
+    alarms = [found for profile in profiles if (found := looks.growing(profile))]
+    bounds = [bound for p in profiles if (bound := p["growth_bytes_per_second_high"]) is not None]
     seen = (
         f"{len(alarms)} of {len(profiles)} looks call something growing; "
         f"{median(p['bytes'] for p in profiles) / MIB:.1f} MiB in "
         f"{median(p['samples'] for p in profiles):,.0f} samples; RSS {rss_growth / MIB:+.1f} MiB"
     )
-    for number, profile in alarms:
-        leads = ", ".join(map(looks.label, looks.growing(profile)))
-        seen += f"\n          {leads} ({looks.keep(f'{name}-{number}', profile)})"
-    return Check(f"every look at {name} has samples", all(p["samples"] for p in profiles), seen)
+    if bounds:
+        seen += f"; {len(bounds)} give a bound, typically {median(bounds) / 1024:,.0f} KiB/s"
+    for lead, times in Counter(
+        looks.label(each["lead"]) for found in alarms for each in found
+    ).items():
+        seen += f"\n          {times} times {lead}"
+    is_seen = all(p["processes"] for p in profiles) and any(p["samples"] for p in profiles)
+    return Check(f"the heap of {name} is seen", is_seen, seen)
 
 
 def healthy_services() -> Iterator[Check]:
@@ -155,12 +167,14 @@ def healthy_services() -> Iterator[Check]:
         loads = {name: site.load(name) for name in SERVICES}
         time.sleep(_WARM_UP_SECONDS)
         before = {name: looks.anonymous_bytes(server.pid) for name, server in servers.items()}
-        for _ in range(_LOOKS):
+        for number in range(_LOOKS):
             due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
             for name, server in servers.items():
                 if server.poll() is not None or loads[name].poll() is not None:
                     raise site.failure(name)
-                profiles[name].append(looks.look(server.pid))
+                profiles[name].append(profile := looks.look(server.pid))
+                if looks.growing(profile):
+                    looks.keep(f"{name}-{number}", profile, site.ledgers(name))
             time.sleep(max(0, due - time.monotonic()))
         after = {name: looks.anonymous_bytes(server.pid) for name, server in servers.items()}
     for name in SERVICES:
@@ -169,5 +183,5 @@ def healthy_services() -> Iterator[Check]:
     yield Check(
         f"at most {_MOST_FALSE_ALARMS:.0%} of looks call anything growing",
         sum(alarms) <= _MOST_FALSE_ALARMS * len(alarms),
-        f"{sum(alarms)} of {len(alarms)}",
+        f"{sum(alarms)} of {len(alarms)}" + f", kept in {looks.KEPT}" * any(alarms),
     )

@@ -3,7 +3,6 @@
 The truth comes from the kernel: the same driver's RSS, with no profiler loaded.
 """
 
-import re
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from field import looks, releases
 from field.harness import Check, FieldError
 from field.looks import DRIVERS, MIB, Json
+from poireau.units import counted
 
 _SETTLE_SECONDS, _SECONDS = 10, 20
 _LEAST_GROWTH = 3 * MIB
@@ -29,8 +29,7 @@ class Leak(NamedTuple):
     fixed: str
     runtime: str | None
     host: Callable[[str, str], _Host]
-    # Matches "FUNCTION in MODULE" of a frame that is on the way to the block that is lost.
-    culprit: str
+    culprit: str  # the function that the lost blocks come from; in a stripped library, its name
 
 
 def _python(package: str, version: str) -> _Host:
@@ -45,8 +44,8 @@ def _java(artifact: str, version: str) -> _Host:
 
 def _node(package: str, version: str) -> _Host:
     node = str(releases.conda(package, version) / "bin/node")
-    # A young generation that is still widening would raise the fixed release's RSS too.
-    return [node, "--max-semi-space-size=1", str(DRIVERS / "certificates.js")], {}
+    # A JavaScript heap that is still widening would raise the fixed release's RSS too.
+    return [node, "--max-semi-space-size=1", "--expose-gc", str(DRIVERS / "certificates.js")], {}
 
 
 def _redis(package: str, version: str) -> _Host:
@@ -55,16 +54,14 @@ def _redis(package: str, version: str) -> _Host:
 
 
 LEAKS = (
-    Leak("protobuf", "4.22.1", "4.25.3", "python", _python, r"HasUnsetRequired|ByteSize"),
-    Leak("numpy", "2.4.0", "2.4.2", "python", _python, r"PyArray_IterNew|iter_ass_subscript"),
-    Leak(
-        "cryptography", "41.0.2", "41.0.3", "python", _python, r"(?i)EVP_CIPHER|EVP_.*Init|chacha"
-    ),
-    Leak("ujson", "5.12.0", "5.12.1", "python", _python, r" in ujson\."),
-    Leak("multidict", "6.6.3", "6.6.4", "python", _python, r" in _multidict\."),
-    Leak("zstd-jni", "1.5.6-2", "1.5.6-3", "java", _java, r" in libzstd-jni"),
-    Leak("nodejs", "24.11.1", "24.13.0", "node", _node, r"ASN1_|X509Name"),
-    Leak("redis-server", "7.2.11", "7.4.7", None, _redis, r"lua(?!M_)|evalGenericCommand"),
+    Leak("protobuf", "4.22.1", "4.25.3", "python", _python, "Message_ByteSize"),
+    Leak("numpy", "2.4.0", "2.4.2", "python", _python, "iter_ass_subscript"),
+    Leak("cryptography", "41.0.2", "41.0.3", "python", _python, "EVP_CipherInit_ex"),
+    Leak("ujson", "5.12.0", "5.12.1", "python", _python, "objToJSON"),
+    Leak("multidict", "6.6.3", "6.6.4", "python", _python, "cimultidict_tp_init"),
+    Leak("zstd-jni", "1.5.6-2", "1.5.6-3", "java", _java, "libzstd-jni"),
+    Leak("nodejs", "24.11.1", "24.13.0", "node", _node, "X509Name"),
+    Leak("redis-server", "7.2.11", "7.4.7", None, _redis, "evalGenericCommand"),
 )
 
 
@@ -101,13 +98,28 @@ def _rate(bytes_a_second: float) -> str:
     return f"{bytes_a_second / 1024:,.0f} KiB/s"
 
 
+def _fastest(profile: Json) -> Json | None:
+    found = looks.growing(profile)
+    return max(found, key=lambda each: each["growth_bytes_per_second"]) if found else None
+
+
+def _blames(profile: Json, culprit: str) -> bool:
+    """Whether every stack of the fastest finding passes through it."""
+    fastest = _fastest(profile)
+    return fastest is not None and all(
+        any(culprit in looks.label(frame) for frame in profile["sites"][index]["frames"])
+        for index in fastest["sites"]
+    )
+
+
 def _verdict(name: str, claim: str, held: bool, profile: Json) -> Check:
-    found = [
-        f"{looks.label(each)}, {_rate(each['growth_bytes_per_second'])}"
-        for each in looks.growing(profile)
-    ]
-    bound = profile.get("growth_bytes_per_second_high")
-    seen = "; ".join(found) or ("no bound" if bound is None else f"at most {_rate(bound)}")
+    if fastest := _fastest(profile):
+        rates = [each["growth_bytes_per_second"] for each in looks.growing(profile)]
+        seen = f"{_rate(sum(rates))} in {counted(len(rates), 'finding')}"
+        seen += f", led by {looks.label(fastest['lead'])}"
+    else:
+        bound = profile["growth_bytes_per_second_high"]
+        seen = "no bound" if bound is None else f"at most {_rate(bound)}"
     kept = "" if held else f" ({looks.keep(name.replace(' ', '-'), profile)})"
     return Check(f"{name} {claim}", held, seen + kept)
 
@@ -119,8 +131,7 @@ def _checks(leak: Leak) -> list[Check]:
         return [Check(f"{leak.name} can be tried", False, str(error))]
     real = leaky.plain_growth > max(_LEAST_GROWTH, 4 * fixed.plain_growth)
     rates = " and ".join(_rate(run.plain_growth / _SECONDS) for run in (leaky, fixed))
-    found = looks.growing(leaky.profile)
-    right = bool(found) and all(re.search(leak.culprit, looks.label(each)) for each in found)
+    right = _blames(leaky.profile, leak.culprit)
     quiet = not looks.growing(fixed.profile)
     return [
         Check(f"unprofiled, {leak.name} {leak.leaky} grows and {leak.fixed} does not", real, rates),

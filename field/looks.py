@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from field.harness import CACHE, CLI, ROOT, FieldError
 from poireau.system import procfs
 
 DRIVERS = ROOT / "field/drivers"
+KEPT = CACHE / "wrong"
 MIB = 2**20
 
 Json = dict[str, Any]
@@ -52,23 +54,22 @@ def look(pid: int) -> Json:
 
 
 def growing(profile: Json) -> list[Json]:
-    return [
-        {"lead": s["frames"][0], **s}
-        for s in profile["findings" if "findings" in profile else "sites"]
-        if s["growing"]
-    ]
+    return [finding for finding in profile["findings"] if finding["growing"]]
 
 
-def label(finding: Json) -> str:
-    lead = finding["lead"] or {}
-    return f"{lead.get('function') or '?'} in {os.path.basename(lead.get('module') or '?')}"
+def label(frame: Json | None) -> str:
+    function, module = ((frame or {}).get(key) or "?" for key in ("function", "module"))
+    return f"{function} in {os.path.basename(module)}"
 
 
-def keep(name: str, profile: Json) -> Path:
+def keep(name: str, profile: Json, ledgers: Path | None = None) -> Path:
     """Saves the evidence of a wrong verdict."""
-    path = CACHE / "wrong" / f"{name}.json"
+    path = KEPT / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(profile))
+    if ledgers:
+        shutil.rmtree(copy := path.with_suffix(""), ignore_errors=True)
+        subprocess.run(["cp", "-r", ledgers, copy], check=False)  # which keeps them sparse
     return path
 
 

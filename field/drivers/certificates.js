@@ -2,6 +2,7 @@
 const { X509Certificate } = require("node:crypto");
 const { rootCertificates } = require("node:tls");
 
-const certificates = rootCertificates.slice(0, 10).map((text) => new X509Certificate(text));
+const certificates = rootCertificates.slice(0, 20).map((text) => new X509Certificate(text));
 console.log("ready");
 setInterval(() => certificates.forEach((each) => each.toLegacyObject()), 10);
+setInterval(gc, 500);
