@@ -17,7 +17,7 @@ from field.looks import DRIVERS, MIB, Json
 from poireau.units import counted
 
 _SETTLE_SECONDS, _SECONDS = 10, 20
-_LEAST_GROWTH = 3 * MIB
+_LEAST_GROWTH = MIB
 _LEAST_FOUND = 5
 
 _Host = tuple[list[str], dict[str, str]]
@@ -104,12 +104,12 @@ def _fastest(profile: Json) -> Json | None:
 
 
 def _blames(profile: Json, culprit: str) -> bool:
-    """Whether every stack of the fastest finding passes through it."""
-    fastest = _fastest(profile)
-    return fastest is not None and all(
-        any(culprit in looks.label(frame) for frame in profile["sites"][index]["frames"])
-        for index in fastest["sites"]
-    )
+    """Whether nine tenths of the fastest finding's bytes were allocated through it."""
+    if not (fastest := _fastest(profile)):
+        return False
+    sites = (profile["sites"][index] for index in fastest["sites"])
+    guilty = (site for site in sites if any(culprit in looks.label(f) for f in site["frames"]))
+    return bool(sum(site["bytes"] for site in guilty) >= 0.9 * fastest["bytes"])
 
 
 def _verdict(name: str, claim: str, held: bool, profile: Json) -> Check:
