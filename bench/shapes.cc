@@ -117,7 +117,7 @@ void live(const std::function<void()> &build, bool varies_period) {
         current_stack = int(uniform(0, stack_count));
         next.mapped()();
     }
-    printf("process %.9f %.9f\n", boot, boot + uptime);
+    printf("process %.9f %.9f %.0f\n", boot, boot + uptime, period);
     for (auto &[number, stack] : stacks) {
         printf("stack %d %.0f %f %f %f ", number, stack.freed, stack.freed_bytes,
                stack.freed_variance, stack.lifetime);

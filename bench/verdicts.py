@@ -42,8 +42,8 @@ def heap_of(kind: str, seed: int, samples: int) -> Heap:
     books = subprocess.check_output([_host(), kind, str(seed), str(samples)], text=True)
     for number, (record, *words) in enumerate(map(str.split, books.splitlines())):
         if record == "process":
-            process = heap.process(number, number + 1, kind, 8192, "running")
-            process.started, process.as_of = map(float, words)
+            process = heap.process(number, number + 1, kind, int(words[2]), "running")
+            process.started, process.as_of = map(float, words[:2])
             process.histories = {}
             continue
         stack = heap.stacks.get((Frame("site"), Frame("caller", "host.cc", int(words[0]) + 1)))

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise, zip_longest
-from operator import attrgetter, mul, sub
+from operator import attrgetter, itemgetter, mul, sub
 from typing import NamedTuple
 
 from poireau.model.events import Turnover
@@ -31,11 +31,16 @@ class Births(NamedTuple):
     variances: Sequence[float]
 
     @staticmethod
-    def of(samples: Iterable[Sample]) -> "Births":
-        timed = sorted([sample for sample in samples if sample.time is not None], key=_time)
-        weights = array("d", map(_weight, timed))
-        variances = array("d", map(mul, weights, map(sub, weights, map(_size, timed))))
-        return Births(array("d", map(_time, timed)), weights, variances)
+    def of(samples: Sequence[Sample]) -> "Births":
+        timed = samples
+        if None in (times := list(map(_time, samples))):
+            timed = [sample for sample in samples if sample.time is not None]
+            times = list(map(_time, timed))
+        if times != (ordered := sorted(times)):
+            timed = sorted(timed, key=_time)
+        weights = list(map(_weight, timed))
+        variances = list(map(mul, weights, map(sub, weights, map(_size, timed))))
+        return Births(array("d", ordered), array("d", weights), array("d", variances))
 
 
 class Track(NamedTuple):
@@ -81,19 +86,21 @@ class Course:
         self.seconds = max(track.window.seconds for track in tracks)
         self.stretch = self.seconds / min(track.window.seconds for track in tracks)
         times, weights, variances = array("d"), array("d"), array("d")
-        for track in tracks:
+        holders = [track for track in tracks if track.births.times]
+        for track in holders:
             times.extend(self._on_axis(track.window, track.births.times))
             weights.extend(track.births.weights)
             variances.extend(track.births.variances)
-        if len(tracks) > 1:
-            order = sorted(range(len(times)), key=times.__getitem__)
+        if len(holders) > 1:
+            in_order = itemgetter(*sorted(range(len(times)), key=times.__getitem__))
             times, weights, variances = (
-                array("d", map(column.__getitem__, order)) for column in (times, weights, variances)
+                array("d", in_order(c)) for c in (times, weights, variances)
             )
         self.times, self.weights, self.variances = times, weights, variances
-        self._bytes = array("d", accumulate(self.weights, initial=0.0))
-        self._variance = array("d", accumulate(self.variances, initial=0.0))
+        self._bytes = array("d", accumulate(weights, initial=0.0))
+        self.period = max(track.process.period for track in tracks)
         self.held = self._bytes[-1]
+        self.variance = max(sum(variances), 0.0)
         self.turnover = Turnover()
         for track in tracks:
             self.turnover.merge(track.turnover)
@@ -101,7 +108,7 @@ class Course:
     def _on_axis(self, window: Window, times: Iterable[float]) -> Sequence[float]:
         end, seconds = window.end, self.seconds
         scale = seconds / window.seconds if self._is_stretched else 1
-        return array("d", (seconds - (end - time) * scale for time in times))
+        return array("d", [seconds - (end - time) * scale for time in times])
 
     def index(self, time: float) -> int:
         """The number of survivors born before then."""
@@ -109,9 +116,6 @@ class Course:
 
     def bytes_of(self, first: int, end: int) -> float:
         return self._bytes[end] - self._bytes[first]
-
-    def variance_of(self, first: int, end: int) -> float:
-        return max(self._variance[end] - self._variance[first], 0.0)
 
     @cached_property
     def freed_beyond(self) -> list[float]:
@@ -126,7 +130,7 @@ class Course:
     def grain(self) -> float:
         """The variance that sampling adds for each byte that came and went."""
         freed = self.turnover.freed
-        return max(self._variance[-1] / (self.held or 1), freed.variance / (freed.bytes or 1))
+        return max(self.variance / (self.held or 1), freed.variance / (freed.bytes or 1))
 
     def _changes(self, field: str) -> list[tuple[float, float]]:
         changes: list[tuple[float, float]] = []

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
@@ -36,6 +37,16 @@ class _Member(NamedTuple):
 class Cause:
     members: list[_Member]  # heaviest first
     verdict: Verdict
+    course: Course | None
+
+    @cached_property
+    def lately(self) -> Course | None:
+        """On the clock, unstretched, and without ended processes if any still runs."""
+        tracks = _tracks(self.members)
+        if len({(track.window, track.process.is_over) for track in tracks}) <= 1:
+            return self.course or self.members[0].group.course
+        runs = any(not track.process.is_over and track.births.times for track in tracks)
+        return Course([t for t in tracks if not (runs and t.process.is_over)], stretched=False)
 
     @property
     def groups(self) -> list[Group]:
@@ -50,16 +61,6 @@ def _tracks(members: Sequence[_Member]) -> list[Track]:
     return [track for member in members for track in member.group.tracks]
 
 
-def _lately(members: Sequence[_Member]) -> Course | None:
-    """On the clock, unstretched, and without ended processes if any still runs."""
-    tracks = _tracks(members)
-    if len(members) == 1 and len(tracks) == 1:
-        return members[0].group.course
-    running = [track for track in tracks if not track.process.is_over and track.births.times]
-    tracks = [track for track in tracks if not (running and track.process.is_over)]
-    return Course(tracks, stretched=False) if tracks else None
-
-
 def _by_frame(members: Sequence[_Member]) -> list[list[_Member]]:
     found: defaultdict[Hashable, list[_Member]] = defaultdict(list)
     for member in members:
@@ -71,6 +72,15 @@ def _rate(causes: Sequence[Cause]) -> float:
     return sum(cause.verdict.bytes_per_second or 0 for cause in causes)
 
 
+def _gains(course: Course | None, rate: float, seconds: float | None) -> bool:
+    """False if one stack only takes over what the others give up, as after a JIT compiles."""
+    if not course or not seconds:
+        return True
+    seconds = min(seconds, course.seconds)
+    gain, variance = course.gain(course.seconds - seconds, seconds / 4)
+    return gain + 2 * sqrt(variance) > rate * seconds / 4
+
+
 class _Gatherer:
     def __init__(self, rivals: int) -> None:
         self._rivals = rivals
@@ -78,25 +88,19 @@ class _Gatherer:
     def cause(self, members: list[_Member]) -> Cause:
         members = sorted(members, key=lambda member: -member.group.amount.bytes)
         if len(members) == 1:
-            return Cause(members, members[0].group.verdict)
-        tracks = _tracks(members)
-        verdict = growth.judge(Course(tracks) if tracks else None, self._rivals)
-        alone = [member.group.verdict for member in members if member.group.verdict.growing]
-        if alone and not verdict.growing:
+            return Cause(members, members[0].group.verdict, None)
+        course = Course(tracks) if (tracks := _tracks(members)) else None
+        cause = Cause(members, growth.judge(course, self._rivals), course)
+        if cause.verdict.growing:
+            return cause
+        # Against the verdict on the whole, one stack needs far more than the usual evidence.
+        courses = (member.group.course for member in members if member.group.verdict.growing)
+        surer = (growth.judge(each, 100 * self._rivals) for each in courses)
+        if alone := [each for each in surer if each.growing]:
             rate = sum(each.bytes_per_second or 0 for each in alone)
-            if self._gains(members, rate, alone[0].seconds or 0):
-                verdict = alone[0]._replace(bytes_per_second=rate)
-        return Cause(members, verdict)
-
-    @staticmethod
-    def _gains(members: list[_Member], rate: float, seconds: float) -> bool:
-        """False if one stack only takes over what the others give up, as after a JIT compiles."""
-        course = _lately(members)
-        if not course or not seconds:
-            return True
-        seconds = min(seconds, course.seconds)
-        gain, variance = course.gain(course.seconds - seconds, seconds / 4)
-        return gain + 2 * sqrt(variance) > rate * seconds / 4
+            if _gains(cause.lately, rate, alone[0].seconds):
+                cause.verdict = alone[0]._replace(bytes_per_second=rate)
+        return cause
 
     def split(self, whole: Cause) -> list[Cause]:
         """Blames the callers of a function that also serves code which does not grow."""
@@ -189,7 +193,7 @@ def _urgency(verdict: Verdict) -> float:
 
 def _history(cause: Cause) -> tuple[Level, ...]:
     """Evenly over the whole time, and again over a growth that is much shorter."""
-    if not (course := _lately(cause.members)):
+    if not (course := cause.lately):
         return ()
     lengths, levels = [course.seconds], []
     if cause.verdict.seconds and cause.verdict.seconds < course.seconds / 4:
@@ -226,7 +230,7 @@ def highest_growth(causes: Sequence[Cause], period: int, seconds: float) -> floa
         growing = cause.verdict.growing
         if not (growing or any(map(_kept_lately, _tracks(cause.members)))):
             continue
-        if course := _lately(cause.members):
+        if course := cause.lately:
             gain, noise = course.gain(course.seconds / 2, course.seconds / 16)
             between = course.seconds * _BETWEEN
             variance += noise / between**2

@@ -44,7 +44,7 @@ def _growing(course: Course, start: float, rate: float) -> Verdict:
 def _settled(course: Course, shortest: float) -> Verdict:
     """For a course that shows no sign of growth at any scale."""
     count, seconds = len(course.times), course.seconds
-    is_exact = course.variance_of(0, count) < (0.1 * course.held) ** 2
+    is_exact = course.variance < (0.1 * course.held) ** 2
     if count < FEWEST_SAMPLES and not is_exact:
         return Verdict(UNKNOWN)
     young = course.index(seconds - max(shortest, seconds / 20))
@@ -80,7 +80,9 @@ def _judge_course(course: Course, rivals: int) -> Verdict:
     if sure:
         return Verdict(trends.LEVELLING)
     settled = _settled(course, shortest)
-    is_doubtful = any(s.lateness <= 1.5 and s.bursts >= 3 and s.evidence >= 4 for s in stretches)
+    is_doubtful = any(
+        s.lateness <= survivors.DOUBTFUL and s.bursts >= 3 and s.evidence >= 4 for s in stretches
+    )
     return Verdict(UNCLEAR) if (is_doubtful or any(rises)) and settled.word != UNKNOWN else settled
 
 

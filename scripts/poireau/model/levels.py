@@ -52,7 +52,7 @@ def climb(course: Course, start: float, z: float) -> Rise | None:
         return None
     is_sure = (
         gain >= z * sqrt(variance)
-        and late >= max(0.12 * gain, 2.5 * sqrt(late_variance))
+        and late >= max(0.12 * gain, 1.5 * sqrt(late_variance))
         and _falls(course, means) <= gain / 16
         and _deepest_fall(course, seconds) < gain / 2
     )

@@ -1,7 +1,7 @@
 """Sums up the samples that share a stack."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -69,10 +69,11 @@ def track(process: Process, window: Window, stack: Stack, samples: list[Sample])
     return Track(process, window, Births.of(samples), turnover, histories)
 
 
-def _oldest(samples: Sequence[Sample], windows: Windows) -> Iterator[float]:
-    times = [sample.time for sample in samples if sample.time is not None]
-    if times and (window := windows[samples[0].process]):
-        yield max(window.end - min(times), 0.0)
+def _oldest(group: Group, windows: Windows) -> Iterator[float]:
+    for samples in group.shown:
+        times = [time for sample in samples if (time := sample.time) is not None]
+        if times and (window := windows[samples[0].process]):
+            yield max(window.end - min(times), 0.0)
 
 
 def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) -> Site:
@@ -84,7 +85,7 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
             for sample in samples
         )
     site.pids = tuple(sorted({pid for each in group.shown if (pid := each[0].process.pid)}))
-    site.oldest_seconds = max((s for e in group.shown for s in _oldest(e, windows)), default=None)
+    site.oldest_seconds = max(_oldest(group, windows), default=None)
     freed = group.turnover.freed
     site.freed_samples = freed.samples
     if group.turnover.lifetime > 0 and freed.samples:

@@ -14,9 +14,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from poireau.model.course import Course
+from poireau.model.estimates import UNSEEN_PERIODS
 from poireau.model.history import LIFETIMES
 
 FEWEST_BURSTS = 4
+DOUBTFUL = 1.5  # a lateness up to this is no proof that growth has stopped
 _SURVIVORS_PER_DEATH = 7
 _LONGEST_HORIZON = 0.3  # of the stretch
 _BURST = 0.1  # births within this share of the stretch count as one
@@ -63,6 +65,13 @@ def _bursts(times: Sequence[float], width: float) -> list[int]:
     return sorted(sizes, reverse=True)
 
 
+def _share(course: Course, first: int, middle: int, last: int) -> tuple[float, float]:
+    """Of the samples and of the bytes, which differ when the period has moved."""
+    middle = min(max(middle, first), last)
+    size = course.bytes_of(middle, last) / course.bytes_of(first, last)
+    return (last - middle) / (last - first), size
+
+
 def _stretch(course: Course, first: int) -> Stretch | None:
     start, found = course.times[first], horizon(course, first)
     if not found or course.seconds - found[0] > _LONGEST_HORIZON * (course.seconds - start):
@@ -81,18 +90,19 @@ def _stretch(course: Course, first: int) -> Stretch | None:
     *gaps, longest = sorted(map(sub, times[1:], times))
     usual = sum(map(mul, gaps, gaps)) / (sum(gaps) or 1)
     patience = max(min(3.5 * usual, max(1.5 * longest, 6 * span / len(times))), _PAUSE * span)
+    rate = course.bytes_of(first, last) / max(end - start, span + usual)
     # A stray or two do not revive what has stopped.
-    lately = max(patience, (end - start) / 3)
-    expected = len(times) * min(lately / (end - start), 1)
-    recent = len(times) - bisect_left(times, end - lately)
-    lateness = max((end - times[-1]) / patience, 0.2 * expected / max(recent, 0.5))
+    lately = min(max(patience, (end - start) / 3), end - start)
+    recent = _share(course, first, course.index(end - lately), last)
+    lateness = max((end - times[-1]) / patience, 0.2 * lately / (end - start) / max(*recent, 1e-9))
+    if rate * (end - times[-1]) < UNSEEN_PERIODS * course.period:  # it may have been raised
+        lateness = min(lateness, DOUBTFUL)
     # Two or three long loads, far apart, are not many bursts.
     loads = 2 + sum(gap > span / 20 for gap in gaps)
     bursts = min(len(sizes), loads) if longest > span / 4 else len(sizes)
-    early = bisect_left(times, start + (end - start) / 4) / len(times)
-    seconds = max(end - start, span + usual)
-    rate = course.bytes_of(first, last) / seconds
-    return Stretch(start, end, bursts, evidence, lateness, 0.1 <= early <= 0.45, rate)
+    later = _share(course, first, course.index(start + (end - start) / 4), last)
+    is_even = any(0.55 <= share <= 0.9 for share in later)
+    return Stretch(start, end, bursts, evidence, lateness, is_even, rate)
 
 
 def stretches(course: Course, starts: Sequence[float], shortest: float) -> Iterator[Stretch]:
@@ -127,4 +137,4 @@ def levels_off(course: Course, stretch: Stretch) -> bool:
         return max(free, fit([max(fmean(counts[:at]), 0.1)] * at + rest) - 1.5)
 
     slowing = max(*map(settled, range(1, _BINS - 2)), *map(decaying, (0, 1, 1.5, 2)))
-    return max(map(decaying, (2.7, 3.3, 4, 5, 6, 8, 10, 14))) > slowing
+    return max(map(decaying, (2.7, 3.3, 4, 5, 6, 8, 10, 14))) > slowing + 0.7
