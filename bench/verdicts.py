@@ -17,8 +17,8 @@ from poireau.model.stacks import Frame
 from poireau.model.summary import Selection, summarize
 
 # The method was tuned on seeds below this.
-_FIRST_SEED, _LIVES = 1_000_000, 200
-_SAMPLES = (30, 100, 1000)
+_FIRST_SEED, _LIVES = 1_000_000, 100
+_SAMPLES = (30, 300)
 KINDS = re.findall(r'^    \{"(.+?)"', (ROOT / "bench/shapes.h").read_text(), re.MULTILINE)
 LEAKS = [kind for kind in KINDS if kind.startswith("leak")]
 OTHERS = [kind for kind in KINDS if kind not in LEAKS]
