@@ -21,7 +21,7 @@ _WRAPPER = re.compile(
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
     | luaM_ | l_alloc$ | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc)
-    | CRYPTO_(?:realloc|strn?dup|memdup)
+    | CRYPTO_(?:realloc|strn?dup|memdup) | os::(?:m|re)alloc | (?:Rea|A)llocateHeap
     """
 )
 # These take memory in large pieces, so whoever found the last piece full gets the blame.
