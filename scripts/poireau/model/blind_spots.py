@@ -8,6 +8,7 @@ from poireau.model import resident
 from poireau.model.heap import Heap, Unseen
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Death, Profile
+from poireau.model.sites import held_by
 from poireau.units import MIB, counted, size_text
 
 _ABOUT_PROCESSES = {
@@ -90,7 +91,7 @@ def _inherited(processes: list[Process]) -> Iterator[BlindSpot]:
     def is_notable(process: Process) -> bool:
         if process.inherited_bytes is None:
             return resident.exceeds_heap(process, [process])
-        return process.inherited_bytes > max(sum(s.weight for s in process.live.values()) / 2, MIB)
+        return process.inherited_bytes > max(held_by(process).bytes / 2, MIB)
 
     if heirs := [p for p in resident.heirs(processes) if is_notable(p)]:
         size = heirs[0].inherited_bytes

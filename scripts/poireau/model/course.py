@@ -4,16 +4,16 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise, zip_longest
-from operator import attrgetter, itemgetter, mul, sub
+from itertools import accumulate, islice, pairwise, zip_longest
+from operator import le, mul, sub
 from typing import NamedTuple
 
 from poireau.model.events import Turnover
 from poireau.model.history import LIFETIMES, History
+from poireau.model.packed import column
 from poireau.model.process import Process, Sample
 
 _MOST_STEPS = 256
-_time, _weight, _size = attrgetter("time"), attrgetter("weight"), attrgetter("size")
 
 
 class Window(NamedTuple):
@@ -32,15 +32,17 @@ class Births(NamedTuple):
 
     @staticmethod
     def of(samples: Sequence[Sample]) -> "Births":
-        timed = samples
-        if None in (times := list(map(_time, samples))):
-            timed = [sample for sample in samples if sample.time is not None]
-            times = list(map(_time, timed))
-        if times != (ordered := sorted(times)):
-            timed = sorted(timed, key=_time)
-        weights = list(map(_weight, timed))
-        variances = list(map(mul, weights, map(sub, weights, map(_size, timed))))
-        return Births(array("d", ordered), array("d", weights), array("d", variances))
+        if None in (times := column(samples, "time")):
+            return Births.of([sample for sample in samples if sample.time is not None])
+        weights, sizes = column(samples, "weight"), column(samples, "size")
+        return _in_order(times, weights, array("d", map(mul, weights, map(sub, weights, sizes))))
+
+
+def _in_order(times: Sequence[float], *others: Sequence[float]) -> Births:
+    if all(map(le, times, islice(times, 1, None))):
+        return Births(*(array("d", each) for each in (times, *others)))
+    order = array("L", sorted(range(len(times)), key=times.__getitem__))
+    return Births(*(array("d", [each[at] for at in order]) for each in (times, *others)))
 
 
 class Track(NamedTuple):
@@ -91,13 +93,8 @@ class Course:
             times.extend(self._on_axis(track.window, track.births.times))
             weights.extend(track.births.weights)
             variances.extend(track.births.variances)
-        if len(holders) > 1:
-            in_order = itemgetter(*sorted(range(len(times)), key=times.__getitem__))
-            times, weights, variances = (
-                array("d", in_order(c)) for c in (times, weights, variances)
-            )
-        self.times, self.weights, self.variances = times, weights, variances
-        self._bytes = array("d", accumulate(weights, initial=0.0))
+        self.times, self.weights, self.variances = _in_order(times, weights, variances)
+        self._bytes = array("d", accumulate(self.weights, initial=0.0))
         self.period = max(track.process.period for track in tracks)
         self.held = self._bytes[-1]
         self.variance = max(sum(variances), 0.0)

@@ -18,8 +18,10 @@ from poireau.model.events import (
     Turnover,
 )
 from poireau.model.history import Followed
+from poireau.model.packed import Packed
 from poireau.model.process import Process, Sample
 from poireau.model.stacks import Stack, StackTable
+from poireau.model.table import Table
 
 HISTORY_POINTS = 256
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
@@ -113,11 +115,14 @@ class Heap:
             return
         self.level += sample.weight
         if self.level > self.peak_level + 0.5:  # not by rounding alone
-            self.peak_level, self.peak_time = self.level, sample.time
-            self._born_since_peak.clear()
-            self._freed_since_peak.clear()
+            self._mark_peak(sample.time)
         else:
             self._born_since_peak.add(id(sample))
+
+    def _mark_peak(self, time: float | None) -> None:
+        self.peak_level, self.peak_time = self.level, time
+        self._born_since_peak.clear()
+        self._freed_since_peak.clear()
 
     def _drop(self, sample: Sample) -> None:
         if sample.process.is_over:
@@ -160,11 +165,19 @@ class Heap:
             fault = fault._replace(allocated=Moment(sample.time, sample.thread, sample.stack))
         process.faults.append(fault)
 
-    def restate(self, process: Process, live: dict[int, Birth]) -> None:
+    def restate(self, process: Process, table: Table) -> None:
         """Makes a process's live samples exactly these, keeping those that it already has."""
-        for identifier in process.live.keys() - live.keys():
+        level = self.level + table.total_weight()
+        # The books of one look never change, and need not be taken apart.
+        if not process.live and (process.is_over or level > self.peak_level + 0.5):
+            process.live = Packed(process, table)
+            if not process.is_over:
+                self.level = level
+                self._mark_peak(table.latest_time())
+            return
+        for identifier in process.live.keys() - table.ids():
             self._drop(process.live.pop(identifier))
-        for birth in live.values():
+        for birth in table.births():
             self._add(process, birth)
 
     def lend_stack(self, process: Process, birth: Birth) -> None:
@@ -191,7 +204,7 @@ class Heap:
 
     def discard(self, process: Process) -> None:
         """Forgets a process altogether."""
-        self.restate(process, {})
+        self.restate(process, Table())
         self._freed_since_peak = [s for s in self._freed_since_peak if s.process is not process]
         del self.processes[process.key]
 

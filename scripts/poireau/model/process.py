@@ -1,7 +1,7 @@
 """The books of one process. Only a session and its heap write to them."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ class Process:
     inherited_bytes: int | None = 0  # None if it was forked, and its ledger does not say
     children_without_file: int = 0
     warning: str | None = None
-    live: dict[int, Sample] = field(default_factory=dict)
+    live: MutableMapping[int, Sample] = field(default_factory=dict)
     turnover: defaultdict[Stack, Turnover] = field(default_factory=lambda: defaultdict(Turnover))
     recent: deque[tuple[Sample | None, Release]] = field(
         default_factory=lambda: deque(maxlen=RECENT_FREES)

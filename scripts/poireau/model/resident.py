@@ -1,8 +1,9 @@
 """Compares what a process has resident with what its samples account for."""
 
+from poireau.model.estimates import total
 from poireau.model.heap import Heap
 from poireau.model.process import Process
-from poireau.model.sites import add_up
+from poireau.model.sites import held_by
 from poireau.units import MIB, size_text
 
 _NOTABLE = 32 * MIB
@@ -25,7 +26,7 @@ def _anonymous(process: Process) -> int:
 def _heap_range(processes: list[Process]) -> tuple[int, int]:
     """The estimate, and the most that it may be."""
     period = max(process.period for process in processes)
-    live = add_up(sample for p in processes for sample in p.live.values()).estimate(period)
+    live = total(map(held_by, processes)).estimate(period)
     return live.bytes, live.bytes_high
 
 

@@ -1,16 +1,17 @@
 """Sums up the samples that share a stack."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from operator import attrgetter, mul, sub, truediv
+from operator import mul, sub, truediv
 
 from poireau.model import trends
 from poireau.model.course import Births, Course, Track, Window
-from poireau.model.estimates import Amount
+from poireau.model.estimates import Amount, total
 from poireau.model.events import Turnover
+from poireau.model.packed import by_stack, column
 from poireau.model.process import Process, Sample
 from poireau.model.profile import AGE_BINS, Block, Site
 from poireau.model.stacks import Stack
@@ -24,7 +25,7 @@ class Group:
 
     stack: Stack
     # What the user asked for: single samples, and their sum with any known only by a sum.
-    shown: list[list[Sample]] = field(default_factory=list)  # each list is of one process
+    shown: list[Sequence[Sample]] = field(default_factory=list)  # each list is of one process
     amount: Amount = field(default_factory=Amount)
     live: Amount = field(default_factory=Amount)  # shown or not
     turnover: Turnover = field(default_factory=Turnover)
@@ -50,12 +51,15 @@ class Group:
         return Course(self.tracks) if self.tracks else None
 
 
-def add_up(samples: Iterable[Sample]) -> Amount:
-    samples = samples if isinstance(samples, list) else list(samples)
-    sizes, weights = (list(map(attrgetter(name), samples)) for name in ("size", "weight"))
+def add_up(samples: Sequence[Sample]) -> Amount:
+    sizes, weights = column(samples, "size"), column(samples, "weight")
     variance = sum(map(mul, weights, map(sub, weights, sizes)))
     objects = sum(map(truediv, weights, sizes))
     return Amount(len(sizes), sum(sizes), sum(weights), variance, objects)
+
+
+def held_by(process: Process) -> Amount:
+    return total(map(add_up, by_stack(process.live.values()).values()))
 
 
 def age(sample: Sample, windows: Windows) -> float | None:
@@ -63,7 +67,7 @@ def age(sample: Sample, windows: Windows) -> float | None:
     return max(window.end - sample.time, 0.0) if window and sample.time is not None else None
 
 
-def track(process: Process, window: Window, stack: Stack, samples: list[Sample]) -> Track:
+def track(process: Process, window: Window, stack: Stack, samples: Sequence[Sample]) -> Track:
     turnover = process.turnover.get(stack) or Turnover()
     histories = (process.histories or {}).get(stack, ())
     return Track(process, window, Births.of(samples), turnover, histories)
@@ -71,7 +75,7 @@ def track(process: Process, window: Window, stack: Stack, samples: list[Sample])
 
 def _oldest(group: Group, windows: Windows) -> Iterator[float]:
     for samples in group.shown:
-        times = [time for sample in samples if (time := sample.time) is not None]
+        times = [time for time in column(samples, "time") if time is not None]
         if times and (window := windows[samples[0].process]):
             yield max(window.end - min(times), 0.0)
 

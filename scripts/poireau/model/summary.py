@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from poireau.model import filters, findings, incidents, notes, sites
+from poireau.model import filters, findings, incidents, notes, packed, sites
 from poireau.model.course import Window
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heap import Heap
@@ -91,7 +91,7 @@ class _Groups:
     def of(self, stack: Stack) -> Group:
         return self.by_stack.get(stack) or self.by_stack.setdefault(stack, Group(stack))
 
-    def add_samples(self, stack: Stack, samples: list[Sample], shown: list[Sample]) -> None:
+    def add_samples(self, stack: Stack, samples: Sequence[Sample], shown: Sequence[Sample]) -> None:
         """They are all of one process."""
         group, amount = self.of(stack), sites.add_up(samples)
         group.live.merge(amount)
@@ -116,13 +116,6 @@ class _Groups:
             if first is not group:
                 first.merge(group)
         return list(merged.values())
-
-
-def _by_stack(samples: Iterable[Sample]) -> dict[Stack, list[Sample]]:
-    found = defaultdict(list)
-    for sample in samples:
-        found[sample.stack].append(sample)
-    return found
 
 
 def _at_peak(
@@ -157,7 +150,7 @@ def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tupl
         return seconds is None or seconds >= selection.min_age
 
     for process, window in windows.items():
-        by_stack = _by_stack(held[process])
+        by_stack = packed.by_stack(held[process])
         for stack, samples in by_stack.items():
             is_whole = not selection.hidden and not selection.min_age
             groups.add_samples(stack, samples, samples if is_whole else [*filter(shows, samples)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from poireau.messages import PoireauError
 from poireau.model.events import RECENT_FREES, Birth, Ending, Module, Release
 from poireau.model.stacks import StackTable
+from poireau.model.table import Table
 from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
 from poireau.sources.ledger.decoder import Entry, Header, Records
@@ -123,7 +124,7 @@ class Reader:
         except PoireauError:
             return True
 
-    def _align(self, live: dict[int, Birth], meanwhile: list[Entry | None]) -> int:
+    def _align(self, live: Table, meanwhile: list[Entry | None]) -> int:
         """Brings a table that changed as it was read to one moment. Returns the events before it.
 
         That moment is the first event still being written, where read_events will go on. The
@@ -131,20 +132,18 @@ class Reader:
         """
         cut = meanwhile.index(None) if None in meanwhile else len(meanwhile)
         done, undone = filter(None, meanwhile[:cut]), filter(None, reversed(meanwhile[cut:]))
-        for entry, is_live in (
-            *((entry, entry.is_birth) for entry in done),
-            *((entry, not entry.is_birth) for entry in undone),
-        ):
-            if not is_live:
-                live.pop(entry.id, None)
-            elif entry.id not in live:
-                live[entry.id] = self._decoder.birth(entry)
+        fates = {entry.id: (entry, entry.is_birth) for entry in done}
+        fates |= {entry.id: (entry, not entry.is_birth) for entry in undone}
+        live.discard(fates)
+        for entry, is_live in fates.values():
+            if is_live:
+                live.add(self._decoder.birth(entry))
         return cut
 
 
 def _at_last_sign_of_life(ending: Ending, records: Records, entries: list[Entry]) -> Ending:
     """A killed process leaves no time of death."""
     times = [ending.time or 0.0, *(entry.time for entry in entries)]
-    times += (birth.time or 0 for birth in records.live.values())
+    times.append(records.live.latest_time() or 0.0)
     times += (fault.time or 0 for fault in records.faults)
     return ending._replace(time=max(times))

@@ -1,27 +1,21 @@
 """Turns the words of a version 2 ledger into values."""
 
 import struct
+from array import array
 from collections import defaultdict
 
 from poireau.model import history
 from poireau.model.estimates import Amount
 from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release, Turnover
 from poireau.model.stacks import NO_STACK, Stack, StackTable
+from poireau.model.table import Columns, Table
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
 from poireau.sources.ledger.version2 import layout
 from poireau.sources.ledger.version2.layout import Words
 from poireau.sources.ledger.version2.stacks import LedgerStacks
-from poireau.units import LARGEST_PERIOD
 
-_LARGEST_BLOCK = 2**57
 _ONE_OBJECT = 2**16
 _HISTORY_HEAD = struct.Struct("<2Q")
-
-
-def _is_block(words: Words) -> bool:
-    """For a sample or an event."""
-    size, weight, period = words[3:6]
-    return 0 < size <= weight < _LARGEST_BLOCK and 0 < period & layout.PERIOD_MASK <= LARGEST_PERIOD
 
 
 def _amount(totals: Words, less: Words = (0,) * 6) -> Amount:
@@ -78,31 +72,41 @@ class Version2:
     def records(self, header: Header) -> Records:
         self.stacks.begin_reading()
         is_short = header.length > layout.RING_OFFSET and not self._read(header.length - 1, 1)
-        found = Records({}, defaultdict(Turnover), defaultdict(Amount), [], is_short, 0, False, {})
         # The table is copied first, so that it is read in as short a time as may be.
-        samples: list[Words] = []
-        stacks: list[tuple[int, Words]] = []
-        for count, (kind, offset, words) in enumerate(layout.records(self._read, header.length)):
-            if count >= MAX_RECORDS:
-                found.is_partial = True
-                break
-            if kind == layout.STACK:
-                stacks.append((offset, words))
-            elif not layout.is_whole(words):
-                found.torn += 1
-            elif kind == layout.SAMPLE and _is_block(words):
-                samples.append(words)
-            elif (
-                kind == layout.FAULT and words[1] in FAULT_KINDS and len(found.faults) < MAX_FAULTS
-            ):
-                found.faults.append(self._fault(words))
-        for offset, words in stacks:
+        scan = layout.scan(self._read, header.length)
+        faults = [words for words in scan.faults if words[1] in FAULT_KINDS][:MAX_FAULTS]
+        found = Records(
+            Table(),
+            defaultdict(Turnover),
+            defaultdict(Amount),
+            [self._fault(words) for words in faults],
+            is_short,
+            scan.torn,
+            is_partial=scan.count > MAX_RECORDS,
+            histories={},
+        )
+        for offset, words in scan.stacks:
             self._take_stack(found, offset, words, header.peaks)
-        while samples:
-            words = samples.pop()
-            found.torn += not self.stacks.at(words[7])  # a live sample's stack cannot give way
-            found.live[words[1]] = self._birth(words)
+        while scan.samples:
+            reference, samples = scan.samples.popitem()
+            stack = self.stacks.at(reference)
+            found.torn += not stack  # a live sample's stack cannot give way
+            found.live.extend(stack or NO_STACK, self._columns(array("Q", samples)))
         return found
+
+    def _columns(self, words: "array[int]") -> Columns:
+        offset, periods = self._clock_offset, words[5::8]
+        if max(periods) > layout.PERIOD_MASK:
+            periods = array("Q", [period & layout.PERIOD_MASK for period in periods])
+        return Columns(
+            words[1::8],
+            words[2::8],
+            words[3::8],
+            array("d", words[4::8].tolist()),
+            array("d", [born / 1e9 - offset for born in words[6::8]]),
+            array("Q", [place >> layout.REFERENCE_BITS for place in words[7::8]]),
+            periods,
+        )
 
     def _take_stack(self, found: Records, offset: int, words: Words, peaks: int) -> None:
         _, generation, _, history_offset = words[:4]
@@ -139,7 +143,7 @@ class Version2:
         self.stacks.begin_reading()
         return [
             Entry(w[1], w[0] >> 32 == layout.ALLOCATE, self._time(max(w[6], w[8])), w)
-            if w and _is_block(w)
+            if w and layout.is_block(w)
             else None
             for w in layout.events(self._read, first, end)
         ]

@@ -1,11 +1,14 @@
 """Finds the words of a version 2 ledger, which may be torn, truncated or hostile."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from poireau.messages import PoireauError
-from poireau.sources.ledger.decoder import MAGIC, Read
+from poireau.sources.ledger.decoder import MAGIC, MAX_RECORDS, Read
 from poireau.units import GIB, LARGEST_PERIOD, MIB
 
 ENDED, NO_STACKS, REPLACED, AUTO_PERIOD, LATE, BYPASSED = 1, 2, 16, 32, 64, 128
@@ -25,8 +28,10 @@ REQUEST_AUTO = 2**64 - 1
 
 _HEADER = struct.Struct("<16s4I12Q64s4Q")
 REQUEST_OFFSET = _HEADER.size - 8
-_LAYOUTS = {SAMPLE: struct.Struct("<8Q"), STACK: STACK_HEAD, FAULT: struct.Struct("<12Q")}
-_CHECK_FACTOR = 0x9E3779B97F4A7C15 - 1
+_SAMPLE = struct.Struct("<8Q")
+_LONG_RECORDS = {STACK: STACK_HEAD, FAULT: struct.Struct("<12Q")}
+_LARGEST_BLOCK = 2**57
+_GOLDEN = 0x9E3779B97F4A7C15
 _CHUNK = MIB
 _EMPTY_CHUNK = bytes(_CHUNK)
 
@@ -69,23 +74,74 @@ def header(read: Read, label: str) -> Header:
 
 
 def is_whole(words: Words) -> bool:
-    total = sum(words) - words[0] + words[2] * _CHECK_FACTOR
+    total = sum(words) - words[0] + words[2] * (_GOLDEN - 1)
     return not (total ^ total >> 32 ^ words[0]) & LOW
 
 
-def records(read: Read, length: int) -> Iterator[tuple[int, int, Words]]:
-    """The kind, offset and words of each sample and fault, and of each stack without its frames."""
+@dataclass(slots=True)
+class Scan:
+    """All that is found by tags."""
+
+    # Whole samples, end to end, by their stack's reference.
+    samples: defaultdict[int, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    stacks: list[tuple[int, Words]] = field(default_factory=list)  # an offset, and the head
+    faults: list[Words] = field(default_factory=list)
+    torn: int = 0
+    count: int = 0
+
+
+def is_block(words: Words) -> bool:
+    """Whether an event makes sense."""
+    size, weight, period = words[3:6]
+    return 0 < size <= weight < _LARGEST_BLOCK and 0 < period & PERIOD_MASK <= LARGEST_PERIOD
+
+
+def _scan_samples(found: Scan, cells: bytes, tags: list[int]) -> None:
+    """is_whole and is_block are written out, since this may run a million times."""
+    samples, reference_mask = found.samples, 2**REFERENCE_BITS - 1
+    rows = zip(range(0, len(cells), CELL), _SAMPLE.iter_unpack(cells), strict=True)
+    for at, (tag, number, address, size, weight, period, born, place) in compress(
+        rows, map(SAMPLE.__eq__, tags)
+    ):
+        total = size + weight + period + number + born + place + address * _GOLDEN
+        if (
+            not (total ^ total >> 32 ^ tag) & LOW
+            and 0 < size <= weight < _LARGEST_BLOCK
+            and 0 < period & PERIOD_MASK <= LARGEST_PERIOD
+        ):
+            samples[place & reference_mask] += cells[at : at + CELL]
+        else:
+            found.torn += 1
+
+
+def _scan_chunk(found: Scan, start: int, data: bytes, size: int) -> None:
+    cells = data[: min(size, len(data)) // CELL * CELL]
+    tags = memoryview(cells).cast("I")[1::16].tolist()
+    _scan_samples(found, cells, tags)
+    found.count += tags.count(SAMPLE)
+    for cell in compress(range(len(tags)), map(_LONG_RECORDS.__contains__, tags)):
+        layout = _LONG_RECORDS[tags[cell]]
+        if cell * CELL + layout.size > len(data):
+            continue
+        words = layout.unpack_from(data, cell * CELL)
+        found.count += 1
+        if layout is STACK_HEAD:
+            found.stacks.append((start + cell * CELL, words))
+        elif is_whole(words):
+            found.faults.append(words)
+
+
+def scan(read: Read, length: int) -> Scan:
+    """It stops soon after MAX_RECORDS."""
+    found = Scan()
     for start in range(RECORDS_OFFSET, length, _CHUNK):
         size = min(_CHUNK, length - start)
         data = read(start, min(size + STACK_HEAD.size, length - start))
-        if len(data) < CELL:
-            return
-        if data[:_CHUNK] == _EMPTY_CHUNK:
-            continue
-        tags = memoryview(data)[: min(size, len(data)) // CELL * CELL].cast("I")[1::16]
-        for cell, kind in enumerate(tags):
-            if (layout := _LAYOUTS.get(kind)) and cell * CELL + layout.size <= len(data):
-                yield kind, start + cell * CELL, layout.unpack_from(data, cell * CELL)
+        if len(data) < CELL or found.count > MAX_RECORDS:
+            break
+        if data[:_CHUNK] != _EMPTY_CHUNK:
+            _scan_chunk(found, start, data, size)
+    return found
 
 
 def events(read: Read, first: int, end: int) -> Iterator[Words | None]:
