@@ -7,6 +7,7 @@ held back, and count only if the ledger goes before it has shown them, as it doe
 import time
 from collections import defaultdict, deque
 
+from poireau.messages import say
 from poireau.model.events import Birth, Ending, Event
 from poireau.model.heap import Heap
 from poireau.model.process import Memory, Process
@@ -18,7 +19,7 @@ from poireau.session.survey import Survey
 from poireau.sources.perf.feed import PerfFeed
 from poireau.system import procfs
 
-PERF_DELAY = 0.7  # an event has arrived by then
+_LEAST_DELAY, _LONGEST_DELAY = 0.7, 20.0
 _IDLE_TICK, _BUSY_TICK = 0.25, 0.05
 _MOST_HELD = 100_000
 _MOST_ALIASES = 20_000
@@ -51,7 +52,10 @@ class LiveFeed:
 
     @property
     def delay(self) -> float:
-        return PERF_DELAY if self._perf and self._perf.is_running else 0.0
+        """How far behind perf is. A busy machine stretches this, so it is measured."""
+        if not self._perf or not self._perf.is_running:
+            return 0.0
+        return min(max(time.monotonic() - self._perf.complete_until, _LEAST_DELAY), _LONGEST_DELAY)
 
     @property
     def is_finished(self) -> bool:
@@ -59,7 +63,7 @@ class LiveFeed:
 
     @property
     def _grace(self) -> float:
-        return PERF_DELAY if self._perf else 0.0
+        return max(self.delay, _LEAST_DELAY) if self._perf else 0.0
 
     @property
     def is_blind(self) -> bool:
@@ -92,6 +96,8 @@ class LiveFeed:
 
     def settle(self) -> None:
         """Brings the books right up to date, for a report."""
+        if self.delay >= _LONGEST_DELAY:
+            say(f"perf is over {_LONGEST_DELAY:g} s behind, so its latest events are missing.")
         if self._finds_ledgers:
             self._find_ledgers()
         self._follow_ledgers()

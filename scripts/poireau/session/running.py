@@ -24,6 +24,7 @@ from poireau.system.job import Job
 from poireau.units import counted, size_text
 
 _FEW_SAMPLES = 30
+_LINGER_SECONDS = 1.4  # for descendants that outlive the job
 
 
 def _ledger_directory(scratch: str) -> str:
@@ -40,10 +41,10 @@ def _follow_perf(job: Job, reporter: Reporter, preloaded: str) -> None:
     survey = Survey(heap, None, lists_idle=False)
     with contextlib.closing(LiveFeed(heap, processes, None, perf)) as feed:
         job.start()
-        deadline = float("inf")
-        while not feed.is_finished and time.monotonic() < deadline:
+        ended = float("inf")
+        while not feed.is_finished and time.monotonic() < ended + _LINGER_SECONDS + feed.delay:
             if not job.runs_on(0 if perf.is_busy() else 0.02) and not processes.is_gone(0):
-                deadline = min(deadline, time.monotonic() + 3 * feed.delay)
+                ended = min(ended, time.monotonic())
             feed.step()
             reporter.maintain()
             if processes.is_scan_due():

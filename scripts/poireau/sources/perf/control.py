@@ -1,15 +1,13 @@
 """Finds out whether perf can record here and takes our commands, by trying it."""
 
-import array
 import contextlib
-import fcntl
 import os
 import subprocess
 import tempfile
-import termios
 import time
 
 from poireau.sources.perf import tool as perf_tool
+from poireau.sources.perf.relay import unread
 
 _SECONDS = 30
 _AWAIT_INPUT = ("/bin/sh", "-c", "read -r _ || :")
@@ -18,12 +16,6 @@ _AWAIT_INPUT = ("/bin/sh", "-c", "read -r _ || :")
 def open_fifo(path: str) -> int:
     os.mkfifo(path, 0o600)
     return os.open(path, os.O_RDWR | os.O_NONBLOCK)
-
-
-def _unread(fifo: int) -> int:
-    count = array.array("i", [0])
-    fcntl.ioctl(fifo, termios.FIONREAD, count)
-    return count[0]
 
 
 def check() -> None:
@@ -44,7 +36,7 @@ def check() -> None:
             stderr=errors,
         )
         deadline = time.monotonic() + _SECONDS
-        while _unread(control) and perf.poll() is None and time.monotonic() < deadline:
+        while unread(control) and perf.poll() is None and time.monotonic() < deadline:
             time.sleep(0.005)
         try:
             perf.communicate(timeout=max(deadline - time.monotonic(), 1))
@@ -52,7 +44,7 @@ def check() -> None:
             with contextlib.suppress(PermissionError):
                 perf.kill()
             raise perf_tool.failure("record", b"it did not end") from error
-        if _unread(acks):
+        if unread(acks):
             return
         errors.seek(0)
         said = errors.read(4096)

@@ -33,6 +33,7 @@ class PerfFeed:
         self._pipelines: list[Pipeline] = []  # the one being read, then the one that takes over
         self._repeats_until = 0.0
         self._heard = self._started = time.monotonic()
+        self.complete_until = self._started  # every earlier event has been read, or was lost
         self._deaths = 0
         self._task_starts = 0
         self._smallest = 0
@@ -77,14 +78,15 @@ class PerfFeed:
         data = self._pipelines[0].read() if self._pipelines else None
         if data:
             self._heard = time.monotonic()
-            # At the end of a stack there is no need to wait for more.
-            batch = self._parser.feed(data, is_whole=data.endswith(b"\n\n"))
+            # After a stack or a mark there is no need to wait for more.
+            batch = self._parser.feed(data, is_whole=data.endswith((b"\n\n", b" lost 0\n")))
         elif data is None and (
             self._parser.awaits_frames or time.monotonic() < self._heard + _SILENCE
         ):
             return Batch()
         else:
             batch = self._parser.flush()
+        self.complete_until = max(self.complete_until, batch.complete_until)
         self._task_starts += sum(isinstance(item[1], TaskStart) for item in batch.items)
         batch.items = [
             item for item in batch.items if not item[0] or (item[1].time or 0) > self._repeats_until
@@ -116,7 +118,6 @@ class PerfFeed:
         if len(self._pipelines) != 1:
             return
         pipeline = self._pipelines[0]
-        pipeline.ping()
         if self._task_starts < 200:
             return
         self._task_starts = 0

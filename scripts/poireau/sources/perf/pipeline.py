@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 
 from poireau.sources.perf import tool as perf_tool
 from poireau.sources.perf.control import open_fifo
-from poireau.sources.perf.relay import relay
+from poireau.sources.perf.relay import Relay
 from poireau.system import procfs
 from poireau.system.pipes import PipeReader
 
@@ -90,8 +90,9 @@ class Pipeline:
         self._output = cast(IO[bytes], self._script.stdout)
         os.set_blocking(self._output.fileno(), False)
         self._reader = PipeReader(self._output.fileno())
-        ends = (self._record.stdout, self._script.stdin)
-        threading.Thread(target=relay, args=ends, daemon=True).start()
+        source, sink = cast(IO[bytes], self._record.stdout), cast(IO[bytes], self._script.stdin)
+        self._relay = Relay(source, sink, self._control, self._acks)
+        threading.Thread(target=self._relay.run, daemon=True).start()
         self._early = bytearray()
         try:
             self._await_attachment()
@@ -100,12 +101,11 @@ class Pipeline:
             raise
 
     def _await_attachment(self) -> None:
-        self._command(b"ping\n")
         deadline = time.monotonic() + _ATTACH_SECONDS
         waiter = select.poll()
-        waiter.register(self._acks, select.POLLIN)
         waiter.register(self._output, select.POLLIN)
-        while all(descriptor != self._acks for descriptor, _ in waiter.poll(20)):
+        while not self._relay.has_answer:
+            waiter.poll(10)
             # perf first lists every thread, and would block if nobody read that.
             self._early += self._read_pipe() or b""
             if self._record.poll() is not None or time.monotonic() > deadline:
@@ -113,18 +113,8 @@ class Pipeline:
                     said = errors.read(4096)
                 raise perf_tool.failure("attach", said)
 
-    def _command(self, line: bytes) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.write(self._control, line)
-
     def fileno(self) -> int:
         return self._output.fileno()
-
-    def ping(self) -> None:
-        """Makes perf empty the kernel's ring. Not again until it has answered."""
-        with contextlib.suppress(BlockingIOError):
-            os.read(self._acks, 4096)
-            self._command(b"ping\n")
 
     def read(self) -> bytes | None:
         """None if there is nothing yet, and empty at the end."""
@@ -144,7 +134,8 @@ class Pipeline:
 
     def stop(self) -> None:
         """The rest of the events can still be read."""
-        self._command(b"stop\n")
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._control, b"stop\n")
 
     def close(self) -> None:
         self.stop()

@@ -220,7 +220,9 @@ class PerfText:
     def _read_other(self, line: bytes, batch: Batch) -> bool:
         """False if the line is not understood."""
         line = line[-4096:]
-        if match := _LOST.search(line):
+        if (match := _LOST.search(line)) and match[1] == b"0":
+            batch.complete_until = read_prefix(line[: match.start()], is_trace=False)[1] or 0.0
+        elif match:
             batch.lost_events += int(match[1] or match[2])
             batch.losses += 1
         elif match := _TASK.search(line):

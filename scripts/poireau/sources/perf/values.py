@@ -43,3 +43,4 @@ class Batch:
     lost_events: int = 0
     losses: int = 0  # times that events were lost
     unparsed_lines: int = 0
+    complete_until: float = 0.0  # the time of the relay's latest mark
