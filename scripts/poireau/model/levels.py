@@ -48,11 +48,15 @@ def climb(course: Course, start: float, z: float) -> Rise | None:
         return None
     late, late_variance = course.gain(start + 0.7 * seconds, 0.1 * seconds)
     quarters = [fmean(means[n : n + _PARTS // 4]) for n in range(0, _PARTS, _PARTS // 4)]
-    if min(b - a for a, b in pairwise(quarters)) < 0.1 * gain or late < 0.05 * gain:
+    least = min(b - a for a, b in pairwise(quarters))
+    if least < 0.1 * gain or late < 0.05 * gain:
         return None
+    # Few samples cannot prove the last rise alone. A straight line that it fits will do instead.
+    noise = 1.5 * sqrt(late_variance)
+    is_straight = least >= 0.14 * gain and 0.12 * gain < noise and late >= 0.24 * gain - noise
     is_sure = (
-        gain >= z * sqrt(variance)
-        and late >= max(0.12 * gain, 1.5 * sqrt(late_variance))
+        gain >= (z - 0.5 * is_straight) * sqrt(variance)
+        and (is_straight or late >= max(0.12 * gain, noise))
         and _falls(course, means) <= gain / 16
         and _deepest_fall(course, seconds) < gain / 2
     )
