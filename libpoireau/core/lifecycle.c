@@ -26,7 +26,8 @@ int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *modu
 // The thread that moves a stage to STARTING writes all that belongs to it, and then releases it as
 // RUNNING. Meanwhile the others do not wait, and do not sample.
 enum stage { UNSTARTED, STARTING, RUNNING };
-enum { FIRST_SIGNAL_STATUS = 129 };
+
+#define LOW_ADDRESSES (256 * GIB)
 
 static struct {
     _Atomic enum stage library_stage;
@@ -63,15 +64,15 @@ void lifecycle_start(struct host_allocator allocator) {
     period_choose(settings.period);
     life.kernel_wipes = system_advise((void *)life.image_stage, page_size, MADV_WIPEONFORK) == 0;
     life.seed = process_begin_image(system_random() ^ (uintptr_t)life.image_stage);
-    window_choose((uintptr_t)life.image_stage, life.seed);
+    window_choose(allocator.needs_low_addresses ? LOW_ADDRESSES : (uintptr_t)life.image_stage,
+                  life.seed);
     sampler_seed(settings.seed ? settings.seed : life.seed);
     STORE(&life.is_diverting, should_divert(allocator), RELAXED);
     modules_start();
     ledger_begin((settings.stacks ? 0 : LEDGER_NO_STACKS) | (settings.guard ? LEDGER_GUARDED : 0) |
                  (lifecycle_diverting() ? 0 : LEDGER_UNDIVERTED) |
                  (allocator.is_bypassed ? LEDGER_BYPASSED : 0));
-    if (!settings.guard)
-        owned_start();
+    owned_start(settings.guard);
     STORE(life.image_stage, RUNNING, RELEASE);
     STORE(&life.library_stage, RUNNING, RELEASE);
 }
@@ -80,6 +81,7 @@ static bool begin_child(void) {
     if (!claim(life.image_stage))
         return false;
     sampler_seed(life.seed = process_begin_image(life.seed));
+    period_begin_child(process.started);
     ledger_begin(0);
     STORE(life.image_stage, RUNNING, RELEASE);
     return true;
@@ -109,12 +111,19 @@ static void after_fork(void) {
     sampler_restart();
 }
 
+// Crash handlers exit with 128 plus the signal, and that is no clean end.
+static bool is_crash(int status) {
+    const int signals[] = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV, SIGSYS};
+    for (size_t i = 0; i < COUNT(signals); i++)
+        if ((status & UINT8_MAX) == 128 + signals[i])
+            return true;
+    return false;
+}
+
 void lifecycle_exiting(int status) {
     bool is_self = process_is_self();
     process_vforked = false;
-    // Crash handlers exit with 128 plus the signal, and that is no clean end.
-    bool is_crash = (status & UINT8_MAX) >= FIRST_SIGNAL_STATUS && (status & UINT8_MAX) < UINT8_MAX;
-    if (is_self && !is_crash && lifecycle_ready()) {
+    if (is_self && !is_crash(status) && lifecycle_ready()) {
         probe_exit();
         ledger_close();
     }

@@ -5,9 +5,10 @@
 
 // What the hooks know of the allocator beneath them.
 struct host_allocator {
-    bool accepts_diverting; // every way to pass it a block is known, so samples may lie elsewhere
-    bool accepts_guards;    // the usual ways are known, which is enough when the user asks
-    bool is_bypassed;       // another malloc comes before ours
+    bool accepts_diverting;   // every way to pass it a block is known, so samples may lie elsewhere
+    bool accepts_guards;      // the usual ways are known, which is enough when the user asks
+    bool is_bypassed;         // another malloc comes before ours
+    bool needs_low_addresses; // a sanitizer forbids most others
 };
 
 // Starts the library, unless that has been begun already. It may run under any lock, and so calls

@@ -1,13 +1,19 @@
 #include "owned.h"
 
 #include "../base/table.h"
+#include "window.h"
 
 _Atomic uint8_t owned_filter[1 << OWNED_FILTER_BITS];
 _Atomic uint8_t owned_threshold;
+struct slow_path_range owned_diverted_range = {.length = UINTPTR_MAX};
 
 static struct table table;
 
-void owned_start(void) { STORE(&owned_threshold, 1, RELAXED); }
+void owned_start(bool checks_strays) {
+    STORE(&owned_threshold, !checks_strays, RELAXED);
+    STORE(&owned_diverted_range.start, window.start, RELAXED);
+    STORE(&owned_diverted_range.length, window.length, RELAXED);
+}
 
 // A count that has reached its limit stays there.
 static void recount(const void *pointer, int change) {

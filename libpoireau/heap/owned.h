@@ -44,8 +44,17 @@ static ALWAYS_INLINE bool owned_maybe(const void *pointer) {
 #endif
 }
 
-// Lets pointers that are surely no sample take the hot path.
-void owned_start(void);
+// The addresses that may be diverted blocks: all until the library has started, then the window's.
+extern HIDDEN struct slow_path_range { _Atomic uintptr_t start, length; } owned_diverted_range;
+
+// The hot path of calls that only ask about a block. It spares them a miss in the filter.
+static ALWAYS_INLINE bool owned_maybe_diverted(const void *pointer) {
+    return UNLIKELY((uintptr_t)pointer - LOAD(&owned_diverted_range.start, RELAXED) <=
+                    LOAD(&owned_diverted_range.length, RELAXED));
+}
+
+// Lets other pointers take the hot paths, except that free may go on looking for strays.
+void owned_start(bool checks_strays);
 
 // Registers a block under sample.address. False means no memory.
 bool owned_add(struct block *block);

@@ -76,7 +76,7 @@ static NOINLINE size_t measure_slowly(void *pointer) {
 }
 
 ENTRY(size_t, malloc_usable_size, void *pointer) {
-    if (owned_maybe(pointer))
+    if (owned_maybe_diverted(pointer))
         return measure_slowly(pointer);
     return NEXT(malloc_usable_size)(pointer);
 }

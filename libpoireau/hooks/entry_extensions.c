@@ -26,7 +26,7 @@ FREE_FUNCTIONS(DEFINE_FREE)
 #define DEFINE_QUERY(name, answer) \
     ENTRY(word, name, word pointer, word size, word third, word fourth) { \
         const struct block *block = \
-            owned_maybe((void *)pointer) ? find_diverted((void *)pointer) : NULL; \
+            owned_maybe_diverted((void *)pointer) ? find_diverted((void *)pointer) : NULL; \
         return block ? (answer) : FORWARD(NEXT_##name)(pointer, size, third, fourth, 0, 0); \
     }
 

@@ -12,11 +12,13 @@
 
 atomic_bool start_is_done;
 
+static bool is_defined(const char *name) {
+    return symbols_from(symbols_first_object(), name).address;
+}
+
 // CPython's caches are keyed by the address of a name, and keep the name alive. A block at an
 // unusual address would outlive the others that it stands for, and look like a leak.
-static bool depends_on_addresses(void) {
-    return symbols_from(symbols_first_object(), "Py_GetVersion").address;
-}
+static bool depends_on_addresses(void) { return is_defined("Py_GetVersion"); }
 
 void start_now(void) {
     if (!libc_start()) {
@@ -31,6 +33,7 @@ void start_now(void) {
     lifecycle_start((struct host_allocator){
         .accepts_diverting = next_allocator.is_glibc && !depends_on_addresses(),
         .accepts_guards = next_allocator.measures_blocks,
+        .needs_low_addresses = is_defined("__tsan_init") || is_defined("__msan_init"),
         .is_bypassed =
             symbols_from(symbols_first_object(), "malloc").object != symbols_own_object(),
     });

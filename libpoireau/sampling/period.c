@@ -4,6 +4,10 @@
 
 // Shorter, and the samples' records would be more than a few percent of the heap.
 #define SHORTEST_AUTO (32 * KIB)
+// A child's first samples fault pages in, and most children are brief. One that lasts soon refines
+// it.
+#define FIRST_IN_CHILD (4 * MIB)
+#define MOST_PATIENCE MIB
 
 enum {
     // The period is at least the heap over this, so each doubling of the heap adds at most this
@@ -13,8 +17,9 @@ enum {
     // been spent, or when the time that earns one has gone by.
     REVIEW_NANOSECONDS = 100 * 1000 * 1000,
     ALLOWANCE_NANOSECONDS = REVIEW_NANOSECONDS / 1000 * 3,
-    LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 4, // a longer call was probably preempted
-    LARGEST_STEP = 3,                           // in doublings
+    LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 2, // a longer call was probably preempted
+    LARGEST_RISE = 6,
+    LARGEST_FALL = 4, // in doublings
 };
 
 static struct {
@@ -37,6 +42,21 @@ uint64_t period_now(void) {
     return chosen == PERIOD_AUTO ? LOAD(&period.now, RELAXED) : smaller(chosen, LARGEST_PERIOD);
 }
 
+void period_begin_child(uint64_t now) {
+    uint64_t first = larger(LOAD(&period.affordable, RELAXED), FIRST_IN_CHILD);
+    STORE(&period.affordable, first, RELAXED);
+    STORE(&period.now, first, RELAXED);
+    STORE(&period.reviewed, now, RELAXED);
+    STORE(&period.spent, 0, RELAXED);
+}
+
+// A quiet process must come to a shorter auto period without allocating much first.
+uint64_t period_patience(void) {
+    if (period_chosen() != PERIOD_AUTO)
+        return MOST_PATIENCE;
+    return smaller(larger(period_now() / 32, SHORTEST_AUTO), MOST_PATIENCE);
+}
+
 void period_charge(uint64_t nanoseconds) {
     ADD(&period.spent, smaller(nanoseconds, LONGEST_CHARGE), RELAXED);
 }
@@ -44,12 +64,12 @@ void period_charge(uint64_t nanoseconds) {
 // Doubling the period halves the cost. It settles where between 40% and all of the budget is used.
 static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
     uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
-    for (int step = 0; step < LARGEST_STEP && spent > earned; step++, spent /= 2)
+    for (int step = 0; step < LARGEST_RISE && spent > earned; step++, spent /= 2)
         present *= 2;
-    for (int step = 0; step < LARGEST_STEP && 5 * spent < 2 * earned; step++, spent *= 2) {
+    for (int step = 0; step < LARGEST_FALL && 5 * spent < 2 * earned; step++, spent *= 2) {
         present /= 2;
         // A window with few samples says little, unless it was long.
-        spent = larger(spent, ALLOWANCE_NANOSECONDS / 4);
+        spent = larger(spent, ALLOWANCE_NANOSECONDS / 16);
     }
     return smaller(larger(present, SHORTEST_AUTO), LARGEST_PERIOD);
 }

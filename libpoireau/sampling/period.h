@@ -11,6 +11,12 @@ uint64_t period_chosen(void);
 // The present period.
 uint64_t period_now(void);
 
+// For auto, in a new child.
+void period_begin_child(uint64_t now);
+
+// How many bytes a thread may allocate before it looks at the period again.
+uint64_t period_patience(void);
+
 // For auto: counts time that was spent on a sample.
 void period_charge(uint64_t nanoseconds);
 

@@ -2,10 +2,8 @@
 
 #include "../base/process.h"
 #include "exponential.h"
+#include "period.h"
 #include "xoshiro.h"
-
-// So that a thread soon notices a shorter period, however long a gap it has drawn.
-#define LONGEST_COUNTDOWN MIB
 
 THREAD_LOCAL uint64_t sampler_countdown;
 
@@ -52,7 +50,7 @@ struct draw sampler_draw(size_t size, uint64_t period) {
         draw.weight = exponential_weight(size, draw.period);
     uint64_t gap =
         draw.weight || draw.period != period ? draw_gap(period) : thread.beyond - overshoot;
-    sampler_countdown = smaller(gap, LONGEST_COUNTDOWN);
+    sampler_countdown = smaller(gap, period_patience());
     thread.beyond = gap - sampler_countdown;
     return draw;
 }

@@ -69,6 +69,19 @@ def test_glibcs_debugging_allocator_still_checks(scratch):
     assert "invalid pointer" in run([misuse, "one-after"], -signal.SIGABRT, env=environment).stderr
 
 
+def test_a_thread_sanitizer_build_starts_and_is_sampled(puppet):
+    program = build("programs/puppet.c", "-O0", "-fsanitize=thread")
+    host = puppet(program=program, before=["setarch", "-R"])
+    host.tell("a", 3)
+    assert samples_in(profile("snapshot", host.pid), "leak_a") == 3
+
+
+@pytest.mark.parametrize(("status", "files"), [(129, 0), (143, 0), (200, 0), (134, 1), (139, 1)])
+def test_only_a_crash_handlers_status_keeps_the_ledger(puppet, scratch, status, files):
+    assert puppet(LEDGER_DIR=scratch).end(f"exit {status}") == status
+    assert len(list(scratch.iterdir())) == files
+
+
 def test_a_program_that_is_started_through_the_loader_keeps_its_names(puppet):
     program = build("programs/puppet.c", "-O0")
     loader = re.search(r"interpreter: (.*)\]", run(["readelf", "-l", program]).stdout)[1]
