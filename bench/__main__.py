@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from bench import analyzer, calls, harness, processes, programs, tracing, verdicts
+from bench import analyzer, calls, harness, processes, programs, python, tracing, verdicts
 from bench.harness import Build, Plan
 from bench.workloads import PROGRAMS
 
@@ -22,6 +22,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "programs": programs.fixed_periods,
     "guards": programs.guards_and_heaptrack,
     "instructions": programs.instructions,
+    "python": python.flask_service,
     "trace": tracing.trace_and_replay,
     "text": analyzer.perf_text,
     "snapshots": analyzer.snapshots,

@@ -6,7 +6,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from field import allocators, builds, daemons, extensions, healthy, leaks, perfs, sweep, uptime
+from field import (
+    allocators,
+    builds,
+    cpython,
+    daemons,
+    extensions,
+    healthy,
+    leaks,
+    perfs,
+    sweep,
+    uptime,
+)
 from field.harness import Check, FieldError
 
 SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
@@ -21,6 +32,8 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "perf": perfs.watch_and_doctor,
     "daemons": daemons.under_load,
     "uptime": uptime.ten_million_samples,
+    "python": cpython.every_version,
+    "gunicorn": cpython.planted_leaks,
     "leaks": leaks.real_leaks,
     "healthy": healthy.healthy_services,
 }

@@ -18,14 +18,17 @@ case $purpose in
 use) ;;
 bench)
     wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4'
-        nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres')
+        nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres' curl:curl)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
         haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
-        python3-flask:/usr/lib/python3/dist-packages/flask
+        python3-flask:/usr/lib/python3/dist-packages/flask curl:curl
+        python3-numpy:/usr/lib/python3/dist-packages/numpy
+        python3-lxml:/usr/lib/python3/dist-packages/lxml
+        libpython3.11-testsuite:/usr/lib/python3.11/test/test_gc.py
         libtomcat10-embed-java:/usr/share/java/tomcat10-embed-core.jar
         libtomcat10-java:/usr/share/java/tomcat10-annotations-api.jar)
     ;;

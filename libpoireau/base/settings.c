@@ -148,6 +148,9 @@ void settings_read(void) {
     settings.seed = read_number("POIREAU_SEED", 0, "it must be a number from 1 to 1e12");
     settings.stacks = read_switch("POIREAU_STACKS", true);
     settings.languages = read_switch("POIREAU_LANGUAGES", true);
+    settings.python_objects = read_switch("POIREAU_PYTHON_OBJECTS", false);
+    const char *python_allocator = variable("PYTHONMALLOC");
+    settings.python_uses_malloc = python_allocator && text_after(python_allocator, "malloc");
     settings.divert = read_switch("POIREAU_DIVERT", true);
     settings.guard = read_switch("POIREAU_GUARD", false);
     settings.keep_ledger = read_switch("POIREAU_LEDGER_KEEP", false);

@@ -14,6 +14,8 @@ struct settings {
     bool quiet;
     bool stacks;
     bool languages;
+    bool python_objects;
+    bool python_uses_malloc; // for all its objects
     bool divert;
     bool guard;
     bool keep_ledger;

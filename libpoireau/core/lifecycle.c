@@ -11,6 +11,7 @@
 #include "../sampling/period.h"
 #include "../sampling/sampler.h"
 #include "../stacks/modules.h"
+#include "../stacks/runtimes/runtimes.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -69,6 +70,7 @@ void lifecycle_start(struct host_allocator allocator) {
     sampler_seed(settings.seed ? settings.seed : life.seed);
     STORE(&life.is_diverting, should_divert(allocator), RELAXED);
     modules_start();
+    runtimes_start();
     ledger_begin((settings.stacks ? 0 : LEDGER_NO_STACKS) | (settings.guard ? LEDGER_GUARDED : 0) |
                  (lifecycle_diverting() ? 0 : LEDGER_UNDIVERTED) |
                  (allocator.is_bypassed ? LEDGER_BYPASSED : 0));

@@ -6,6 +6,7 @@
 #include "../heap/owned.h"
 #include "../ledger/probes.h"
 #include "../sampling/period.h"
+#include "../stacks/runtimes/cpython.h"
 #include "fault.h"
 #include "lifecycle.h"
 
@@ -29,8 +30,22 @@ struct draw sample_draw(size_t size) {
     return sampler_draw(size, review_period());
 }
 
+// A walk may be the first to meet an interpreter.
+static void note_python(void) {
+    static _Atomic enum cpython_status noted;
+    enum cpython_status status = cpython_status();
+    if (UNLIKELY(status != LOAD(&noted, RELAXED))) {
+        STORE(&noted, status, RELAXED);
+        if (status == CPYTHON_UNKNOWN)
+            ledger_set_flag(LEDGER_PYTHON_UNKNOWN, true);
+        if (status == CPYTHON_LOADED_LATER && !settings.python_uses_malloc)
+            ledger_set_flag(LEDGER_PYTHON_LOADED_LATER, true);
+    }
+}
+
 void sample_end_call(struct capture *call) {
     ledger_release(call);
+    note_python();
     if (period_chosen() == PERIOD_AUTO)
         period_charge(system_time() - call->moment.time);
 }
@@ -38,10 +53,10 @@ void sample_end_call(struct capture *call) {
 static void release(struct block *block) {
     if (!block->slot.start)
         block_destroy(block);
-    else if (guard_covers(block))
-        guard_quarantine(block);
-    else
+    else if (!guard_covers(block))
         heap_release(block);
+    else if (!cpython_may_read_freed()) // else it is left as it is, for ever
+        guard_quarantine(block);
 }
 
 static struct block *register_or_release(struct block *block) {

@@ -8,6 +8,7 @@
 #include "../core/lifecycle.h"
 #include "lookup.h"
 #include "next.h"
+#include "python_objects.h"
 #include "withdraw.h"
 
 atomic_bool start_is_done;
@@ -44,4 +45,5 @@ void start_now(void) {
 __attribute__((constructor)) static void construct(void) {
     start_library();
     lifecycle_register();
+    python_objects_start();
 }

@@ -44,6 +44,9 @@ enum ledger_flag {
     LEDGER_AUTO_PERIOD = 32,
     LEDGER_LATE = 64,      // sampling began after the process had started
     LEDGER_BYPASSED = 128, // malloc is defined ahead of the library, and no call has come through
+    LEDGER_PYTHON_UNKNOWN = 1 << 12,        // there is a CPython, whose frames cannot be read
+    LEDGER_PYTHON_OBJECTS_UNSEEN = 1 << 13, // POIREAU_PYTHON_OBJECTS would show more
+    LEDGER_PYTHON_LOADED_LATER = 1 << 14,   // too late for that
 };
 
 // For `requested_period`, beside 0 for no request and a number of bytes.

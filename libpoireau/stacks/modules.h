@@ -10,6 +10,7 @@ struct module {
     const uint8_t *frame_index; // .eh_frame_hdr, or NULL
     const uint8_t *build_id;
     const char *name;
+    const struct link_map *object;
     uint8_t build_id_length;
     bool is_stable; // its key stands for exactly this code, so what we learn may be cached
 };

@@ -43,7 +43,8 @@ static bool describe(const struct link_map *object, struct segments segments,
                       object->l_addr + segment->p_vaddr == (uintptr_t)object->l_ld;
     if (!is_its_own)
         return false;
-    *module = (struct module){UINTPTR_MAX, 0, object->l_addr, .name = object->l_name};
+    *module =
+        (struct module){UINTPTR_MAX, 0, object->l_addr, .name = object->l_name, .object = object};
     for (const ElfW(Phdr) *segment = segments.first; segment < end; segment++) {
         uintptr_t start = object->l_addr + segment->p_vaddr;
         if (segment->p_type == PT_LOAD) {

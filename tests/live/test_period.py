@@ -209,7 +209,7 @@ def test_env_python_shows_small_objects(spawn):
     host.stdout.readline()
     assert profile("snapshot", host.pid)["bytes_high"] > 200_000 * 200 * 0.8
     assert "more CPU" in poireau("env", "python").stderr
-    assert poireau("run", "--runtime", "python", "printenv", "PYTHONMALLOC").stdout == "malloc\n"
+    assert poireau("run", "--runtime", "php", "printenv", "USE_ZEND_ALLOC").stdout == "0\n"
 
 
 def test_env_php_keeps_the_memory_limit():

@@ -1,6 +1,7 @@
 #include "runtimes.h"
 
 #include "../../base/settings.h"
+#include "cpython.h"
 
 static _Atomic(const struct runtime *) runtimes[4];
 
@@ -13,6 +14,12 @@ bool runtimes_add(const struct runtime *runtime) {
     return false;
 }
 
+void runtimes_start(void) {
+    const struct runtime *python = cpython_start();
+    if (python)
+        runtimes_add(python);
+}
+
 const struct runtime *runtimes_begin(struct runtime_walk *walk) {
     for (size_t i = 0; i < COUNT(runtimes); i++) {
         const struct runtime *runtime = LOAD(&runtimes[i], ACQUIRE); // pairs with runtimes_add
@@ -23,7 +30,7 @@ const struct runtime *runtimes_begin(struct runtime_walk *walk) {
 }
 
 const struct runtime *runtimes_begin_in(struct runtime_walk *walk, const struct module *module) {
-    return NULL;
+    return cpython_begin_in(walk, module);
 }
 
 static struct language_text shortened(struct language_text text) {

@@ -7,6 +7,9 @@
 // Longer names keep their last units, which say most.
 enum { RUNTIMES_LONGEST_TEXT = 512 };
 
+// Adds those that need no setting, if the objects loaded at start-up have them.
+void runtimes_start(void);
+
 // Any thread may add one at any time.
 bool runtimes_add(const struct runtime *runtime);
 

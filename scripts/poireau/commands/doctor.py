@@ -107,6 +107,18 @@ def _loaded(pid: int) -> str:
     return "yes, but it has taken no sample since it forked"
 
 
+def _language(pid: int) -> str:
+    """Missing settings are advice, since a process may be watched for its native code alone."""
+    heap = Heap()
+    ledgers = Ledgers(heap)
+    ledgers.require(pid)
+    hints = []
+    for process in list(heap.processes.values()):
+        ledgers.close(process)
+        hints += process.hints
+    return " ".join(hints) or "no setting is known to be missing"
+
+
 def _defines_malloc(pid: int, mapping: procfs.Mapping) -> bool:
     descriptor = library.open_mapped(pid, mapping)
     if descriptor is None:
@@ -170,6 +182,7 @@ def main(arguments: argparse.Namespace) -> int:
         checks["permission"] = partial(_permission, pid)
         checks["loaded"] = partial(_loaded, pid)
         checks["first in line"] = partial(_first_in_line, pid)
+        checks["language"] = partial(_language, pid)
         checks["workers"] = partial(_workers, pid)
     problems: list[str] = []
     for name, check in checks.items():

@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+import os
 import sys
 
 from poireau.commands import options
@@ -33,6 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     period = options.chosen_period(arguments, _DEFAULT_PERIOD)
     settings = {PERIOD_VARIABLE: str(period)} | ({"POIREAU_GUARD": "1"} if arguments.guard else {})
+    for name, value in RUNTIMES["python"].settings.items():  # no other program is affected
+        settings[name] = os.environ.get(name, value)
     if runtime := RUNTIMES.get(arguments.runtime):
         settings |= runtime.settings
         say(runtime.remark)

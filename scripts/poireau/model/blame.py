@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from functools import lru_cache
 from itertools import takewhile
 
-from poireau.model.stacks import Frame, Frames
+from poireau.model.languages import origin
+from poireau.model.stacks import GENERATED, Frame, Frames
 
 # Functions whose only job is to get memory for their caller.
 _WRAPPER = re.compile(
@@ -42,6 +43,9 @@ _RUNTIME_MODULE = re.compile(
     r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libnode|libperl|libstd-\w+)"
     r"\.so|(?:lib)?python[\d.]*(?:\.so.*)?$|node$|perl[\d.]*$"
 )
+_INTERPRETER = re.compile(r"(?:lib)?(?:python|ruby|php|jvm|node)(?:-fpm)?[-\d.]*(?:\.so[\d.]*)?$")
+_EVALUATOR = "_PyEval_EvalFrameDefault"
+_FOREIGN_CALL = re.compile(r"libffi|_ctypes\.|_cffi_backend\.")
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
 _DEEPEST_LEAD, _NEAR = 24, 10
 NOWHERE = Frame("[no stack]")
@@ -66,6 +70,47 @@ def _distance(frame: Frame) -> int:
 
 
 def lead(frames: Frames) -> int:
+    """The index of the frame to look at. In a language, it is the innermost of the user's own."""
+    ranked = [(origin(frame), index) for index, frame in enumerate(frames) if frame.language]
+    return min(ranked)[1] if ranked else _native_lead(frames)
+
+
+def interpreter_frames(frames: Frames) -> set[int]:
+    """The indexes of the native frames that the stack's language frames stand for."""
+    if not any(frame.language for frame in frames):
+        return set()
+    # A program with another name may have an interpreter linked in.
+    hosts = {frame.module for frame in frames if frame.function == _EVALUATOR}
+    hosts.update(m for m in {f.module for f in frames} if _is_interpreter(m))
+    return {n for n, f in enumerate(frames) if f.module and (f.module in hosts or f == GENERATED)}
+
+
+@lru_cache(maxsize=4096)
+def _is_interpreter(module: str | None) -> bool:
+    return bool(_INTERPRETER.match(os.path.basename(module or "")))
+
+
+def native(frames: Frames) -> Frame | None:
+    """The function that allocated, if a language called into an extension or a library to do so."""
+    end = next((index for index, frame in enumerate(frames) if frame.language), 0)
+    hidden = interpreter_frames(frames)
+    called = tuple(
+        takewhile(
+            lambda frame: not _FOREIGN_CALL.match(os.path.basename(frame.module or "")),
+            (frame for index, frame in enumerate(frames[:end]) if index not in hidden),
+        )
+    )
+    if not called:
+        return None
+    best = called[_native_lead(called)]
+    return called[-1] if _distance(best) else best
+
+
+def label(frame: Frame, beside: Frame | None) -> str:
+    return f"{frame.label} via {beside.brief}" if beside else frame.label
+
+
+def _native_lead(frames: Frames) -> int:
     """The index of the innermost frame that is neither a wrapper nor, if possible, the runtime."""
     distances = [_distance(frame) for frame in without_start(frames)[:_DEEPEST_LEAD]]
     for inner in reversed(range(len(distances) - 1)):
@@ -89,13 +134,18 @@ def lead_frame(frames: Frames) -> Frame:
 
 
 def title(frames: Frames) -> str:
-    return lead_frame(frames).label
+    return label(lead_frame(frames), native(frames))
 
 
 def caller(frames: Frames, index: int) -> int:
     """The index of the next frame out that could be a lead, or one past the end."""
     outer = without_start(frames)[index + 1 :]
-    return index + 1 + lead(outer) if outer else len(frames)
+    if not outer:
+        return len(frames)
+    found = index + 1 + lead(outer)
+    here, there = frames[index], frames[found]
+    is_further = here.language and (not there.language or origin(there) > origin(here))
+    return len(frames) if is_further else found
 
 
 def place(frame: Frame) -> Hashable:
@@ -110,6 +160,8 @@ def inside_call(frames: Frames, index: int) -> Frames:
     that lacks them, in a program that has them, is a library that was linked in.
     """
     near = without_start(frames)[index : index + _DEEPEST_LEAD]
+    if near and near[0].language:
+        return ()
     if any(_POOL.match((frame.function or "")[:200]) for frame in frames[:index]):
         near = near[:_NEAR]
     elif near and not near[0].line:

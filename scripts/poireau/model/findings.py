@@ -209,10 +209,12 @@ def describe(causes: Sequence[Cause], period: int) -> list[Finding]:
     findings = []
     for rank, cause in enumerate(causes):
         frames, verdict = cause.members[0].frames, cause.verdict
+        worst = max(cause.groups, key=lambda group: group.verdict.bytes_per_second or 0)
         findings.append(
             Finding(
                 total(group.amount for group in cause.groups).estimate(period),
                 lead=frames[0] if frames else blame.NOWHERE,
+                native=blame.native(worst.stack.frames),
                 verdict=verdict.word,
                 growing=verdict.growing,
                 growth_bytes_per_second=verdict.bytes_per_second,

@@ -20,6 +20,7 @@ def about_sums(profile: Profile) -> list[str]:
 
 def caveats(heap: Heap, processes: list[Process]) -> list[str]:
     found = list(dict.fromkeys(process.warning for process in processes if process.warning))
+    found += dict.fromkeys(hint for process in processes for hint in process.hints)
     if heap.unrepaired_losses:
         found.append(
             "Events were lost, so a freed block may be shown as live, or a live one be missing. "

@@ -63,6 +63,7 @@ class Process:
     children_without_file: int = 0
     warning: str | None = None
     live: MutableMapping[int, Sample] = field(default_factory=dict)
+    hints: list[str] = field(default_factory=list)  # how to see more of its language
     turnover: defaultdict[Stack, Turnover] = field(default_factory=lambda: defaultdict(Turnover))
     recent: deque[tuple[Sample | None, Release]] = field(
         default_factory=lambda: deque(maxlen=RECENT_FREES)

@@ -52,6 +52,7 @@ class Finding:
     estimate: Estimate
     kind: str = "malloc"
     lead: Frame = Frame()  # noqa: RUF009
+    native: Frame | None = None  # what allocated, if a lead in a language called native code
     verdict: str | None = None
     growing: bool | None = None
     growth_bytes_per_second: float | None = None

@@ -33,9 +33,20 @@ def lead(site: Site, finding: Finding | None) -> int:
     return own + names.index(finding.lead.name) if finding and finding.lead.name in names else own
 
 
+def title(finding: Finding) -> str:
+    return blame.label(finding.lead, finding.native)
+
+
+def folded(frames: Frames, index: int) -> tuple[Frames, int]:
+    """Without the interpreter's own frames and the process's start; and where `index` has gone."""
+    hidden = blame.interpreter_frames(frames) - {index}
+    kept = tuple(frame for n, frame in enumerate(frames) if n not in hidden)
+    return blame.without_start(kept), index - sum(n < index for n in hidden)
+
+
 def _holds(holder: Site | Finding) -> str:
-    title = holder.lead.label if isinstance(holder, Finding) else blame.title(holder.frames)
-    return f"{title} holds {amount(holder.estimate)}"
+    name = title(holder) if isinstance(holder, Finding) else blame.title(holder.frames)
+    return f"{name} holds {amount(holder.estimate)}"
 
 
 def _nothing(profile: Profile) -> str:

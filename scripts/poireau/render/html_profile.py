@@ -24,14 +24,17 @@ _CONTROLS = """
 def _data(profile: Profile) -> str:
     labels: dict[tuple[str, str], int] = {}
     owners = profile.owners()
+    stacks = [
+        findings.folded(site.frames, findings.lead(site, owners.get(index)))
+        for index, site in enumerate(profile.sites)
+    ]
     sites = [
         {
             "frames": [
-                labels.setdefault((frame.brief, frame.place), len(labels))
-                for frame in blame.without_start(site.frames)
+                labels.setdefault((frame.brief, frame.place), len(labels)) for frame in frames
             ]
             or [labels.setdefault(("[no stack]", ""), len(labels))],
-            "lead": findings.lead(site, owners.get(index)),
+            "lead": lead,
             "bytes": site.estimate.bytes,
             "amount": findings.amount(site.estimate),
             "samples": site.estimate.samples,
@@ -44,7 +47,7 @@ def _data(profile: Profile) -> str:
             "ages": site.bytes_by_age,
             "details": findings.site_details(site, profile.view),
         }
-        for index, site in enumerate(profile.sites)
+        for site, (frames, lead) in zip(profile.sites, stacks, strict=True)
     ]
     frames = [[printable(name), printable(place)] for name, place in labels]
     text = json.dumps({"frames": frames, "sites": sites}, separators=(",", ":"))
@@ -52,7 +55,9 @@ def _data(profile: Profile) -> str:
 
 
 def _stack(heading: str, frames: Frames) -> str:
-    items = "".join(tag("li", frame.label) for frame in blame.without_start(frames))
+    items = "".join(
+        tag("li", frame.label) for frame in findings.folded(frames, blame.lead(frames))[0]
+    )
     return f'{tag("p", heading + ":")}<ol class="stack">{items}</ol>'
 
 

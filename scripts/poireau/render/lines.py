@@ -7,7 +7,8 @@ from poireau.render import headline
 
 
 def _joined(frames: Frames) -> str:
-    return ";".join(printable(frame.name).replace(";", ":") for frame in frames) or "[no stack]"
+    names = (frame.label if frame.language else frame.name for frame in frames)
+    return ";".join(printable(name).replace(";", ":") for name in names) or "[no stack]"
 
 
 def folded(profile: Profile) -> bytes:

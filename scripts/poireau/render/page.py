@@ -6,6 +6,7 @@ from typing import NamedTuple
 from poireau.messages import printable
 from poireau.model import blame
 from poireau.model.stacks import Frames
+from poireau.render.findings import folded
 
 BOLD, DIM, RED, YELLOW = "1", "2", "1;31", "33"
 _PROSE_WIDTH = 100
@@ -70,8 +71,8 @@ class Page:
             return
         lead = blame.lead(frames) if lead is None else lead
         limit = self.style.frames
+        frames, lead = folded(frames, lead) if limit else (frames, lead)
         first = lead if limit else 0
-        frames = blame.without_start(frames) if limit else frames
         end = min(first + limit, len(frames)) if limit else len(frames)
         if first:
             via = " < ".join(frame.brief for frame in frames[:first])

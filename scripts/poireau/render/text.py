@@ -53,7 +53,7 @@ def _growing(page: Page, profile: Profile) -> None:
             duration_text(finding.growing_for_seconds) if finding.growing_for_seconds else "-",
             size_text(finding.estimate.bytes),
             f"{len(finding.sites):,}",
-            finding.lead.label,
+            findings.title(finding),
         ]
         for finding in profile.growing[: page.style.top or None]
     )

@@ -7,6 +7,7 @@ from poireau.model.estimates import total
 from poireau.model.events import Turnover
 from poireau.model.heap import Heap
 from poireau.model.process import Memory, Sample
+from poireau.session import runtimes
 from poireau.sources.ledger.access import Access
 from poireau.sources.ledger.decoder import MAX_RECORDS, Records
 from poireau.sources.ledger.reader import Reader, Reading
@@ -19,6 +20,7 @@ class Ledger:
     def __init__(self, heap: Heap, access: Access, *, with_perf: bool = False) -> None:
         self._heap = heap
         self.access = access
+        self._lacking: set[str] = set()
         self._reader = Reader(access, heap.stacks)
         self._is_introduced = False
         header = self._reader.header
@@ -85,6 +87,10 @@ class Ledger:
         process.began_late = header.began_late
         process.children_without_file = header.children_without_file
         process.modules += reading.modules
+        if reading.modules or reading.records:
+            live = None if reading.ending else pid
+            self._lacking |= runtimes.lacking_settings(process.modules, live)
+        process.hints = runtimes.hints(reading.header, self._lacking)
         process.as_of = None if self.is_second_to_perf else reading.time
         if reading.ending:
             heap.end(process, *reading.ending)

@@ -39,6 +39,9 @@ class Header:
     has_auto_period: bool = False
     began_late: bool = False  # so blocks from before `started` are unknown
     is_bypassed: bool = False  # malloc is defined ahead of the library, and never reached it
+    python_is_unknown: bool = False  # a CPython whose frames the library cannot read
+    python_objects_unseen: bool = False  # for want of a setting
+    python_loaded_later: bool = False  # so no setting of ours can show its small objects
     parent_image: int | None = None
     inherited_bytes: int = 0  # the parent's estimated heap at the fork
     children_without_file: int = 0

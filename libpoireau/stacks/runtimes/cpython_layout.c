@@ -1,0 +1,105 @@
+#include "cpython_layout.h"
+
+#include "../../base/symbols.h"
+
+enum { TYPE_BASIC_SIZE = 32, FINAL_RELEASE = 0xf0, VERSION_3_11_0 = 0x030b00f0 };
+
+// clang-format off
+static const struct cpython_layout layouts[] = {
+    //    thread    cframe       frame             code                      string
+    { 9,  176, 24,   0, 0,  0,   24, 32, 104,  0,  104, 112, 40, 120,   0, 176,  48, 72},
+    {10,  176, 24,  48, 0,  8,   24, 32,  96,  0,  104, 112, 40, 120,   0, 176,  48, 72},
+    {11,  152,  0,  56, 8, 16,   48, 32,  56, 69,  112, 128, 72, 136, 168, 184,  48, 72},
+    {12,  136,  0,  56, 0,  8,    8,  0,  56, 70,  112, 128, 68, 136, 176, 192,  40, 56},
+    {13,  152, 72,   0, 0,  0,    8,  0,  56, 70,  112, 128, 68, 136, 184, 200,  40, 56},
+    {14,  152, 72,   0, 0,  0,    8,  0,  56, 74,  112, 128, 68, 136, 192, 208,  40, 56},
+};
+// clang-format on
+
+// Py_GetVersion formats text, so versions before Py_Version are told by what they export.
+static unsigned minor_version(const struct link_map *object) {
+    const unsigned long *version = symbols_in(object, "Py_Version");
+    if (!version)
+        return symbols_in(object, "Py_NewRef") ? 10 : symbols_in(object, "PyFrame_GetBack") ? 9 : 0;
+    // 3.11.0 clears a frame before it unlinks it.
+    if (*version >> 24 != 3 || (*version & UINT8_MAX) != FINAL_RELEASE ||
+        *version == VERSION_3_11_0)
+        return 0;
+    return *version >> 16 & UINT8_MAX;
+}
+
+const struct cpython_layout *cpython_layout(const struct link_map *object) {
+    const void *code_type = symbols_in(object, "PyCode_Type");
+    unsigned minor = code_type ? minor_version(object) : 0;
+    // The size tells apart free-threaded builds, and others whose objects have longer headers.
+    for (size_t i = 0; i < COUNT(layouts); i++)
+        if (layouts[i].minor == minor &&
+            FIELD(size_t, code_type, TYPE_BASIC_SIZE) == layouts[i].code_size)
+            return &layouts[i];
+    return NULL;
+}
+
+struct line_table {
+    const uint8_t *at, *end;
+    long line;
+};
+
+// Pairs of steps, in bytes and in lines. Each gives the line from there on.
+static long line_in_3_9(struct line_table table, long offset) {
+    for (; table.at + 1 < table.end && (offset -= table.at[0]) >= 0; table.at += 2)
+        table.line += (int8_t)table.at[1];
+    return table.line;
+}
+
+// Pairs of a range's length and a step to its line.
+static long line_in_3_10(struct line_table table, long offset) {
+    for (; table.at + 1 < table.end; table.at += 2) {
+        bool has_line = (int8_t)table.at[1] != INT8_MIN;
+        table.line += has_line ? (int8_t)table.at[1] : 0;
+        if ((offset -= table.at[0]) < 0)
+            return has_line ? table.line : 0;
+    }
+    return 0;
+}
+
+// Groups of six bits, lowest first. The lowest bit of all is the sign.
+static long signed_number(const uint8_t *at, const uint8_t *end) {
+    uint64_t number = 0;
+    for (unsigned shift = 0; at < end && shift < 32; shift += 6) {
+        number |= (uint64_t)(*at & 0x3f) << shift;
+        if (!(*at++ & 0x40))
+            break;
+    }
+    return number & 1 ? -(long)(number >> 1) : (long)(number >> 1);
+}
+
+// Only an entry's first byte has its top bit set. Then come a form and a length in instructions.
+static long line_from_3_11(struct line_table table, long offset) {
+    enum { SAME_LINE = 10, NO_COLUMNS = 13, NO_LINE = 15 };
+    while (table.at < table.end) {
+        unsigned head = *table.at++, form = head >> 3 & 0xf;
+        if (form < SAME_LINE)
+            table.at++;
+        else if (form < NO_COLUMNS)
+            table.line += form - SAME_LINE;
+        else if (form != NO_LINE)
+            table.line += signed_number(table.at, table.end);
+        if ((offset -= 2L * ((head & 7) + 1)) < 0)
+            return form == NO_LINE ? 0 : table.line;
+        while (table.at < table.end && *table.at < 0x80)
+            table.at++;
+    }
+    return 0;
+}
+
+uint32_t cpython_line(const struct cpython_layout *layout, uintptr_t code, long offset) {
+    uintptr_t bytes = FIELD(uintptr_t, code, layout->lines);
+    const uint8_t *start = (const uint8_t *)bytes + BYTES_DATA;
+    struct line_table table = {start, start + FIELD(size_t, bytes, OBJECT_LENGTH),
+                               FIELD(int, code, layout->first_line)};
+    long line = offset < 0            ? table.line
+                : layout->minor == 9  ? line_in_3_9(table, offset)
+                : layout->minor == 10 ? line_in_3_10(table, offset)
+                                      : line_from_3_11(table, offset);
+    return line > 0 ? (uint32_t)line : 0;
+}
