@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from bench import analyzer, calls, harness, processes, programs, python, tracing, verdicts
+from bench import analyzer, calls, harness, processes, programs, python, resident, tracing, verdicts
 from bench.harness import Build, Plan
 from bench.workloads import PROGRAMS
 
@@ -26,6 +26,8 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "trace": tracing.trace_and_replay,
     "text": analyzer.perf_text,
     "snapshots": analyzer.snapshots,
+    "breakdown": resident.breakdown,
+    "mappings": resident.hooks,
     "watch": analyzer.idle_watch,
     "verdicts": lambda _: verdicts.error_rates(),
 }

@@ -15,6 +15,7 @@ from field import (
     healthy,
     leaks,
     perfs,
+    resident,
     sweep,
     uptime,
 )
@@ -30,6 +31,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
     "perf": perfs.watch_and_doctor,
+    "memory": resident.breakdowns,
     "daemons": daemons.under_load,
     "uptime": uptime.ten_million_samples,
     "python": cpython.every_version,

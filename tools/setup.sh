@@ -18,7 +18,8 @@ case $purpose in
 use) ;;
 bench)
     wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4'
-        nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres' curl:curl)
+        nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres' curl:curl
+        default-jdk-headless:javac)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn

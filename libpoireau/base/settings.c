@@ -154,6 +154,7 @@ void settings_read(void) {
     settings.divert = read_switch("POIREAU_DIVERT", true);
     settings.guard = read_switch("POIREAU_GUARD", false);
     settings.keep_ledger = read_switch("POIREAU_LEDGER_KEEP", false);
+    settings.mappings = read_switch("POIREAU_MAPPINGS", true);
     read_directory("POIREAU_LEDGER_DIR");
     if (settings.guard && !settings.divert) {
         settings.guard = false;

@@ -19,6 +19,7 @@ struct settings {
     bool divert;
     bool guard;
     bool keep_ledger;
+    bool mappings;                   // and threads
     char ledger_directory[PATH_MAX]; // absolute, or empty
 };
 

@@ -1,6 +1,7 @@
 #include "system.h"
 
 #include "libc.h"
+#include "process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,8 +48,13 @@ static ALWAYS_INLINE long invoke(long number, const long argument[static 6]) {
 
 #define CALL(name, ...) invoke(SYS_##name, (const long[6]){__VA_ARGS__})
 
+long system_call(long number, const long arguments[static 6]) { return invoke(number, arguments); }
+
 void *system_map_anywhere(size_t length) {
     long result = CALL(mmap, 0, length, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1);
+    // This shows in smaps, where it tells our tables from the host's mappings.
+    if (result >= 0 && !process_is_sandboxed())
+        CALL(madvise, result, length, MADV_RANDOM);
     return result < 0 ? NULL : (void *)result;
 }
 

@@ -4,6 +4,9 @@
 
 #include "base.h"
 
+// For a call that the host asked for.
+long system_call(long number, const long arguments[static 6]);
+
 // The calls that glibc's malloc makes too, so any sandbox allows them.
 void *system_map_anywhere(size_t length); // NULL on failure
 // Returns *place, which the first thread to get there fills with zeroed memory. NULL on failure.

@@ -75,10 +75,18 @@
 // entry_signals.c: these take a signal and a handler, and return the old handler.
 #define SIGNAL_FUNCTIONS(X) X(signal) X(bsd_signal) X(sysv_signal) X(__sysv_signal) X(sigset)
 
+// entry_mappings.c
+#define MAPPING_FUNCTIONS(X) X(mmap) X(mmap64) X(munmap) X(mremap)
+
+// entry_threads.c
+#define JOINING_FUNCTIONS(X) \
+    X(pthread_join) X(pthread_tryjoin_np) X(pthread_timedjoin_np) X(pthread_clockjoin_np)
+#define THREAD_FUNCTIONS(X) X(pthread_create) X(pthread_detach) JOINING_FUNCTIONS(X)
+
 #define ALL_FUNCTIONS(X) \
     C_FUNCTIONS(X) NEW_FUNCTIONS(X) FREE_FUNCTIONS(X) SIZE_FUNCTIONS(X) EXPAND_FUNCTIONS(X) \
     RESIZE_FUNCTIONS(X) COPY_FUNCTIONS(X) OBSERVED_FUNCTIONS(X) REPLACING_FUNCTIONS(X) \
-    SIGNAL_FUNCTIONS(X) X(sigaction)
+    SIGNAL_FUNCTIONS(X) X(sigaction) MAPPING_FUNCTIONS(X) THREAD_FUNCTIONS(X)
 
 // Defines an exported function under `name`, whatever libc's headers declare by that name.
 #define ENTRY(type, name, ...) \

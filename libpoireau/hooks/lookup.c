@@ -5,6 +5,11 @@
 #include "../base/text.h"
 #include "stand_ins.h"
 
+static void *thread_function(const char *name) {
+    void *found = symbols_in(libc.object, name);
+    return found ? found : symbols_in(symbols_object_named("libpthread.so.0"), name);
+}
+
 void lookup_next_functions(void) {
     const struct link_map *after_us = symbols_own_object()->l_next;
     // Nothing may follow us if we were linked after libc, or loaded with dlopen.
@@ -31,5 +36,11 @@ void lookup_next_functions(void) {
         .measures_blocks = IS_ITS_OWN(malloc_usable_size),
         .leaves_new = !IS_ITS_OWN(_Znwm),
         .leaves_copies = is_glibc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
+        // Linkers put an object's code before its dynamic section.
+        .code_start = allocator->l_addr,
+        .code_end = (uintptr_t)allocator->l_ld,
     };
+    next_threads = (struct next_threads){thread_function("pthread_attr_getdetachstate"),
+                                         thread_function("pthread_attr_getstack"),
+                                         thread_function("pthread_attr_getstacksize")};
 }

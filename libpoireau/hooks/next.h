@@ -4,6 +4,8 @@
 #include "../base/base.h"
 #include "exports.h"
 
+#include <pthread.h>
+
 #define AS_INDEX(name, ...) NEXT_##name,
 enum next_index { ALL_FUNCTIONS(AS_INDEX) NEXT_COUNT };
 
@@ -27,6 +29,16 @@ struct next_allocator {
     bool measures_blocks; // it has a malloc_usable_size of its own
     // These are true once it is known that the function is not the allocator's own.
     bool leaves_new, leaves_copies;
+    uintptr_t code_start, code_end; // of its object
 };
 
 extern HIDDEN struct next_allocator next_allocator;
+
+// Readers of a thread's attributes. Each may be NULL.
+struct next_threads {
+    int (*detach_state)(const pthread_attr_t *, int *);
+    int (*stack)(const pthread_attr_t *, void **, size_t *);
+    int (*stack_size)(const pthread_attr_t *, size_t *);
+};
+
+extern HIDDEN struct next_threads next_threads;

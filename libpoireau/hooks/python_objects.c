@@ -86,6 +86,31 @@ static void *reallocate(void *context, void *old, size_t size) {
     return result;
 }
 
+// PyObjectArenaAllocator
+struct arenas {
+    void *context;
+    void *(*map)(void *context, size_t size);
+    void (*unmap)(void *context, void *arena, size_t size);
+};
+
+static struct arenas arenas;
+
+// An arena is not sampled as a mapping, since the objects in it are.
+static void *map_arena(void *context, size_t size) {
+    SCOPED_REENTRY_GUARD;
+    return arenas.map(context, size);
+}
+
+static void wrap_arenas(void) {
+    typedef void accessor(struct arenas *);
+    accessor *get = symbols_from(symbols_first_object(), "PyObject_GetArenaAllocator").address;
+    accessor *set = symbols_from(symbols_first_object(), "PyObject_SetArenaAllocator").address;
+    if (get && set) {
+        get(&arenas);
+        set(&(struct arenas){arenas.context, map_arena, arenas.unmap});
+    }
+}
+
 static bool wrap(void) {
     typedef void accessor(enum domain, struct allocator *);
     accessor *get = symbols_from(symbols_first_object(), "PyMem_GetAllocator").address;
@@ -103,6 +128,7 @@ static bool wrap(void) {
     struct allocator wrapper = {pymalloc.context, allocate, allocate_zeroed, reallocate, release};
     set(DOMAIN_MEM, &wrapper);
     set(DOMAIN_OBJ, &wrapper);
+    wrap_arenas();
     return true;
 }
 

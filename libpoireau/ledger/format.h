@@ -7,7 +7,7 @@
 // - A stack and its modules are complete before anything refers to them, and stay while a live
 //   sample does. Afterwards their cells may be reused, under a new generation.
 // - The table is updated before the event is numbered. So whoever reads `events`, then the table,
-//   then the events from that number on, misses nothing.
+//   then the events from that number on, misses nothing. Only malloc's blocks have events.
 #pragma once
 
 #include "../base/base.h"

@@ -87,6 +87,8 @@ static void add_sample(struct books *books, struct record *site, const struct sa
     struct ledger_sample record = {LEDGER_TAG(LEDGER_SAMPLE), describe(sample, site)};
     publish(store_at(&books->store, sample->cell), &record, sizeof record);
     totals_add(&books->records, site, sample);
+    if (site->block_kind != BLOCK_MALLOC) // the level, the peak and the ring are the heap's
+        return;
     uint64_t level = ADD(&books->live_bytes, sample->weight, RELAXED) + sample->weight;
     if (raise_to(&books->peak_bytes, level)) {
         STORE(&header->peak_time, sample->born.time, RELAXED);
@@ -99,6 +101,8 @@ static void remove_sample(struct books *books, struct record *site, const struct
                           enum ledger_event_kind how, struct moment now) {
     STORE((_Atomic uint64_t *)store_at(&books->store, sample->cell), 0, RELAXED);
     totals_remove(&books->records, site, sample, now.time);
+    if (site->block_kind != BLOCK_MALLOC)
+        return;
     SUBTRACT(&books->live_bytes, sample->weight, RELAXED);
     announce(&books->store, how, describe(sample, site), now);
 }
@@ -123,6 +127,23 @@ void ledger_record(struct sample *ended, enum ledger_event_kind how, struct samp
         totals_change_level(records, to, begun, from == to ? ended : NULL, capture->moment.time);
         capture->site = NULL;
     }
+}
+
+void ledger_add_piece(const struct sample *whole, struct sample *piece) {
+    struct books *books = current_books;
+    struct record *site =
+        books && whole->image == books->image ? records_at(&books->records, whole->site) : NULL;
+    piece->site = 0;
+    if (site && admit(piece, &(struct capture){books, site, whole->born})) {
+        ADD(&site->holders, 1, RELAXED); // the whole holds it meanwhile
+        add_sample(books, site, piece);
+        totals_change_level(&books->records, site, piece, NULL, system_time());
+    }
+}
+
+void ledger_end_quietly(struct sample *sample) {
+    ledger_record(sample, LEDGER_FREE, NULL,
+                  &(struct capture){current_books, NULL, {system_time()}});
 }
 
 void ledger_decline(void) {

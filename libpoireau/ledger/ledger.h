@@ -47,6 +47,11 @@ void ledger_release(struct capture *capture);
 void ledger_record(struct sample *ended, enum ledger_event_kind how, struct sample *begun,
                    struct capture *capture);
 
+// For mappings and threads. The first enters part of a live sample as a sample of its own, with the
+// same stack and birth. The second ends one, and takes no stack.
+void ledger_add_piece(const struct sample *whole, struct sample *piece);
+void ledger_end_quietly(struct sample *sample);
+
 void ledger_decline(void);
 
 // `interrupted` is NULL when free or realloc found the damage.

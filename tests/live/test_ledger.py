@@ -209,7 +209,9 @@ def test_a_report_says_when_malloc_does_not_explain_the_rss(puppet):
     host.tell("fill", 60)
     assert profile("snapshot", host.pid)["notes"] == []
     host.tell("mmap", 1, 200 * SURE)
-    assert "poireau trace" in poireau("snapshot", host.pid).stdout
+    said = poireau("snapshot", host.pid).stdout
+    assert "malloc does not explain the RSS" in said
+    assert "is in mappings made without malloc" in said
 
 
 def test_run_says_when_malloc_does_not_explain_the_growth(seeded):

@@ -47,11 +47,13 @@ def test_each_allocator_is_really_loaded_and_measured(trace, tmp_path):
     result = profile("replay", trace, "--runs", "2")
     assert [trial["name"] for trial in result["allocators"]] == [
         "glibc",
+        "glibc-2-arenas",
+        "glibc-trimming",
         "jemalloc",
         "tcmalloc",
         "mimalloc",
     ]
-    for trial, path in zip(result["allocators"][1:], paths, strict=True):
+    for trial, path in zip(result["allocators"][3:], paths, strict=True):
         assert trial["library"].partition(".so")[0] == path.partition(".so")[0]
     for trial in result["allocators"]:
         assert 39e6 < trial["peak_rss_bytes"] < 100e6

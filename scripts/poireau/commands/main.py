@@ -15,6 +15,7 @@ from poireau.messages import PoireauError, printable, say
 COMMANDS = {
     "run": "profile a command and its children",
     "snapshot": "what is live in a process now",
+    "memory": "what a process's RSS is made of; needs no library",
     "top": "a live view of a process",
     "watch": "follow a process, or all of them, and report now and then",
     "report": "read perf text, a perf.data, ledgers or a saved profile",

@@ -22,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="NAME",
-        help="glibc, jemalloc, tcmalloc, mimalloc or a path; default: all that are installed",
+        help="glibc, glibc-2-arenas, glibc-trimming, jemalloc, tcmalloc, mimalloc or a path; "
+        "default: all that are installed",
     )
     add("--runs", type=options.count, default=3, metavar="N", help="of each allocator (3)")
     options.add_output(parser, _FORMATS)

@@ -151,5 +151,7 @@ def deaths(processes: list[Process]) -> list[Death]:
 
 
 def add_to(profile: Profile, spots: list[BlindSpot]) -> None:
+    if any(finding.stacks for finding in profile.growing):  # so that memory was seen after all
+        spots = [spot for spot in spots if spot.kind != "other_memory"]
     profile.blind_spots += spots
     profile.notes[:0] = [spot.message for spot in spots if spot.kind in _ALSO_NOTES]

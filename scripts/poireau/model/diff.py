@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import hypot
 from statistics import NormalDist
 
-from poireau.model import filters
+from poireau.model import causes, filters
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 
@@ -43,6 +43,27 @@ class Comparison:
     @property
     def grown(self) -> list[Change]:
         return [change for change in self.changes if change.grew]
+
+    @property
+    def memory_changes(self) -> dict[str, int]:
+        """By part of the RSS. Empty unless both profiles have a breakdown."""
+        old, new = self.old.memory, self.new.memory
+        return (
+            {part: new.sizes[part] - size for part, size in old.sizes.items()}
+            if old and new
+            else {}
+        )
+
+    @property
+    def memory_cause(self) -> str | None:
+        old, new = self.old, self.new
+        if not (old.memory and old.memory_details and new.memory and new.memory_details):
+            return None
+        return causes.growth(
+            (old.memory, old.memory_details),
+            (new.memory, new.memory_details),
+            has_stacks=bool(new.mappings),
+        )
 
 
 def _lasting_name(frame: Frame) -> Hashable:

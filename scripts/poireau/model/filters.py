@@ -90,6 +90,14 @@ def ignore(profile: Profile, patterns: Sequence[re.Pattern[str]]) -> Profile:
             profile.ignored_objects += site.estimate.objects
         else:
             kept[index] = site
+    profile.findings = [
+        finding
+        for finding in profile.findings
+        if not finding.stacks
+        or not all(
+            matches(profile.stacks_of(finding.kind)[n].frames, patterns) for n in finding.stacks
+        )
+    ]
     return _with_sites(profile, kept)
 
 

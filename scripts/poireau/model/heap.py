@@ -198,7 +198,7 @@ class Heap:
             self.retired[stack].freed.merge(turnover.freed)
         process.live.clear()
         process.turnover.clear()
-        process.histories = None
+        process.histories, process.holdings = None, {}
         process.recent.clear()
         self.processes.pop(process.key, None)
 

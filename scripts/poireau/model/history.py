@@ -144,4 +144,19 @@ class Followed:
         return self._closed + self._latest()
 
 
-History = Recorded | Followed
+class Scaled(NamedTuple):
+    """Another history, with every size multiplied."""
+
+    history: "History"
+    factor: float
+
+    @property
+    def freed(self) -> list[float]:
+        return [size * self.factor for size in self.history.freed]
+
+    def spans(self) -> list[Span]:
+        spans = self.history.spans()
+        return [Span(span.start, *(size * self.factor for size in span[1:])) for span in spans]
+
+
+History = Recorded | Followed | Scaled

@@ -5,8 +5,9 @@ from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from poireau.model.breakdown import Breakdown
 from poireau.model.estimates import Amount
-from poireau.model.events import RECENT_FREES, Fault, Module, Release, State, Turnover
+from poireau.model.events import RECENT_FREES, Fault, Holdings, Module, Release, State, Turnover
 from poireau.model.history import History
 from poireau.model.stacks import Stack
 
@@ -46,6 +47,10 @@ class Process:
     as_of: float | None = None  # the moment that the books show, if they come from a ledger
     is_over: bool = False
     memory: Memory | None = None
+    breakdown: Breakdown | None = None
+    first_breakdown: Breakdown | None = None
+    looked: float = 0.0  # when a breakdown was last tried
+    holdings: dict[str, Holdings] = field(default_factory=dict)  # by kind
     owner: tuple[int, int] | None = None  # the user and group that could write to its ledger
     events: int = 0  # by its ledger
     declined: int = 0

@@ -6,6 +6,7 @@ Field names are those of the JSON format in docs/formats.md.
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from poireau.model.breakdown import Details, Parts
 from poireau.model.estimates import Estimate
 from poireau.model.stacks import Frame, Frames
 
@@ -59,6 +60,7 @@ class Finding:
     growing_for_seconds: float | None = None
     history: tuple[Level, ...] = ()  # oldest first
     sites: tuple[int, ...] = ()  # indexes into the profile's
+    stacks: tuple[int, ...] = ()  # likewise, into its mappings or its threads
 
 
 @dataclass(slots=True)
@@ -72,6 +74,8 @@ class ProcessSummary:
     complete: bool = False  # observed since it started
     rss_bytes: int | None = None
     anonymous_bytes: int | None = None
+    memory: Parts | None = None
+    memory_details: Details | None = None
 
 
 @dataclass(slots=True)
@@ -151,6 +155,12 @@ class Profile:
     sites: list[Site] = field(default_factory=list)
     # Sites with nothing live. Known only when asked for, and never saved.
     emptied_sites: list[Site] | None = None
+    mappings: list[Site] = field(default_factory=list)
+    threads: list[Site] = field(default_factory=list)
+    is_address_space: bool = False  # those two lists are, since residency could not be read
+    memory: Parts | None = None
+    memory_details: Details | None = None
+    memory_cause: str | None = None
     processes: list[ProcessSummary] = field(default_factory=list)
     faults: list[FaultSummary] = field(default_factory=list)
     recent_frees: list[FreeSummary] = field(default_factory=list)
@@ -159,6 +169,9 @@ class Profile:
     @property
     def growing(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.growing]
+
+    def stacks_of(self, kind: str) -> list[Site]:
+        return {"mapping": self.mappings, "thread": self.threads}.get(kind, [])
 
     def owners(self) -> dict[int, Finding]:
         """The finding of each site, by the site's index."""

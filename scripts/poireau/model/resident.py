@@ -7,10 +7,11 @@ from poireau.model.sites import held_by
 from poireau.units import MIB, size_text
 
 _NOTABLE = 32 * MIB
-_ELSEWHERE = (
-    "The rest is free space that the allocator keeps, or memory that did not come from malloc. "
-    "To see if another allocator would do better, use `poireau trace`, then `poireau replay`."
-)
+
+
+def _elsewhere(processes: list[Process]) -> str:
+    is_explained = any(process.breakdown for process in processes)
+    return "" if is_explained else " `poireau memory PID` says what the rest is."
 
 
 def _measured(processes: list[Process]) -> list[Process]:
@@ -69,7 +70,7 @@ def unexplained_growth(heap: Heap, processes: list[Process]) -> str | None:
         return None
     return (
         f"malloc does not explain the growth: anonymous RSS rose by {size_text(rise)} and "
-        f"the live heap by {size_text(explained)}. {_ELSEWHERE}"
+        f"the live heap by {size_text(explained)}." + _elsewhere(measured)
     )
 
 
@@ -84,5 +85,6 @@ def unexplained_size(heap: Heap, processes: list[Process]) -> str | None:
     besides = f", besides about {size_text(inherited)} inherited at fork" if inherited else ""
     return (
         f"malloc does not explain the RSS: {size_text(_anonymous(largest))} of it is anonymous, "
-        f"and the live heap is at most {size_text(_heap_range(measured)[1])}{besides}. {_ELSEWHERE}"
+        f"and the live heap is at most {size_text(_heap_range(measured)[1])}{besides}."
+        + _elsewhere(measured)
     )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from poireau.model import filters, findings, incidents, notes, packed, sites
+from poireau.model import filters, findings, footprint, holdings, incidents, notes, packed, sites
 from poireau.model.course import Window
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heap import Heap
@@ -249,6 +249,9 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
         faults=incidents.faults(heap, chosen, name),
     )
     _add_sites(profile, merged, selection, windows)
+    if selection.view == "live":
+        holdings.add_to(profile, windows, name, selection.ignored)
+        footprint.add_to(profile, processes)
     profile.notes += notes.about_sums(profile)
     died = [process for process in chosen if process.state in ("killed", "ended")]
     profile.recent_frees = incidents.frees(heap, chosen if selection.with_frees else died, name)

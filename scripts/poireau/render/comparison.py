@@ -1,6 +1,7 @@
 """The difference between two profiles, as text or JSON."""
 
 from poireau.model import blame
+from poireau.model.breakdown import PARTS
 from poireau.model.diff import Change, Comparison
 from poireau.model.profile import FORMAT, BlindSpot
 from poireau.render import json_profile
@@ -33,8 +34,14 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
         page.prose("No site grew by more than sampling explains.", BOLD)
     for message in dict.fromkeys(spot.message for spot in _blind_spots(comparison)):
         page.prose(message, YELLOW)
+    if cause := comparison.memory_cause:
+        page.prose(cause, RED)
     page.gap()
     page.prose(f"In all: {_described(comparison.total)}.")
+    if parts := comparison.memory_changes:
+        moved = sorted(filter(parts.__getitem__, parts), key=lambda part: -abs(parts[part]))
+        listed = "".join(f", {PARTS[part]} {_signed(parts[part])}" for part in moved)
+        page.prose(f"RSS: {_signed(sum(parts.values()))}{listed}.")
     changed = [change for change in comparison.changes if change.bytes]
     largest = sorted(changed, key=lambda c: (not c.grew, -abs(c.bytes)))[: style.top or None]
     for change in sorted(largest, key=lambda change: -change.bytes):
@@ -66,6 +73,8 @@ def as_json(comparison: Comparison) -> bytes:
     opening = {
         "format": FORMAT,
         "view": "diff",
+        "memory_change": comparison.memory_changes or None,
+        "memory_cause": comparison.memory_cause,
         "blind_spots": json_profile.plain(_blind_spots(comparison)),
     }
     return json_profile.encode(opening | fields(comparison.total) | {"sites": sites})

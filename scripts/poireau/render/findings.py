@@ -7,6 +7,7 @@ from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
 _TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
+_KINDS = {"mapping": " in mappings", "thread": " in the stacks of unjoined threads"}
 _STATES = {"killed": "killed or crashed", "recorded": ""}
 
 
@@ -88,7 +89,10 @@ def verdict(profile: Profile) -> str:
         opening = (
             f"{len(found)} sites are growing. The worst:" if found[1:] else "1 site is growing:"
         )
-        return f"{opening} {_holds(found[0])} and has been {growing(found[0], profile)}."
+        where = _KINDS.get(found[0].kind, "")
+        if where and profile.is_address_space:
+            where += " (address space, which may not have been resident)"
+        return f"{opening} {_holds(found[0])}{where} and has been {growing(found[0], profile)}."
     if not profile.sites:
         return _nothing(profile) + (_bound(profile) if profile.processes else "")
     largest = profile.sites[0]

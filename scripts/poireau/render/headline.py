@@ -30,11 +30,12 @@ def _ending(profile: Profile) -> list[str]:
 
 def text(profile: Profile) -> str:
     verdict, unseen = findings.verdict(profile), [spot.message for spot in profile.blind_spots]
+    cause = [profile.memory_cause] if profile.memory_cause else []
     if profile.growing or not blind_spots.hides_a_process(profile.blind_spots):
-        return " ".join([*_ending(profile), verdict, *unseen])
+        return " ".join([*_ending(profile), verdict, *cause, *unseen])
     doubt = ["Cannot rule out a leak."] * (profile.view == "live")
     seen = [f"Of what was seen: {verdict}"] * bool(profile.sites)
-    return " ".join([*_ending(profile), *doubt, *unseen, *seen])
+    return " ".join([*_ending(profile), *doubt, *unseen, *cause, *seen])
 
 
 def warnings(profile: Profile) -> list[str]:

@@ -6,7 +6,7 @@ from poireau.messages import printable
 from poireau.model import blame
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frames
-from poireau.render import findings, headline, markup
+from poireau.render import findings, headline, markup, memory
 from poireau.render.markup import tag
 from poireau.units import duration_text, size_text
 
@@ -86,6 +86,18 @@ def _history(profile: Profile) -> str:
     return f"<h2>Heap over time</h2>{markup.chart(series)}" if profile.history else ""
 
 
+def _memory(profile: Profile) -> str:
+    parts = []
+    if profile.memory:
+        parts += ["<h2>Resident memory</h2>", markup.table(memory.rows(profile), right=(1, 2))]
+        parts += [tag("p", text, "note") for text in [memory.caveat(profile)] if text]
+    for kind in memory.TITLES:
+        if stacks := memory.notable_stacks(profile, kind, 20):
+            parts.append(tag("h2", memory.title(profile, kind)))
+            parts += (_stack(heading, site.frames) for heading, site in stacks)
+    return "".join(parts)
+
+
 def _processes(profile: Profile) -> str:
     rows = [
         [
@@ -109,6 +121,7 @@ def render(profile: Profile) -> bytes:
         tag("p", findings.totals(profile)),
         *(tag("p", note, "note") for note in headline.other_notes(profile)),
         "</section>",
+        _memory(profile),
         _history(profile),
         _CONTROLS,
         _processes(profile),

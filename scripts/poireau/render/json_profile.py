@@ -9,6 +9,7 @@ from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, Block, HistoryPoint, Level, Profile
 from poireau.model.stacks import Frame
 
+_ONLY_IF_KNOWN = ("memory", "memory_details")
 _ALWAYS = Frame._fields[:4]
 
 
@@ -33,6 +34,8 @@ def plain(value: Any) -> Any:
         item = getattr(value, field.name)
         if isinstance(item, Estimate):
             result |= item._asdict()
+        elif item is None and field.name in _ONLY_IF_KNOWN:
+            continue
         elif field.name not in ("emptied_sites", "pids"):
             result[field.name] = plain(item)
     return result

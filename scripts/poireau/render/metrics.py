@@ -35,6 +35,20 @@ def _by_label(profile: Profile, top: int) -> dict[str, list[Finding]]:
     return kept
 
 
+def _memory(profile: Profile) -> Iterator[Metric]:
+    if not profile.memory:
+        return
+    description = "Resident bytes by part, with shared pages counted once."
+    parts = GaugeMetricFamily("poireau_memory_bytes", description, labels=["part"])
+    for part, size in profile.memory.sizes.items():
+        parts.add_metric([part], size)
+    yield parts
+    if (size_back := profile.memory.returnable) is not None:
+        yield GaugeMetricFamily(
+            "poireau_returnable_bytes", "What malloc_trim would return.", size_back
+        )
+
+
 class _Metrics(Collector):
     def __init__(self, profile: Profile, top: int) -> None:
         self._profile = profile
@@ -65,6 +79,7 @@ class _Metrics(Collector):
         for kind in dict.fromkeys(spot.kind for spot in profile.blind_spots):
             blind.add_metric([kind], 1)
         yield blind
+        yield from _memory(profile)
         held = GaugeMetricFamily("poireau_site_live_bytes", "Live heap by site.", labels=["site"])
         growth = GaugeMetricFamily(
             "poireau_site_growth_bytes_per_second",

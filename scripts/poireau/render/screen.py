@@ -7,12 +7,12 @@ from rich.text import Text
 from poireau.messages import printable
 from poireau.model import blame
 from poireau.model.profile import Profile, Site
-from poireau.render import findings, headline
+from poireau.render import findings, headline, memory
 from poireau.units import duration_text, size_text
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _STACK_ROWS = 7
-_OTHER_ROWS = 9 + _STACK_ROWS
+_OTHER_ROWS = 10 + _STACK_ROWS
 _ROOMY = 100
 
 
@@ -59,6 +59,7 @@ def render(profile: Profile, selected: int, width: int, height: int) -> Renderab
     return Group(
         Text(printable(opening), "bold red" if headline.is_alarming(profile) else "bold"),
         _line(findings.totals(profile)),
+        _line(memory.summary(profile)),
         _line(who[0] if len(who) == 1 else f"{len(who)} processes"),
         _line("Up and down choose a site; q quits.", "dim"),
         Text(),

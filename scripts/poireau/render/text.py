@@ -3,11 +3,11 @@
 import time
 
 from poireau.model.profile import Finding, FreeSummary, Profile, Site
-from poireau.render import findings, headline
+from poireau.render import findings, headline, memory
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, duration_text, size_text
 
-FREES_ONLY = "recent frees"
+FREES_ONLY, MEMORY_ONLY = "recent frees", "resident memory"
 _MOST_PROCESSES = 12
 
 
@@ -44,7 +44,7 @@ def _processes(page: Page, profile: Profile) -> None:
 
 def _growing(page: Page, profile: Profile) -> None:
     """Unless the headline and one stack say it all."""
-    if sum(len(finding.sites) for finding in profile.growing) < 2:
+    if sum(len(finding.sites or finding.stacks) for finding in profile.growing) < 2:
         return
     rows = [["growing by", "for", "holds", "stacks", "look at"]]
     rows += (
@@ -52,7 +52,7 @@ def _growing(page: Page, profile: Profile) -> None:
             findings.growth(finding, profile),
             duration_text(finding.growing_for_seconds) if finding.growing_for_seconds else "-",
             size_text(finding.estimate.bytes),
-            f"{len(finding.sites):,}",
+            f"{len(finding.sites or finding.stacks):,}",
             findings.title(finding),
         ]
         for finding in profile.growing[: page.style.top or None]
@@ -114,8 +114,22 @@ def _frees(page: Page, frees: list[FreeSummary]) -> None:
         page.stack(latest.freed)
 
 
+def _memory_only(page: Page, profile: Profile) -> None:
+    growth = [findings.verdict(profile)] * bool(profile.growing)
+    opening = " ".join([*growth, profile.memory_cause or memory.largest(profile)])
+    page.prose(opening, RED if growth else BOLD)
+    names = [findings.process_name(process) for process in profile.processes]
+    page.prose(f"{names[0] if len(names) == 1 else counted(len(names), 'process', 'processes')}.")
+    memory.add_table(page, profile)
+    memory.add_processes(page, profile)
+    memory.add_stacks(page, profile)
+
+
 def render(profile: Profile, style: Style) -> bytes:
     page = Page(style)
+    if profile.occasion == MEMORY_ONLY:
+        _memory_only(page, profile)
+        return page.encode()
     if profile.occasion:
         clock = time.strftime(
             "%Y-%m-%d %H:%M:%S", time.localtime(min(abs(profile.time or 0), 2**35))
@@ -127,11 +141,18 @@ def render(profile: Profile, style: Style) -> bytes:
         page.prose(headline.text(profile), RED if headline.is_alarming(profile) else BOLD)
         page.gap()
         page.prose(findings.totals(profile))
+        if resident := memory.summary(profile):
+            page.prose(resident)
         _processes(page, profile)
         for note in headline.other_notes(profile):
             page.prose(note, YELLOW)
         _growing(page, profile)
+        leads = bool(profile.growing and profile.growing[0].stacks)
+        if leads:
+            memory.add_stacks(page, profile)
         shown = _sites(page, profile)
+        if not leads:
+            memory.add_stacks(page, profile)
     if profile.recent_frees or profile.occasion == FREES_ONLY:
         _frees(page, profile.recent_frees)
     page.gap()

@@ -6,6 +6,7 @@ from poireau.model.profile import FORMAT
 from poireau.render import json_profile, markup
 from poireau.render.markup import tag
 from poireau.render.page import BOLD, DIM, YELLOW, Page, Style
+from poireau.replay.replayer import settings_of
 from poireau.replay.results import Replay, Trial
 from poireau.units import MIB, counted, duration_text, size_text
 
@@ -29,11 +30,18 @@ def recommendation(replay: Replay) -> str:
     if len(trials) == 1:
         return f"Only {base.name} was replayed. Install or name another allocator to compare."
     leanest = min(trials, key=lambda trial: trial.peak_rss_bytes)
+    # A setting is easier to adopt than a library, so it wins unless it is clearly larger.
+    remedies = sorted((t for t in trials if settings_of(t.name)), key=lambda t: t.peak_rss_bytes)
+    for remedy in remedies[:1]:
+        peak = remedy.peak_rss_bytes
+        is_close = not _is_worth(peak - leanest.peak_rss_bytes, peak)
+        if is_close and _is_worth(base.peak_rss_bytes - peak, base.peak_rss_bytes):
+            leanest = remedy
     if _is_worth(base.peak_rss_bytes - leanest.peak_rss_bytes, base.peak_rss_bytes):
         saving = 1 - leanest.peak_rss_bytes / base.peak_rss_bytes
         return (
-            f"Try {leanest.name}: its peak RSS is {size_text(leanest.peak_rss_bytes)}, "
-            f"{saving:.0%} below {base.name}'s."
+            f"Try {settings_of(leanest.name) or leanest.name}: its peak RSS is "
+            f"{size_text(leanest.peak_rss_bytes)}, {saving:.0%} below {base.name}'s."
         )
     no_larger = [
         t
@@ -43,7 +51,8 @@ def recommendation(replay: Replay) -> str:
     fastest = min(no_larger, key=lambda trial: trial.seconds)
     if fastest.seconds_high < 0.85 * base.seconds_low:
         return (
-            f"No allocator lowers the peak much. For speed, try {fastest.name}: it spends "
+            f"No allocator lowers the peak much. For speed, try "
+            f"{settings_of(fastest.name) or fastest.name}: it spends "
             f"{1 - fastest.seconds / base.seconds:.0%} less time on these calls than {base.name}."
         )
     return f"Keep {base.name}: no other is clearly smaller at the peak, or as small and faster."

@@ -18,6 +18,11 @@ KNOWN = {  # a pattern for the file, and its Debian package
     "tcmalloc": ("libtcmalloc_minimal.so*", "libtcmalloc-minimal4"),
     "mimalloc": ("libmimalloc.so*", "libmimalloc2.0"),
 }
+# glibc's own remedies. A fixed threshold stops both of its thresholds from rising.
+_REMEDIES = {
+    "glibc-2-arenas": {"MALLOC_ARENA_MAX": "2"},
+    "glibc-trimming": {"MALLOC_TRIM_THRESHOLD_": "131072", "MALLOC_MMAP_THRESHOLD_": "131072"},
+}
 _DIRECTORIES = (
     f"/usr/lib/{platform.machine()}-linux-gnu",
     "/usr/local/lib",
@@ -50,17 +55,24 @@ def _installed(name: str) -> str | None:
 
 
 def all_installed() -> list[Allocator]:
-    return [Allocator(GLIBC, None), *(Allocator(n, path) for n in KNOWN if (path := _installed(n)))]
+    others = [Allocator(name, path) for name in KNOWN if (path := _installed(name))]
+    return [Allocator(name, None) for name in (GLIBC, *_REMEDIES)] + others
+
+
+def settings_of(name: str) -> str:
+    """Empty unless it is one of glibc's remedies."""
+    return " ".join(f"{key}={value}" for key, value in _REMEDIES.get(name, {}).items())
 
 
 def allocator(name: str) -> Allocator:
-    if name == GLIBC:
+    if name == GLIBC or name in _REMEDIES:
         return Allocator(name, None)
     if name in KNOWN and not _installed(name):
         raise PoireauError(f"{name} is not installed. Run: sudo apt-get install {KNOWN[name][1]}")
     if name not in KNOWN and not os.path.isfile(name):
         raise PoireauError(
-            f"{name} is no allocator. Use {GLIBC}, {', '.join(KNOWN)} or a library's path."
+            f"{name} is no allocator. Use {', '.join([GLIBC, *_REMEDIES, *KNOWN])} or a "
+            "library's path."
         )
     return Allocator(name, _installed(name) if name in KNOWN else os.path.abspath(name))
 
@@ -111,6 +123,7 @@ class Replayer:
 
     def run(self, name: str, preload: str | None) -> Run:
         environment = self._environment | ({"LD_PRELOAD": preload} if preload else {})
+        environment |= _REMEDIES.get(name, {})
         with subprocess.Popen(
             [self._program, "convert", self._path],
             stdout=subprocess.PIPE,

@@ -115,7 +115,7 @@ class Ledger:
             return
         process.turnover = defaultdict(Turnover, records.turnover)
         process.peak, process.faults = records.peak, records.faults
-        process.histories = records.histories
+        process.histories, process.holdings = records.histories, records.holdings
         heap.highest_known = max(heap.highest_known, total(records.peak.values()).bytes)
         process.recent.clear()
         process.recent += ((Sample(process, *birth), free) for birth, free in reading.recent_frees)

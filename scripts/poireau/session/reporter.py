@@ -10,6 +10,7 @@ from poireau.model.heap import Heap
 from poireau.model.profile import BlindSpot, Profile
 from poireau.model.summary import Selection, chosen_processes, summarize
 from poireau.session.config import ProfileConfig, ReportConfig
+from poireau.session.gauge import Gauge
 from poireau.session.output import Output
 from poireau.symbols.symbolizer import Symbolizer
 from poireau.system.sweeper import Sweeper
@@ -30,6 +31,7 @@ class Profiler:
         self.heap = Heap()
         self.symbols = Symbolizer(config.debug_directories)
         self._sweeper = Sweeper()
+        self.gauge = Gauge()
         self.ignored = config.ignored
         self.selection = replace(config.selection, ignored=config.ignored)
 
@@ -47,18 +49,21 @@ class Profiler:
         """For each turn of a loop that may run for weeks."""
         self.hold_modules()
         self._sweeper.sweep_if_due()
+        self.gauge.take_baselines(self.heap.processes.values())
 
     def profile(self, selection: Selection | None = None) -> Profile:
         self.hold_modules()
         selection = selection or self.selection
-        profile = summarize(self.heap, selection, self.symbols)
         chosen = chosen_processes(self.heap, selection)
+        if selection.view == "live":
+            self.gauge.refresh(chosen)
+        profile = summarize(self.heap, selection, self.symbols)
         blind_spots.add_to(profile, blind_spots.find(self.heap, chosen, selection.comm))
         profile.deaths = blind_spots.deaths(chosen)
         profile.time = time.time()
         used = {
             frame.module or ""
-            for site in profile.sites
+            for site in (*profile.sites, *profile.mappings, *profile.threads)
             for frame in site.frames
             if not frame.function
         }

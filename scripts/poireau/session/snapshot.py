@@ -4,9 +4,13 @@ import contextlib
 from collections.abc import Sequence
 
 from poireau.model.heap import Heap, Unseen
+from poireau.model.process import Memory
 from poireau.session.ledgers import Ledgers
 from poireau.session.survey import Survey
+from poireau.sources.ledger import access
 from poireau.system import library, procfs
+from poireau.system.memory import check_access
+from poireau.units import DEFAULT_PERIOD
 
 
 def take(heap: Heap, pids: Sequence[int], *, with_children: bool) -> list[int]:
@@ -22,3 +26,24 @@ def take(heap: Heap, pids: Sequence[int], *, with_children: bool) -> list[int]:
             if procfs.forked_from(pid) in pids or library.is_loaded(pid):
                 heap.unseen[pid] = Unseen("children", pid, procfs.name(pid))
     return left_out
+
+
+def take_any(heap: Heap, pids: Sequence[int], *, with_children: bool) -> list[int]:
+    """The same, but a process with no ledger is listed too, for its memory."""
+    for pid in pids:
+        try:
+            check_access(pid)
+        except PermissionError as error:
+            raise access.refusal(pid) from error
+        except OSError as error:
+            raise access.no_such_process(pid) from error
+    family = procfs.family(pids)
+    chosen = family if with_children else pids
+    Survey(heap, Ledgers(heap)).take(chosen)
+    for pid in set(chosen) - {process.pid for process in heap.processes.values()}:
+        if (task := procfs.task(pid)) and (memory := procfs.memory(pid)):
+            process = heap.process(task, pid, procfs.name(pid), DEFAULT_PERIOD, "running")
+            process.memory = Memory(*memory)
+    if not heap.processes:
+        raise access.no_such_process(pids[0])
+    return [pid for pid in family if pid not in chosen]

@@ -91,6 +91,14 @@ class Elf:
         offset, count = struct.unpack_from("<Q16xH", self._header, 32)
         return [Segment(*row) for row in self._table("<I4xQQ8xQ16x", offset, min(count, 256) * 56)]
 
+    @property
+    def loaded_range(self) -> range:
+        """The addresses that it takes in memory, with its .bss."""
+        offset, count = struct.unpack_from("<Q16xH", self._header, 32)
+        rows = self._table("<I12xQ16xQ8x", offset, min(count, 256) * 56)
+        loads = [(start, start + size) for kind, start, size in rows if kind == _PT_LOAD]
+        return range(min(loads)[0], max(loads)[1]) if loads else range(0)
+
     @cached_property
     def _section_list(self) -> list[tuple[int, Section]]:
         offset, count = struct.unpack_from("<Q12xH", self._header, 40)

@@ -1,11 +1,11 @@
 """What every version of the ledger decodes to. Times are seconds of our CLOCK_MONOTONIC."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from poireau.model.estimates import Amount
-from poireau.model.events import Birth, Fault, Module, Release, Turnover
+from poireau.model.events import Birth, Fault, Holdings, Module, Release, Turnover
 from poireau.model.history import History
 from poireau.model.stacks import Stack
 from poireau.model.table import Table
@@ -60,6 +60,7 @@ class Records:
     torn: int  # samples being written, or that their writer never finished
     is_partial: bool  # there were more than MAX_RECORDS
     histories: dict[Stack, list[History]] | None = None  # version 1 has none
+    holdings: dict[str, Holdings] = field(default_factory=dict)  # by kind; the rest is malloc's
 
 
 class Entry(NamedTuple):

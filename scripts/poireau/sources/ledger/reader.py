@@ -145,5 +145,6 @@ def _at_last_sign_of_life(ending: Ending, records: Records, entries: list[Entry]
     """A killed process leaves no time of death."""
     times = [ending.time or 0.0, *(entry.time for entry in entries)]
     times.append(records.live.latest_time() or 0.0)
+    times += (birth.time or 0 for each in records.holdings.values() for birth in each.live)
     times += (fault.time or 0 for fault in records.faults)
     return ending._replace(time=max(times))

@@ -6,7 +6,17 @@ from collections import defaultdict
 
 from poireau.model import history
 from poireau.model.estimates import Amount
-from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release, Turnover
+from poireau.model.events import (
+    FAULT_KINDS,
+    HOLDING_KINDS,
+    MAX_FAULTS,
+    Birth,
+    Fault,
+    Holdings,
+    Moment,
+    Release,
+    Turnover,
+)
 from poireau.model.stacks import NO_STACK, Stack, StackTable
 from poireau.model.table import Columns, Table
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
@@ -27,6 +37,12 @@ def _amount(totals: Words, less: Words = (0,) * 6) -> Amount:
         return Amount()
     variance = min(max(high * 2**64 + low, 0), weight**2)
     return Amount(samples, sampled_bytes, weight, variance, max(objects / _ONE_OBJECT, samples))
+
+
+def _holdings(found: Records, kind: int) -> Holdings:
+    """Those of a kind that we do not know are dropped."""
+    name = HOLDING_KINDS.get(kind)
+    return found.holdings.setdefault(name, Holdings()) if name else Holdings()
 
 
 class Version2:
@@ -94,7 +110,12 @@ class Version2:
             reference, samples = scan.samples.popitem()
             stack = self.stacks.at(reference)
             found.torn += not stack  # a live sample's stack cannot give way
-            found.live.extend(stack or NO_STACK, self._columns(array("Q", samples)))
+            cells = array("Q", samples)
+            if kind := cells[5] >> layout.KIND_SHIFT:  # all of a stack's are of one kind
+                rows = self._columns(cells).rows(stack or NO_STACK)
+                _holdings(found, kind).live += map(Birth._make, rows)
+            else:
+                found.live.extend(stack or NO_STACK, self._columns(cells))
         return found
 
     def _columns(self, words: "array[int]") -> Columns:
@@ -112,7 +133,7 @@ class Version2:
         )
 
     def _take_stack(self, found: Records, offset: int, words: Words, peaks: int) -> None:
-        _, generation, _, history_offset = words[:4]
+        tag, generation, _, history_offset = words[:4]
         allocated, freed, lifetime, peak, then = (
             words[4:10],
             words[10:16],
@@ -126,14 +147,19 @@ class Version2:
         if not stack:
             found.torn += 1
             return
+        kind = (tag & layout.LOW) >> layout.STACK_KIND_SHIFT
+        books = _holdings(found, kind) if kind else found
         if (gone := _amount(freed)).samples:
-            found.turnover[stack].merge(Turnover(gone, lifetime / 1e6))
-        if (held := _amount(then) if peak == peaks else _amount(allocated, freed)).samples:
+            books.turnover.setdefault(stack, Turnover()).merge(Turnover(gone, lifetime / 1e6))
+        held = _amount(then) if peak == peaks else _amount(allocated, freed)
+        if held.samples and not kind:
             found.peak[stack].merge(held)
         if history_offset:
-            self._take_history(found, stack, reference, history_offset)
+            self._take_history(books, stack, reference, history_offset)
 
-    def _take_history(self, found: Records, stack: Stack, reference: int, offset: int) -> None:
+    def _take_history(
+        self, found: Records | Holdings, stack: Stack, reference: int, offset: int
+    ) -> None:
         data = self._read(offset, _HISTORY_HEAD.size + history.SIZE)
         if found.histories is None or len(data) < _HISTORY_HEAD.size + history.SIZE:
             return

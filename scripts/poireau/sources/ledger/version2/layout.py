@@ -24,6 +24,7 @@ STACK_HEAD = struct.Struct("<24Q")
 LOW = 2**32 - 1
 # A place is a thread above a reference to a stack, which is a generation above a cell.
 CELL_BITS, REFERENCE_BITS = 24, 42
+KIND_SHIFT, STACK_KIND_SHIFT = 56, 20  # in a period, and in a stack's tag
 PERIOD_MASK = 2**56 - 1
 REQUEST_AUTO = 2**64 - 1
 

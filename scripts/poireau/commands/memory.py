@@ -1,0 +1,34 @@
+"""Say what a running process's RSS is made of. It needs no library, and does not stop the process.
+
+example:
+  poireau memory 1234 --children
+"""
+
+import argparse
+
+from poireau.commands import options
+from poireau.messages import say
+from poireau.render.text import MEMORY_ONLY
+from poireau.session import snapshot
+from poireau.session.reporter import Reporter
+from poireau.units import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pids", nargs="+", type=options.pid, metavar="PID")
+    parser.add_argument("--children", action="store_true", help="include their descendants")
+    parser.add_argument(
+        "--budget", type=options.duration, default=10.0, metavar="TIME", help="of CPU (10s)"
+    )
+    options.add_report(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    reporter = Reporter(options.report_config(arguments))
+    reporter.gauge.seconds = max(arguments.budget, 0.001)
+    left_out = snapshot.take_any(reporter.heap, arguments.pids, with_children=arguments.children)
+    reporter.report(occasion=MEMORY_ONLY)
+    if left_out:
+        children = counted(len(left_out), "child process", "child processes")
+        say(f"this leaves out {children}; --children adds them.")
+    return reporter.status

@@ -1,0 +1,92 @@
+"""Says which kind of memory explains the RSS or its growth, and what to do about that kind."""
+
+from poireau.model.breakdown import PARTS, Details, Parts
+from poireau.units import MIB, counted, size_text
+
+Look = tuple[Parts, Details]
+_NOTABLE = 32 * MIB
+V8, JAVA, PYMALLOC, PHP, GO, JIT = (
+    "V8's heap",
+    "the Java heap",
+    "Python's small objects",
+    "PHP's heap",
+    "Go's heap",
+    "JIT code",
+)
+_STEPS = {
+    V8: "Take a heap snapshot (node --heapsnapshot-signal), or cap it with --max-old-space-size.",
+    JAVA: "`jcmd PID GC.class_histogram` lists what it holds, and -Xmx caps it.",
+    PYMALLOC: "Under `poireau env python` they are sampled, and listed with malloc's blocks.",
+    PHP: "With USE_ZEND_ALLOC=0 its blocks are sampled like any other.",
+    GO: "Go's own heap profile (runtime/pprof) lists what it holds.",
+    JIT: "Look for code that is generated again and again.",
+}
+_REPLAY = "`poireau trace`, then `poireau replay`, compares remedies and other allocators."
+_STACKS_OF_MAPPINGS = "A snapshot under libpoireau.so lists the code that mapped it."
+
+
+def _free(parts: Parts, details: Details) -> str:
+    text = f"{size_text(parts.allocator_free)} is free inside glibc"
+    if parts.returnable is None:
+        return f"At least {text}. {_REPLAY}"
+    text += f", and `malloc_trim(0)` would return {size_text(parts.returnable)}."
+    if details.arenas > 2 and 2 * details.free_in_thread_arenas > parts.allocator_free:
+        text += (
+            f" With {details.arenas} arenas, MALLOC_ARENA_MAX=2 could save at most "
+            f"{size_text(details.free_in_thread_arenas)}, and may save nothing."
+        )
+    return text if parts.returnable > 0.8 * parts.allocator_free else f"{text} {_REPLAY}"
+
+
+def _mappings(size: int, sizes: dict[str, int], *, has_stacks: bool) -> str:
+    name = max(sizes, key=sizes.__getitem__, default="")
+    if name in _STEPS and 2 * sizes[name] > size:
+        return f"{size_text(sizes[name])} is {name}, outside malloc. {_STEPS[name]}"
+    step = "If it grows, look for an mmap with no munmap." if has_stacks else _STACKS_OF_MAPPINGS
+    return f"{size_text(size)} is in mappings made without malloc. {step}"
+
+
+def _sentence(part: str, parts: Parts, details: Details, *, has_stacks: bool) -> str:
+    size = size_text(parts.sizes[part])
+    if part == "allocator_free":
+        return _free(parts, details)
+    if part == "mappings":
+        sizes = {region.name: region.bytes for region in details.regions if region.part == part}
+        return _mappings(parts.mappings, sizes, has_stacks=has_stacks)
+    if part == "stacks" and details.unjoined_threads:
+        return (
+            f"{size} is thread stacks, and at least {counted(details.unjoined_threads, 'thread')} "
+            "ended without being joined. Join or detach each."
+        )
+    steps = {
+        "stacks": "is thread stacks. Use fewer threads, or keep large arrays off their stacks.",
+        "shared": "is shared memory, which counts in the RSS of each process that touches it. "
+        "Look at the size of the segments, and for any that are never unmapped.",
+        "files": "is mapped files and static data. The kernel can take back clean pages of files.",
+        "profiler": "is Poireau's own. Use a longer period.",
+        "unknown": "could not be named. `pmap -x PID` lists the mappings.",
+    }
+    return f"{size} {steps[part]}"
+
+
+def growth(old: Look, new: Look, *, has_stacks: bool) -> str | None:
+    """None where the live heap is the answer, or nothing rose enough to matter."""
+    (before, then), (parts, details) = old, new
+    gains = {part: size - before.sizes[part] for part, size in parts.sizes.items()}
+    if not (then.is_split and details.is_split):  # only like can be set against like
+        gains["heap"] += gains.pop("allocator_free")
+    part, rise = max(gains, key=gains.__getitem__), parts.total - before.total
+    if part in ("heap", "unknown") or min(gains[part], rise) < _NOTABLE:
+        return None
+    opening = f"RSS rose by {size_text(rise)}, led by {PARTS[part]} (+{size_text(gains[part])})."
+    return f"{opening} {_sentence(part, parts, details, has_stacks=has_stacks)}"
+
+
+def standing(look: Look, *, has_stacks: bool) -> str | None:
+    """The same, of the RSS as it stands. The heap and files are seldom news, so they count less."""
+    parts, details = look
+    sizes = parts.sizes | {"heap": parts.heap // 2, "files": parts.files // 4}
+    part = max(sizes, key=sizes.__getitem__)
+    if part == "heap" or sizes[part] < _NOTABLE:
+        return None
+    return _sentence(part, parts, details, has_stacks=has_stacks)

@@ -1,0 +1,139 @@
+"""One look at a process: each resident page gets a name, or is called unknown."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from itertools import pairwise
+
+from poireau.model.breakdown import Breakdown, Details
+from poireau.model.events import Birth
+from poireau.sources.ledger.decoder import ADDRESS_MARK
+from poireau.sources.memory import anonymous, glibc
+from poireau.sources.memory.tally import OutOfTimeError, Tally
+from poireau.system import library
+from poireau.system.elf import Elf
+from poireau.system.memory import PAGE, ProcessMemory, Region
+from poireau.units import GIB
+
+_PROFILER, _STATIC_DATA, _UNKNOWN = ("profiler", ""), ("files", "static data"), ("unknown", "")
+_WINDOW = 2**42 + 8 * GIB  # the tracked heap lies within this much below the ledger
+_SHARED = ("/dev/zero", "/dev/shm/", "/SYSV", "/memfd:", "[anon_shmem", "/anon_hugepage")
+_LIBC = re.compile(r"/libc(\.so\.6|-2\.\d+\.so)")
+_ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc")
+
+
+def _claim_by_kind(tally: Tally) -> None:
+    """What smaps alone can tell."""
+    regions = tally.memory.regions
+    is_profiled = any("libpoireau" in region.path for region in regions)
+    ledgers = [r.start for r in regions if is_profiled and r.start % GIB == ADDRESS_MARK]
+    for region in tally.open_regions():
+        is_ours = is_profiled and region.is_anonymous and "dc" not in region.flags
+        is_ours = is_ours and ("nr" in region.flags or "wf" in region.flags)
+        if region.start in ledgers or "libpoireau" in region.path:
+            tally.claim_rest(region, _PROFILER)
+        elif is_ours and any(0 < ledger - region.start < _WINDOW for ledger in ledgers):
+            tally.claim_rest(region, ("heap", "sampled blocks"))
+        elif is_ours and "rr" in region.flags:
+            tally.claim_rest(region, _PROFILER)
+        elif region.path == "[stack]":
+            tally.claim_rest(region, anonymous.STACKS)
+        elif region.access[3] == "s" and (region.path.startswith(_SHARED) or not region.inode):
+            tally.claim_rest(region, ("shared", ""))
+        elif region.path.startswith("/dev/zero"):
+            tally.claim_rest(region, ("mappings", ""))
+        elif not region.is_anonymous or region.path.startswith("[v"):
+            tally.add(region, region.anonymous, _STATIC_DATA)
+            tally.claim_rest(region, ("files", ""))
+
+
+def _image_size(pid: int, region: Region) -> int:
+    descriptor = library.open_mapped(pid, region.mapping)
+    if descriptor is None:
+        return 0
+    try:
+        loaded = Elf(descriptor).loaded_range
+        return loaded.stop - loaded.start // PAGE * PAGE
+    finally:
+        os.close(descriptor)
+
+
+def _claim_zeroed_data(tally: Tally) -> None:
+    """A module's .bss is anonymous, and merges with whatever follows it."""
+    bases: dict[int, int] = {}
+    for data, after in pairwise(tally.memory.regions):
+        base = bases.setdefault(data.inode, data.start)
+        follows = data.inode and data.access == "rw-p" and data.end == after.start
+        if follows and after.is_anonymous and tally.left(after):
+            tally.check_time()
+            end = base + _image_size(tally.memory.pid, data)
+            place = _PROFILER if "libpoireau" in data.path else _STATIC_DATA
+            if end > after.start:
+                tally.claim(after.start, end + -end % PAGE, place)
+
+
+def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
+    """Returns what malloc_trim would."""
+    data = [region for region in tally.memory.regions if region.inode and region.access == "rw-p"]
+    of_libc = [region for region in data if _LIBC.search(region.path)]
+    arenas = glibc.find_arenas(tally, of_libc or data[:1])
+    if not arenas and not glibc.is_unused(tally.memory, of_libc):
+        return None
+    free = glibc.free_space(tally, arenas, seconds)
+    for start, end in (heap for arena in arenas for heap in arena.heaps):
+        tally.claim(start, end, glibc.HEAP)
+    tally.move(free.total, glibc.HEAP, ("allocator_free", ""))
+    details.allocator, details.arenas = "glibc", len(arenas)
+    details.is_split, details.is_out_of_time = free.is_whole, free.is_out_of_time
+    details.free_in_thread_arenas = free.in_thread_arenas
+    return free.returnable if free.is_whole else None
+
+
+def _claim_other_allocator(tally: Tally, modules: set[str], details: Details) -> None:
+    """It may be loaded and not be the one in use, so the larger of it and glibc's is named."""
+    name = next((a for a in _ALLOCATORS if any(m.startswith(f"lib{a}") for m in modules)), None)
+    place = ("heap", f"{name}, live and free")
+    for region in tally.open_regions() if name else ():
+        is_its = region.path == "[heap]" if name == "tcmalloc" else "nr" in region.flags
+        if is_its and region.is_anonymous:
+            tally.claim_rest(region, place)
+    if tally.resident[place] > tally.resident[glibc.HEAP]:
+        details.allocator, details.is_split = name, False
+
+
+def _weigh(tally: Tally, samples: Sequence[Birth]) -> dict[int, int]:
+    """In an order that is fair to old and young, in case time runs out."""
+    held = {}
+    with contextlib.suppress(OutOfTimeError):
+        for sample in sorted(samples, key=lambda sample: sample.id * 0x9E3779B1 % 2**32):
+            tally.check_time()
+            held[sample.id] = tally.count(sample.address, sample.address + sample.size)
+    return held
+
+
+def take(pid: int, seconds: float, samples: Sequence[Birth] = ()) -> Breakdown:
+    """Spends about `seconds` of CPU at most, besides reading smaps. Raises OSError."""
+    with contextlib.closing(ProcessMemory(pid)) as memory:
+        end = time.thread_time() + seconds
+        tally, details, returnable = Tally(memory, seconds / 3), Details(), None
+        held = _weigh(tally, samples)
+        modules = anonymous.module_names(memory.regions)
+        _claim_by_kind(tally)
+        try:
+            tally.allow(end - time.thread_time())
+            _claim_zeroed_data(tally)
+            details.unjoined_threads = anonymous.claim_stacks(tally)
+            returnable = _claim_glibc(tally, details, (end - time.thread_time()) * 0.7)
+            tally.allow(end - time.thread_time())
+            anonymous.claim_runtimes(tally, modules)
+            _claim_other_allocator(tally, modules, details)
+            # Unless the allocator's memory has been found, the rest may be its.
+            rest = ("mappings", "") if details.allocator else _UNKNOWN
+            anonymous.claim_by_headers(tally, modules, rest)
+        except OutOfTimeError:
+            details.is_out_of_time = True
+        for region in tally.open_regions():
+            tally.claim_rest(region, _UNKNOWN)
+    return Breakdown(tally.resident, tally.proportional, returnable, details, held)
