@@ -64,6 +64,42 @@ def leads(profile):
     return [finding.lead.name for finding in profile.growing]
 
 
+def family(now, *members):
+    """Each member is a life, its start, and its end or None."""
+    heap = Heap()
+    for pid, (life, started, ended) in enumerate(members, 1):
+        process = heap.process(pid, pid, "host", PERIOD, "running")
+        process.started, process.as_of, process.histories = started, now, {}
+        for time, identifier, size, weight, frames in life.events:
+            stack = heap.stacks.get(frames)
+            heap.apply([(process, Birth(identifier, 0, size, weight, time, None, stack, PERIOD))])
+        if ended:
+            heap.end(process, "killed", ended)
+    return summarize(heap, Selection(), lambda stacks: {stack: stack for stack in stacks})
+
+
+def test_a_killed_leaker_keeps_its_rate_beside_a_healthy_process():
+    site = own("handle", "main")
+    leaker, healthy = Life().stream(site, 100, 0, 100), Life().stream(site, 20, 0, 2)
+    [finding] = family(120, (leaker, 0, 100), (healthy, 0, None)).growing
+    assert finding.growth_bytes_per_second == pytest.approx(MIB, rel=0.25)
+    assert finding.growing_for_seconds <= 100
+
+
+def test_a_restarted_leaker_is_not_added_to_its_dead_self():
+    site = own("handle", "main")
+    dead, living = Life().stream(site, 100, 0, 100), Life().stream(site, 40, 100, 140)
+    [finding] = family(140, (dead, 0, 100), (living, 100, None)).growing
+    assert finding.growth_bytes_per_second == pytest.approx(MIB, rel=0.1)
+
+
+def test_a_young_worker_that_gains_is_never_called_steady():
+    site = own("handle", "main")
+    old, young = Life().stream(site, 100, 0, 10), Life().stream(site, 40, 960, 1000)
+    [finding] = family(1000, (old, 0, None), (young, 960, None)).findings
+    assert finding.growing is None
+
+
 def test_a_month_fine_and_a_day_leaking_says_since_when():
     site = own("handle", "main")
     life = Life().stream(site, 3000, 0, 60).stream(site, 5000, 0, MONTH, lifetime=HOUR)

@@ -167,3 +167,14 @@ def test_a_kill_is_told_first_with_its_time(puppet, scratch, monkeypatch):
     assert headline(poireau("report", scratch).stdout).startswith(
         f"puppet (pid {host.pid}) was killed or crashed, last seen alive at {clock} UTC."
     )
+
+
+def test_growth_that_is_freed_at_exit_gets_no_all_clear(seeded):
+    report = profile("run", "--period", PERIOD, "--", build("programs/grower.c", "-O0"), "free")
+    assert (kinds(report), report["growth_bytes_per_second_high"]) == (["freed_at_exit"], None)
+
+
+def test_growth_before_an_exec_is_found(seeded):
+    job = (build("programs/grower.c", "-O0"), "exec")
+    report = profile("run", "--period", PERIOD, "--fail-on-growth", "--", *job, status=1)
+    assert report["findings"][0]["lead"]["function"] == "grow"

@@ -21,6 +21,7 @@ _WRAPPER = re.compile(
     | Perl_(?:safesys|sv_grow) | (?:ruby|objspace)_x | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
+    | Tclp?_?(?:Attempt)?(?:Alloc|Realloc)
     | luaM_ | l_alloc$ | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc)
     | CRYPTO_(?:realloc|strn?dup|memdup) | os::(?:m|re)alloc | (?:Rea|A)llocateHeap
     """

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from poireau.model import resident
+from poireau.model import resident, teardown
 from poireau.model.heap import Heap, Unseen
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Death, Profile
@@ -48,7 +48,7 @@ _ABOUT_PROCESSES = {
     ),
 }
 # These leave the growth of what was asked for in plain sight. Any other kind could hide it all.
-_PARTIAL = ("children", "late", "inherited", "unexplained_growth")
+_PARTIAL = ("children", "late", "inherited", "freed_at_exit", "unexplained_growth")
 # Readers of format 1 have always found these among the notes.
 _ALSO_NOTES = ("unexplained_growth", "inherited", "declined", "damaged", "no_process")
 ALL_GONE = BlindSpot(
@@ -103,6 +103,17 @@ def _inherited(processes: list[Process]) -> Iterator[BlindSpot]:
         )
 
 
+def _freed_at_exit(processes: list[Process]) -> Iterator[BlindSpot]:
+    heights = {p: height for p in processes if (height := teardown.growth_freed_at_exit(p))}
+    if found := sorted(heights, key=lambda process: -heights[process]):
+        yield BlindSpot(
+            "freed_at_exit",
+            f"Not judged: the heap of {_who([Unseen('', p.pid, p.name) for p in found])}, which "
+            f"rose past {size_text(heights[found[0]])} and was freed at exit. --view peak shows "
+            "what held it; for a verdict, take a snapshot while it runs.",
+        )
+
+
 def _about_samples(heap: Heap, processes: list[Process]) -> Iterator[BlindSpot]:
     if declined := sum(process.declined for process in processes):
         yield BlindSpot(
@@ -132,6 +143,7 @@ def find(heap: Heap, processes: list[Process], comm: re.Pattern[str] | None) -> 
     unseen = [u for u in heap.unseen.values() if not comm or comm.search(u.name or "")]
     unseen += (Unseen(kind, p.pid, p.name) for p in processes for kind in _faults_of(p, everyone))
     spots = [*_about_processes(unseen), *_about_samples(heap, processes), *_inherited(processes)]
+    spots += _freed_at_exit(processes)
     if not processes and (comm or not heap.retired) and not hides_a_process(spots):
         cure = (
             "Check --comm against the names in a report without it."

@@ -3,6 +3,7 @@
 docs/verdicts.md has the reasoning and the measured error rates.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from math import log, log2, sqrt
@@ -15,6 +16,7 @@ from poireau.model.trends import FEWEST_SAMPLES, GROWING, UNCLEAR, UNKNOWN, Verd
 # Samples that a process which has ended must hold to count towards a verdict from ages.
 _FEWEST_FROM_ENDED = 5
 _SAME_AGE = 0.75
+_INSTANT = 1e-6
 
 
 def shortest_growth(uptime: float) -> float:
@@ -31,14 +33,23 @@ def _starts(seconds: float, shortest: float) -> list[float]:
 
 def _growing(course: Course, start: float, rate: float) -> Verdict:
     """Stretching a process's life thins its rate, and an ended one adds to it no more."""
-    held = {track.process: 0.0 for track in course.tracks}
-    pace = dict(held)
-    for track in course.tracks:
-        held[track.process] += (size := sum(track.births.weights))
-        pace[track.process] += size * course.seconds / track.window.seconds
-    running = [process for process in held if not process.is_over and held[process]]
-    rate *= sum(pace[process] for process in running or pace) / course.held
-    return Verdict(GROWING, True, rate, course.seconds - start)
+    share = 1 - start / course.seconds  # of each life
+    windows = {track.process: track.window for track in course.tracks}
+    gained = dict.fromkeys(windows, 0.0)
+    for process, (end, seconds), (times, weights, _), *_ in course.tracks:
+        gained[process] += sum(weights[bisect_left(times, end - share * seconds - _INSTANT) :])
+    if not (most := max(gained.values())):
+        return Verdict(GROWING, True, rate, course.seconds - start)
+    # If those that gained have all ended, it is the last of them that count.
+    gainers = [process for process in gained if gained[process] >= most / 4]
+    end, seconds = max(windows[process] for process in gainers)
+    if all(process.is_over for process in gainers):
+        counted = [process for process in gained if windows[process].end > end - seconds / 2]
+    else:
+        counted = [process for process in gained if not process.is_over]
+    pace = sum(gained[process] * course.seconds / windows[process].seconds for process in counted)
+    longest = max(windows[process].seconds for process in gainers)
+    return Verdict(GROWING, True, rate * pace / sum(gained.values()), share * longest)
 
 
 def _settled(course: Course, shortest: float) -> Verdict:
@@ -109,6 +120,8 @@ def _by_history(course: Course, rivals: int) -> Verdict:
     if len(cohorts) == 1:
         return _judge_course(course, rivals)
     verdicts: list[tuple[float, Verdict]] = []
+    paces: dict[bool, list[float]] = {True: [], False: []}  # by whether any of them still runs
+    is_filling = False
     plateau, longest = 0.0, cohorts[0][0].window.seconds
     for cohort in cohorts:
         held = _held_by_process(cohort)
@@ -120,11 +133,15 @@ def _by_history(course: Course, rivals: int) -> Verdict:
         if verdict.growing is False or verdict.word == trends.LEVELLING:
             plateau = max(plateau, each)
         elif each < 1.5 * plateau:  # a new worker, filling up as the old ones did
+            is_filling |= bool(verdict.growing)
             continue
+        if verdict.growing:
+            paces[not all(p.is_over for p in held)].append(verdict.bytes_per_second or 0)
         verdicts.append((sum(held.values()), verdict))
     if growing := [verdict for _, verdict in verdicts if verdict.growing]:
-        rate = sum(verdict.bytes_per_second or 0 for verdict in growing)
-        return growing[0]._replace(bytes_per_second=rate)
+        return growing[0]._replace(bytes_per_second=sum(paces[True] or paces[False]))
+    if is_filling:
+        return Verdict(UNCLEAR)
     if not plateau:  # too thinly spread for any cohort to tell
         elders = [track for track in tracks if track.window.seconds >= longest / 4]
         return _judge_course(Course(elders), rivals)

@@ -5,8 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from poireau.model import filters, findings, footprint, holdings, incidents, notes, packed, sites
-from poireau.model.course import Window
+from poireau.model import (
+    filters,
+    findings,
+    footprint,
+    growth,
+    holdings,
+    incidents,
+    notes,
+    packed,
+    sites,
+    teardown,
+)
+from poireau.model.course import Course, Window
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heap import Heap
 from poireau.model.process import Process, Sample
@@ -16,6 +27,7 @@ from poireau.model.stacks import Namer, Stack
 from poireau.units import DEFAULT_PERIOD
 
 _LONGEST_EXEC = 2.0
+_BRIEFEST_LEAK = 1.0  # a wrapper that only prepares an exec takes less
 
 
 @dataclass(frozen=True)
@@ -44,8 +56,16 @@ def _window(heap: Heap, process: Process, end: float | None) -> Window | None:
     return None if start is None or end is None else Window(end, max(end - start, 0.0))
 
 
-def _without_replaced(processes: list[Process]) -> list[Process]:
-    """What an image held when it called exec is no leak."""
+def _was_growing(process: Process, window: Window | None) -> bool:
+    if not window or window.seconds < _BRIEFEST_LEAK:
+        return False
+    held = packed.by_stack(process.live.values())
+    tracks = [sites.track(process, window, stack, samples) for stack, samples in held.items()]
+    return bool(tracks and growth.judge(Course(tracks)).growing)
+
+
+def _without_replaced(heap: Heap, processes: list[Process]) -> list[Process]:
+    """What an image held when it called exec is no leak, unless it was still growing."""
     starts = defaultdict(list)
     for process in processes:
         first = next(iter(process.live.values()), None)
@@ -58,7 +78,7 @@ def _without_replaced(processes: list[Process]) -> list[Process]:
         later = starts.get(process.pid or 0, [])
         return ended is not None and any(0 < start - ended < _LONGEST_EXEC for start in later)
 
-    return [process for process in processes if not replaced(process)]
+    return [p for p in processes if not replaced(p) or _was_growing(p, _window(heap, p, None))]
 
 
 def _ledger_peak(processes: list[Process]) -> tuple[float, list[Process]]:
@@ -180,7 +200,8 @@ def _add_sites(
         causes = findings.gather(kept)
         profile.findings = findings.describe(causes, period)
         owners = {id(group): n for n, cause in enumerate(causes) for group in cause.groups}
-        if seconds := profile.observed_seconds:
+        is_unbounded = any(map(teardown.growth_freed_at_exit, windows))
+        if (seconds := profile.observed_seconds) and not is_unbounded:
             profile.growth_bytes_per_second_high = findings.highest_growth(causes, period, seconds)
         profile.emptied_sites = [] if selection.with_emptied else None
     members = defaultdict(list)
@@ -224,7 +245,7 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     if selection.view != "live":  # sums have no ages
         selection = replace(selection, min_age=0, hidden=None)
     chosen = chosen_processes(heap, selection)
-    processes = _without_replaced(chosen) if selection.view == "live" else chosen
+    processes = _without_replaced(heap, chosen) if selection.view == "live" else chosen
     period = max((process.period for process in chosen), default=selection.period)
     groups, windows = _collect(heap, selection, processes)
     merged = groups.merged(name)
