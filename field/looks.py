@@ -59,7 +59,7 @@ def growing(profile: Json) -> list[Json]:
 
 def label(frame: Json | None) -> str:
     function, module = ((frame or {}).get(key) or "?" for key in ("function", "module"))
-    return f"{function} in {os.path.basename(module)}"
+    return f"{function} in {os.path.basename((frame or {}).get('file') or module)}"
 
 
 def keep(name: str, profile: Json, ledgers: Path | None = None) -> Path:

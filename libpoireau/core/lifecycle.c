@@ -113,14 +113,9 @@ static void after_fork(void) {
     sampler_restart();
 }
 
-// Crash handlers exit with 128 plus the signal, and that is no clean end.
-static bool is_crash(int status) {
-    const int signals[] = {SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV, SIGSYS};
-    for (size_t i = 0; i < COUNT(signals); i++)
-        if ((status & UINT8_MAX) == 128 + signals[i])
-            return true;
-    return false;
-}
+// Crash handlers exit with 128 plus the signal, and that is no clean end. 129 is a usage error of
+// git's.
+static bool is_crash(int status) { return (uint8_t)status >= 130 && (uint8_t)status < UINT8_MAX; }
 
 void lifecycle_exiting(int status) {
     bool is_self = process_is_self();

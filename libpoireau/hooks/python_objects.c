@@ -79,9 +79,9 @@ static void release(void *context, void *pointer) {
 static void *reallocate(void *context, void *old, size_t size) {
     if (owned_maybe(old))
         end_if_small(old);
-    uint64_t countdown = sampler_countdown;
+    uint64_t position = sampler_position();
     void *result = pymalloc.reallocate(context, old, size);
-    if (size <= LARGEST_SMALL && sampler_countdown == countdown && sampler_expired(size))
+    if (size <= LARGEST_SMALL && sampler_position() == position && sampler_expired(size))
         track(result, size, sample_draw(size));
     return result;
 }

@@ -8,7 +8,6 @@
 #include "../core/lifecycle.h"
 #include "lookup.h"
 #include "next.h"
-#include "python_objects.h"
 #include "withdraw.h"
 
 atomic_bool start_is_done;
@@ -40,10 +39,4 @@ void start_now(void) {
     });
     if (settings.guard)
         fault_handler_install();
-}
-
-__attribute__((constructor)) static void construct(void) {
-    start_library();
-    lifecycle_register();
-    python_objects_start();
 }

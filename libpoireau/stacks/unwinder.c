@@ -17,7 +17,8 @@ enum { CACHE_BITS = 13 };
 
 // Rules by frame. A frame names its module's build, not its address, so no entry goes stale when a
 // plug-in is replaced. `check` is frame ^ rule, which makes a torn entry a miss.
-static struct { _Atomic uint64_t check, rule; } cache[1 << CACHE_BITS];
+// Each has two places, or two frames of one hot stack could evict each other for ever.
+static struct entry { _Atomic uint64_t check, rule; } cache[1 << CACHE_BITS];
 
 struct range {
     uintptr_t start, end;
@@ -112,18 +113,30 @@ static ALWAYS_INLINE const struct module *enter_module(struct walk *walk, uintpt
     return module;
 }
 
+static ALWAYS_INLINE bool is_cached(const struct entry *entry, uint64_t frame, uint64_t *bits) {
+    *bits = LOAD(&entry->rule, RELAXED);
+    return (LOAD(&entry->check, RELAXED) ^ *bits) == frame;
+}
+
+static void fill(struct entry *entry, uint64_t check, uint64_t bits) {
+    STORE(&entry->rule, bits, RELAXED);
+    STORE(&entry->check, check, RELAXED);
+}
+
 static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t frame,
                                           uintptr_t return_address) {
     _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "a rule is cached as one word");
     struct rule rule;
+    uint64_t bits;
     size_t place = frame * GOLDEN >> (64 - CACHE_BITS);
-    uint64_t bits = LOAD(&cache[place].rule, RELAXED);
-    if (UNLIKELY((LOAD(&cache[place].check, RELAXED) ^ bits) != frame)) {
+    struct entry *first = &cache[place], *second = &cache[place ^ 1];
+    if (UNLIKELY(!is_cached(first, frame, &bits)) && !is_cached(second, frame, &bits)) {
         rule = cfi_rule(module->frame_index, return_address - 1);
         memcpy(&bits, &rule, sizeof bits);
         if (module->is_stable) {
-            STORE(&cache[place].rule, bits, RELAXED);
-            STORE(&cache[place].check, frame ^ bits, RELAXED);
+            if (LOAD(&first->check, RELAXED))
+                fill(second, LOAD(&first->check, RELAXED), LOAD(&first->rule, RELAXED));
+            fill(first, frame ^ bits, bits);
         }
     }
     memcpy(&rule, &bits, sizeof rule);
@@ -284,10 +297,10 @@ const void *__wrap__Unwind_Find_FDE(void *address, struct libgcc_bases *bases) {
 }
 
 // libgcc fills in its table of registers' sizes through this. Every thread writes the same bytes.
-int __wrap_pthread_once(_Atomic int *is_done, void (*fill)(void));
-int __wrap_pthread_once(_Atomic int *is_done, void (*fill)(void)) {
+int __wrap_pthread_once(_Atomic int *is_done, void (*fill_table)(void));
+int __wrap_pthread_once(_Atomic int *is_done, void (*fill_table)(void)) {
     if (!LOAD(is_done, ACQUIRE)) { // pairs with the store below
-        fill();
+        fill_table();
         STORE(is_done, 1, RELEASE);
     }
     return 0;

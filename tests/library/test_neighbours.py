@@ -76,7 +76,7 @@ def test_a_thread_sanitizer_build_starts_and_is_sampled(puppet):
     assert samples_in(profile("snapshot", host.pid), "leak_a") == 3
 
 
-@pytest.mark.parametrize(("status", "files"), [(129, 0), (143, 0), (200, 0), (134, 1), (139, 1)])
+@pytest.mark.parametrize(("status", "files"), [(1, 0), (129, 0), (255, 0), (134, 1), (139, 1)])
 def test_only_a_crash_handlers_status_keeps_the_ledger(puppet, scratch, status, files):
     assert puppet(LEDGER_DIR=scratch).end(f"exit {status}") == status
     assert len(list(scratch.iterdir())) == files

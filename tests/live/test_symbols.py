@@ -170,4 +170,5 @@ def python_extension():
 def test_a_leak_in_a_python_extension_is_named(seeded):
     script = "import extension as e, time\nfor _ in range(400): e.render_page(); time.sleep(0.005)"
     done = poireau("run", "--", sys.executable, "-c", script, cwd=python_extension().parent)
-    assert done.stderr.startswith("1 site is growing: render_page (extension.c:5)")
+    named = "1 site is growing: <module> (<string>:2) via render_page (extension.c:5)"
+    assert done.stderr.startswith(named)

@@ -88,7 +88,8 @@ def test_the_timer_and_the_peak(puppet, spawn, library, source):
     host.tell("free", 40)
     assert samples_in(watch.next("old samples"), "leak_a") == 0
     wait_for(lambda: samples_in(watch.next("old samples"), "leak_a") == 2)
-    assert samples_in(watch.next("high-water mark"), "leak_b") == 40
+    peak = watch.passed_over[-1] if watch.passed_over else watch.next("high-water mark")
+    assert (peak["occasion"], samples_in(peak, "leak_b")) == ("high-water mark", 40)
 
 
 def test_threads_children_and_exec_after_attaching(puppet, spawn, library, source):

@@ -44,6 +44,7 @@ class Watch:
             assert line, self.said
             self.said += line
         self._lines = queue.Queue()
+        self.passed_over = []
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self):
@@ -55,6 +56,7 @@ class Watch:
         while line := self._lines.get(timeout=60):
             if occasion in (None, (report := json.loads(line))["occasion"]):
                 return report
+            self.passed_over.append(report)
         raise AssertionError(f"no report came: {self.process.stderr.read()}")
 
     def ask(self, number=signal.SIGHUP):

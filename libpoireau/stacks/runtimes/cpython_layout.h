@@ -20,7 +20,8 @@ struct cpython_layout {
 // The same in all of them.
 enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, STRING_STATE = 32, BYTES_DATA = 32 };
 
-#define FIELD(type, object, offset) (*(const volatile type *)((uintptr_t)(object) + (offset)))
+#define FIELD(type, object, offset) \
+    (*(const volatile __typeof__(type) *)((uintptr_t)(object) + (offset)))
 
 // NULL for a version or a build that is not known. Calls nothing of the interpreter's.
 const struct cpython_layout *cpython_layout(const struct link_map *object);

@@ -108,7 +108,11 @@ def native(frames: Frames) -> Frame | None:
 
 
 def label(frame: Frame, beside: Frame | None) -> str:
-    return f"{frame.label} via {beside.brief}" if beside else frame.label
+    return (
+        f"{frame.label} via {beside.label if beside.line else beside.brief}"
+        if beside
+        else frame.label
+    )
 
 
 def _native_lead(frames: Frames) -> int:
