@@ -1,7 +1,6 @@
 #include "system.h"
 
 #include "libc.h"
-#include "process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,7 +52,7 @@ long system_call(long number, const long arguments[static 6]) { return invoke(nu
 void *system_map_anywhere(size_t length) {
     long result = CALL(mmap, 0, length, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1);
     // This shows in smaps, where it tells our tables from the host's mappings.
-    if (result >= 0 && !process_is_sandboxed())
+    if (result >= 0)
         CALL(madvise, result, length, MADV_RANDOM);
     return result < 0 ? NULL : (void *)result;
 }
