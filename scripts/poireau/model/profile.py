@@ -129,11 +129,21 @@ class HistoryPoint(NamedTuple):
 
 
 @dataclass(slots=True)
+class HeapLevel:
+    """The whole live heap, over a span of time round this moment."""
+
+    seconds_ago: float
+    bytes: int  # the mean
+    highest_bytes: int
+
+
+@dataclass(slots=True)
 class Profile:
     estimate: Estimate
     view: str = "live"
     occasion: str | None = None  # what a follower is answering
     time: float | None = None  # seconds since 1970
+    host: str | None = None  # the machine that made the report
     period_bytes: int | None = None
     min_age_seconds: float = 0.0
     observed_seconds: float | None = None
@@ -164,7 +174,9 @@ class Profile:
     processes: list[ProcessSummary] = field(default_factory=list)
     faults: list[FaultSummary] = field(default_factory=list)
     recent_frees: list[FreeSummary] = field(default_factory=list)
-    history: list[HistoryPoint] = field(default_factory=list)
+    history: list[HistoryPoint] = field(default_factory=list)  # a point for each look
+    levels: list[HeapLevel] = field(default_factory=list)  # oldest first
+    peak_bytes: int | None = None  # known of a single process
 
     @property
     def growing(self) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from poireau.model import (
@@ -16,8 +16,9 @@ from poireau.model import (
     packed,
     sites,
     teardown,
+    timeline,
 )
-from poireau.model.course import Course, Window
+from poireau.model.course import Course, Track, Window
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heap import Heap
 from poireau.model.process import Process, Sample
@@ -41,6 +42,7 @@ class Selection:
     with_blocks: bool = True
     with_frees: bool = False
     with_emptied: bool = False
+    with_levels: bool = True
     period: int = DEFAULT_PERIOD  # for when no process says
 
 
@@ -155,6 +157,14 @@ def _at_peak(
     return dict(held)
 
 
+def _tracks(
+    process: Process, window: Window | None, held: Mapping[Stack, Sequence[Sample]]
+) -> Iterator[tuple[Stack, Track]]:
+    if window and window.seconds > 0:
+        for stack in {**held, **(process.histories or {})}:
+            yield stack, sites.track(process, window, stack, held.get(stack, []))
+
+
 def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tuple[_Groups, Windows]:
     groups = _Groups()
     held: dict[Process, Iterable[Sample]] = {p: p.live.values() for p in processes}
@@ -174,9 +184,8 @@ def _collect(heap: Heap, selection: Selection, processes: list[Process]) -> tupl
         for stack, samples in by_stack.items():
             is_whole = not selection.hidden and not selection.min_age
             groups.add_samples(stack, samples, samples if is_whole else [*filter(shows, samples)])
-        if selection.view == "live" and window and window.seconds > 0:
-            for stack in {**by_stack, **(process.histories or {})}:
-                track = sites.track(process, window, stack, by_stack.get(stack, []))
+        if selection.view == "live":
+            for stack, track in _tracks(process, window, by_stack):
                 groups.of(stack).tracks.append(track)
     everything = selection.view == "allocated"
     for process in windows:
@@ -241,6 +250,19 @@ def _describe_process(
     )
 
 
+def _add_past(profile: Profile, heap: Heap, lives: Windows, groups: list[Group]) -> None:
+    if len(lives) == 1:
+        [process] = lives
+        followed = heap.peak_level if len(heap.processes) == 1 and not heap.retired else 0
+        profile.peak_bytes = round(max(total(process.peak.values()).bytes, followed)) or None
+    tracks = [track for group in groups for track in group.tracks]
+    if profile.view != "live":
+        for process, window in lives.items():
+            held = packed.by_stack(process.live.values())
+            tracks += (track for _, track in _tracks(process, window, held))
+    profile.levels = timeline.levels(tracks, profile.peak_bytes)
+
+
 def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     if selection.view != "live":  # sums have no ages
         selection = replace(selection, min_age=0, hidden=None)
@@ -250,15 +272,17 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     groups, windows = _collect(heap, selection, processes)
     merged = groups.merged(name)
     freed = total(t.freed for p in windows for t in p.turnover.values() if selection.view == "peak")
+    # In the peak view, `windows` end at the peak.
+    lives = {process: _window(heap, process, None) for process in windows}
     summaries = [
-        _describe_process(p, groups.by_process[p], w, selection.view) for p, w in windows.items()
+        _describe_process(p, groups.by_process[p], w, selection.view) for p, w in lives.items()
     ]
     profile = Profile(
         total(group.amount for group in merged).estimate(period, freed=freed),
         selection.view,
         period_bytes=period,
         min_age_seconds=selection.min_age,
-        observed_seconds=max((w.seconds for w in windows.values() if w), default=None),
+        observed_seconds=max((w.seconds for w in lives.values() if w), default=None),
         rss_bytes=sum(summary.rss_bytes or 0 for summary in summaries) or None,
         unseen_bytes=round(UNSEEN_PERIODS * period),
         lost_events=heap.lost_events,
@@ -270,6 +294,8 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
         faults=incidents.faults(heap, chosen, name),
     )
     _add_sites(profile, merged, selection, windows)
+    if selection.with_levels:
+        _add_past(profile, heap, lives, merged)
     if selection.view == "live":
         holdings.add_to(profile, windows, name, selection.ignored)
         footprint.add_to(profile, processes)

@@ -65,7 +65,8 @@ def _bound(profile: Profile) -> str:
     return f" Nothing grows faster than {rate_text(high, profile.observed_seconds or 0)}."
 
 
-def _no_growth(profile: Profile) -> str:
+def _doubt(profile: Profile) -> str | None:
+    """What to say if nothing is growing, but that cannot be relied on."""
     ranked = sorted(profile.findings, key=lambda finding: -finding.estimate.bytes)
     largest, bound, held = ranked[0], _bound(profile), sum(f.estimate.bytes for f in ranked)
     if largest.verdict == trends.STOPPED:
@@ -81,7 +82,19 @@ def _no_growth(profile: Profile) -> str:
     if 2 * sum(f.estimate.bytes for f in ranked if f.growing is None) > held:
         opening = "No growth can be seen." if bound else "Cannot tell yet whether anything grows."
         return f"{opening}{bound} The largest site: {_holds(largest)}."
-    return f"No site is growing.{bound} The largest: {_holds(largest)}."
+    return None
+
+
+def _no_growth(profile: Profile) -> str:
+    largest = max(profile.findings, key=lambda finding: finding.estimate.bytes)
+    return (
+        _doubt(profile) or f"No site is growing.{_bound(profile)} The largest: {_holds(largest)}."
+    )
+
+
+def is_cleared(profile: Profile) -> bool:
+    """Whether there is evidence that nothing grows, and not just a lack of any that it does."""
+    return bool(profile.findings and not profile.growing and not _doubt(profile))
 
 
 def verdict(profile: Profile) -> str:

@@ -28,14 +28,20 @@ def _ending(profile: Profile) -> list[str]:
     return []
 
 
-def text(profile: Profile) -> str:
+def parts(profile: Profile) -> tuple[list[str], list[str]]:
+    """The sentences that answer, and those that qualify the answer."""
     verdict, unseen = findings.verdict(profile), [spot.message for spot in profile.blind_spots]
     cause = [profile.memory_cause] if profile.memory_cause else []
     if profile.growing or not blind_spots.hides_a_process(profile.blind_spots):
-        return " ".join([*_ending(profile), verdict, *cause, *unseen])
+        return [*_ending(profile), verdict], [*cause, *unseen]
     doubt = ["Cannot rule out a leak."] * (profile.view == "live")
     seen = [f"Of what was seen: {verdict}"] * bool(profile.sites)
-    return " ".join([*_ending(profile), *doubt, *unseen, *cause, *seen])
+    return [*_ending(profile), *doubt], [*unseen, *cause, *seen]
+
+
+def text(profile: Profile) -> str:
+    answer, rest = parts(profile)
+    return " ".join([*answer, *rest])
 
 
 def warnings(profile: Profile) -> list[str]:

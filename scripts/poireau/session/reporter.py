@@ -1,5 +1,6 @@
 """Joins a heap, the symbolizer and the user's options into profiles, and shows them."""
 
+import os
 import time
 from dataclasses import replace
 from typing import TextIO
@@ -60,7 +61,7 @@ class Profiler:
         profile = summarize(self.heap, selection, self.symbols)
         blind_spots.add_to(profile, blind_spots.find(self.heap, chosen, selection.comm))
         profile.deaths = blind_spots.deaths(chosen)
-        profile.time = time.time()
+        profile.time, profile.host = time.time(), os.uname().nodename
         used = {
             frame.module or ""
             for site in (*profile.sites, *profile.mappings, *profile.threads)
@@ -83,7 +84,10 @@ class Reporter(Profiler):
         self.output = Output(config.output, stream)
         whole = self.output.format == "pprof" and self.leaves_nothing_out
         has_blocks = self.output.format not in ("text", "folded", "html")
-        self.selection = replace(self.selection, with_emptied=whole, with_blocks=has_blocks)
+        has_levels = self.output.format in ("json", "html")
+        self.selection = replace(
+            self.selection, with_emptied=whole, with_blocks=has_blocks, with_levels=has_levels
+        )
         self._fails_on_growth = config.fails_on_growth
         self.status = 0
 
