@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -80,6 +81,13 @@ def build(source, *flags, compiler=None, name=None):
 def build_library(directory, **variables):
     subprocess.run([ROOT / "make.sh"], cwd=directory, env=os.environ | variables, check=True)
     return directory / "libpoireau.so"
+
+
+def assert_otel_arguments(library, machine):
+    registers = {"x86_64": "8@%rdi 8@%rsi 8@%rdx", "aarch64": "8@x0 8@x1 8@x2"}[machine]
+    notes = run(["readelf", "-n", library]).stdout
+    found = re.findall(r"otel_memory\s+Name: (\w+)\n.*\n\s+Arguments: (.*)", notes)
+    assert sorted(found) == [("alloc", registers), ("free", registers.split()[0])]
 
 
 def preloaded(period=PERIOD, library=LIBRARY, **settings):

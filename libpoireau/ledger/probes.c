@@ -57,10 +57,25 @@ ONE_SITE void probe_fault(unsigned kind, const void *address, const struct sampl
 
 ONE_SITE void probe_exit(void) { FIRE(2, libpoireau, exit, NO_SAMPLE); }
 
+// Consumers of otel_memory may ignore the note, and read the registers of a call's arguments.
+#ifdef __aarch64__
+#define FIRST "x0"
+#define SECOND "x1"
+#define THIRD "x2"
+#else
+#define FIRST "rdi"
+#define SECOND "rsi"
+#define THIRD "rdx"
+#endif
+
 ONE_SITE void probe_otel_alloc(const struct sample *sample) {
-    FIRE(3, otel_memory, alloc, sample->address, sample->size, sample->weight);
+    register uint64_t address __asm__(FIRST) = (uintptr_t)sample->address;
+    register uint64_t size __asm__(SECOND) = sample->size;
+    register uint64_t weight __asm__(THIRD) = sample->weight;
+    FIRE(3, otel_memory, alloc, address, size, weight);
 }
 
 ONE_SITE void probe_otel_free(const struct sample *sample) {
-    FIRE(1, otel_memory, free, sample->address);
+    register uint64_t address __asm__(FIRST) = (uintptr_t)sample->address;
+    FIRE(1, otel_memory, free, address);
 }

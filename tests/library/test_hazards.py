@@ -18,6 +18,7 @@ from tests.support import (
     LIBRARY,
     TESTS,
     allocator,
+    assert_otel_arguments,
     build,
     build_library,
     lacks,
@@ -155,6 +156,7 @@ def test_the_core_hosts_hold_on_aarch64(scratch):
     for header in (scratch / "all").glob("sdt*.h"):
         shutil.copy(header, scratch / "include/sys")
     library = build_library(scratch, CC=compiler, CFLAGS=f"-I{scratch}/include")
+    assert_otel_arguments(library, "aarch64")
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_PRELOAD={library}"]
     for name in CORE:
         environment = preloaded(512, "", LEDGER_DIR=scratch, LEDGER_KEEP=1)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import build, build_library, need, preloaded, run
+from tests.support import assert_otel_arguments, build, build_library, need, preloaded, run
 
 
 @pytest.fixture(scope="module", params=["gcc", "clang"])
@@ -30,6 +30,11 @@ def test_an_unsampled_call_is_a_few_instructions_and_a_jump(library, function, m
     opcodes = first_instructions(library, function)
     assert len(opcodes) <= most, opcodes
     assert not {"push", "call", "lock", "ret", "syscall"} & set(opcodes)
+
+
+@pytest.mark.xdist_group("builds")
+def test_otel_memory_has_its_arguments_where_a_call_would(library):
+    assert_otel_arguments(library, platform.machine())
 
 
 @pytest.mark.parametrize(("period", "size"), [("1T", 128), (1, 128), (1, 16384), (1, 2**20)])

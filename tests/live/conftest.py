@@ -1,11 +1,22 @@
 import contextlib
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.live.watching import need_perf
-from tests.support import LIBRARY, lacks, need, need_root, run
+from tests.support import CLI, LIBRARY, lacks, need, need_root, run
+
+
+@pytest.fixture
+def serve(spawn):
+    def start(*words):
+        server = spawn([*CLI, "serve", *words, "--listen", "0"], stderr=subprocess.PIPE)
+        return re.search(r"http://(127\.0\.0\.1:\d+)/", server.stderr.readline())[1]
+
+    return start
 
 
 @pytest.fixture

@@ -8,16 +8,7 @@ import urllib.error
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import CLI, ROOT, SURE, get, need, poireau, run, samples_in, wait_for
-
-
-@pytest.fixture
-def serve(spawn):
-    def start(*words):
-        server = spawn([*CLI, "serve", *words, "--listen", "0"], stderr=subprocess.PIPE)
-        return re.search(r"http://(127\.0\.0\.1:\d+)/", server.stderr.readline())[1]
-
-    return start
+from tests.support import ROOT, SURE, get, need, poireau, run, samples_in, wait_for
 
 
 def metrics(address):

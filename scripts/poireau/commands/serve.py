@@ -1,5 +1,6 @@
-"""Serve live profiles over HTTP: / (HTML), /metrics (Prometheus) and /debug/pprof/heap.
+"""Serve live profiles over HTTP: / (HTML), /metrics (Prometheus) and /debug/pprof.
 
+/debug/pprof/heap and /debug/pprof/allocs answer as a Go program does, and take ?seconds=N.
 There is no authentication, so keep it on loopback or a private network.
 
 examples:

@@ -1,17 +1,23 @@
 """The gzipped protocol buffer of pprof. Field numbers are those of its profile.proto."""
 
 import gzip
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from itertools import chain
+from operator import add
+from typing import Generic, NamedTuple, TypeVar
 
 from poireau.messages import printable
+from poireau.model.allocations import IGNORED, Count
 from poireau.model.estimates import Estimate
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 from poireau.render import headline
 
 _Key = TypeVar("_Key", bound=Hashable)
-_MAPPING_SPAN = 2**40  # modules get made-up, disjoint addresses
+_ALLOCATED, _IN_USE = ("alloc_objects", "alloc_space"), ("inuse_objects", "inuse_space")
+# Addresses are made up: a module has a place of its own, and frames of none lie above them all.
+_MAPPING_SPAN, _MAPPING_PLACES, _ELSEWHERE = 2**40, 2**22 - 1, 2**62
 
 
 class _Ids(Generic[_Key]):
@@ -53,22 +59,79 @@ def _calls(frames: Frames) -> Iterator[Frames]:
             start = end
 
 
-def _columns(profile: Profile) -> list[str]:
-    allocated, in_use = ["alloc_objects", "alloc_space"], ["inuse_objects", "inuse_space"]
-    if profile.view == "allocated":
-        return allocated
-    return in_use if profile.emptied_sites is None else allocated + in_use
+class Table(NamedTuple):
+    """The values of each stack, and the profile that they were taken with."""
+
+    profile: Profile
+    columns: tuple[str, ...]
+    rows: Mapping[Frames, Sequence[int]]
+    seconds: float = 0.0  # that a change took; Parca takes any profile with a duration for one
+
+
+def _sums(rows: Iterable[tuple[Frames, Sequence[int]]]) -> dict[Frames, Sequence[int]]:
+    sums: dict[Frames, Sequence[int]] = {}
+    for frames, values in rows:
+        sums[frames] = [*map(add, sums[frames], values)] if frames in sums else values
+    return sums
 
 
 def _sites(profile: Profile) -> Iterator[Site]:
     yield from profile.sites
     yield from profile.emptied_sites or []
     if profile.ignored_sites:
-        size, objects = profile.ignored_bytes, profile.ignored_objects
-        yield Site((Frame("[ignored]"),), Estimate(bytes=size, objects=objects))
+        yield Site(IGNORED, Estimate(bytes=profile.ignored_bytes, objects=profile.ignored_objects))
+
+
+def _table(profile: Profile) -> Table:
+    columns = _IN_USE if profile.emptied_sites is None else _ALLOCATED + _IN_USE
+    columns = _ALLOCATED if profile.view == "allocated" else columns
+
+    def values(site: Site) -> Sequence[int]:
+        held = (site.estimate.objects, site.estimate.bytes)
+        allocated = (site.allocated_objects or held[0], site.allocated_bytes or held[1])
+        return (*allocated, *held)[-len(columns) :]
+
+    return Table(profile, columns, _sums((site.frames, values(site)) for site in _sites(profile)))
+
+
+def counted(profile: Profile, counts: Mapping[Frames, Count]) -> Table:
+    """What the profile holds, beside counters that outlast its processes."""
+    if profile.view == "allocated":
+        return Table(profile, _ALLOCATED, dict(counts))
+    allocated = ((frames, (*count, 0, 0)) for frames, count in counts.items())
+    held = ((s.frames, (0, 0, s.estimate.objects, s.estimate.bytes)) for s in _sites(profile))
+    return Table(profile, _ALLOCATED + _IN_USE, _sums(chain(allocated, held)))
+
+
+def change(first: Table, last: Table, seconds: float) -> Table:
+    negated = ((frames, [-value for value in values]) for frames, values in first.rows.items())
+    sums = _sums(chain(last.rows.items(), negated))
+    rows = {frames: values for frames, values in sums.items() if any(values)}
+    return last._replace(rows=rows, seconds=seconds)
+
+
+def _digest(value: object) -> int:
+    return int.from_bytes(blake2b(ascii(value).encode(), digest_size=8).digest(), "little")
+
+
+def _start(path: str, build_id: str) -> int:
+    return (1 + _digest((path, build_id)) % _MAPPING_PLACES) * _MAPPING_SPAN
+
+
+def _address(frames: Frames) -> int:
+    """Depends on the location alone, because scrapers know a stack by its addresses."""
+    real = frames[-1]
+    if not real.module:
+        return _ELSEWHERE + _digest(frames) % _ELSEWHERE
+    offset = _digest(frames) if real.address is None or real.language else real.address
+    return _start(real.module, real.build_id or "") + offset % _MAPPING_SPAN
 
 
 def render(profile: Profile) -> bytes:
+    return encode(_table(profile), "inuse_space")
+
+
+def encode(table: Table, default_column: str) -> bytes:
     string, mapping = _Ids[str](0), _Ids[tuple[str, str]](1)
     function, location = _Ids[tuple[str, str]](1), _Ids[Frames](1)
     string("")
@@ -76,30 +139,24 @@ def render(profile: Profile) -> bytes:
     def value_type(field: int, name: str, unit: str) -> bytes:
         return _nested(field, _numbers((1, string(name)), (2, string(unit))))
 
-    columns = _columns(profile)
+    profile, columns = table.profile, table.columns
     parts = [value_type(1, name, "bytes" if "space" in name else "count") for name in columns]
-    for site in _sites(profile):
-        held = (site.estimate.objects, site.estimate.bytes)
-        values = (site.allocated_objects or held[0], site.allocated_bytes or held[1], *held)
-        calls = _calls(site.frames or (Frame("[no stack]"),))
-        parts.append(
-            _nested(2, _packed(1, map(location, calls)) + _packed(2, values[-len(columns) :]))
-        )
+    for frames, values in table.rows.items():
+        calls = _calls(frames or (Frame("[no stack]"),))
+        parts.append(_nested(2, _packed(1, map(location, calls)) + _packed(2, values)))
     for frames, identifier in location.known.items():
         real = frames[-1]
         module = mapping((real.module, real.build_id or "")) if real.module else 0
-        address = module * _MAPPING_SPAN + (real.address or 0) % _MAPPING_SPAN
         lines = (
             _nested(
                 4, _numbers((1, function((frame.name, frame.file or ""))), (2, frame.line or 0))
             )
             for frame in frames
         )
-        parts.append(
-            _nested(4, _numbers((1, identifier), (2, module), (3, address)) + b"".join(lines))
-        )
+        head = _numbers((1, identifier), (2, module), (3, _address(frames)))
+        parts.append(_nested(4, head + b"".join(lines)))
     for (path, build_id), identifier in mapping.known.items():
-        start = identifier * _MAPPING_SPAN
+        start = _start(path, build_id)
         place = ((1, identifier), (2, start), (3, start + _MAPPING_SPAN))
         resolved = ((field, 1) for field in (7, 8, 9, 10))
         parts.append(
@@ -110,7 +167,8 @@ def render(profile: Profile) -> bytes:
         parts.append(_nested(5, _numbers((1, identifier), (2, string(name)), (4, string(file)))))
     parts.append(value_type(11, "space", "bytes"))
     parts += (_numbers((13, string(printable(comment)))) for comment in headline.warnings(profile))
-    taken = int((profile.time or 0) * 1e9)
-    parts.append(_numbers((9, taken), (12, profile.period_bytes or 0), (14, string(columns[-1]))))
+    times = (9, int((profile.time or 0) * 1e9)), (10, int(table.seconds * 1e9))
+    shown = string(default_column if default_column in columns else columns[-1])
+    parts.append(_numbers(*times, (12, profile.period_bytes or 0), (14, shown)))
     parts += (_nested(6, text.encode(errors="backslashreplace")) for text in string.known)
     return gzip.compress(b"".join(parts), compresslevel=6, mtime=0)

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from poireau.model import blind_spots
+from poireau.model.allocations import Allocations
 from poireau.model.profile import Death, Profile
 from poireau.model.summary import chosen_processes
 from poireau.session.ledgers import Ledgers
@@ -27,10 +27,12 @@ class ProfileCache:
             self._ledgers.require(pid)
         self.processes = ProcessSet(pids)
         self._survey = Survey(profiler.heap, self._ledgers)
+        self.allocations = Allocations(profiler.symbols, profiler.ignored)  # as of the latest
         self._declined_before = 0
         self._profile: Profile | None = None
         self._final: Profile | None = None  # of the last processes to end
         self._deaths: list[Death] = []
+        self.read_at = 0.0  # when the latest reading began
         self._taken = self._cost = 0.0
 
     def latest(self, max_age: float) -> Profile:
@@ -40,9 +42,17 @@ class ProfileCache:
         if not self._profile or began >= self._taken + max(max_age, self._cost / _WORK_SHARE):
             is_first = not self._profile  # which also pays for the symbols
             self._profile = self._take()
-            self._taken = time.monotonic()
+            self.read_at, self._taken = began, time.monotonic()
             self._cost = 0.0 if is_first else self._taken - began
         return self._profile
+
+    def wait_for_reading(self, since: float) -> float:
+        """The seconds until there can be a reading that began at `since`; 0 once there is one."""
+        if self.read_at < since <= time.monotonic():
+            self.latest(0)
+        if self.read_at >= since:
+            return 0.0
+        return max(max(since, self._taken + self._cost / _WORK_SHARE) - time.monotonic(), 0.001)
 
     def latest_or_final(self, max_age: float) -> Profile:
         """While no process runs, what the last ones held as they ended."""
@@ -60,8 +70,10 @@ class ProfileCache:
         if self._directory:
             self._ledgers.look_in(self._directory, running_only=True)
         self._survey.take(self.processes.members())
-        selection = replace(profiler.selection, with_emptied=profiler.leaves_nothing_out)
+        selection = profiler.selection
         chosen = chosen_processes(heap, selection)
+        profiler.hold_modules()
+        self.allocations.update(chosen, heap.processes.keys())
         self._deaths[:0] = blind_spots.deaths(chosen)
         since = time.time() - _DEATH_NEWS_SECONDS
         self._deaths = [death for death in self._deaths if (death.time or 0) > since][:_MOST_DEATHS]

@@ -1,17 +1,21 @@
 """Serves fresh profiles over HTTP."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from http import HTTPStatus
 
 from poireau.messages import PoireauError, say
 from poireau.model.profile import Profile
-from poireau.render import html_profile, json_profile, metrics, pprof
+from poireau.render import html_profile, json_profile, metrics
+from poireau.session import scraping
 from poireau.session.profile_cache import ProfileCache
 from poireau.system import http
-from poireau.system.http import Reply, refusal
+from poireau.system.http import Answer, Reply, refusal
 
 _Pages = dict[str, tuple[Callable[[Profile], bytes], str]]
+# A gauge must fall when its process goes, but a person wants the evidence.
+_SCRAPED = ("/metrics", "/debug/pprof/allocs")
 
 
 class _Site:
@@ -21,15 +25,13 @@ class _Site:
         self._max_age = max_age
         self._rendered: dict[str, tuple[Profile, Reply]] = {}
 
-    def answer(self, path: str) -> Reply:
+    def answer(self, path: str, query: Mapping[str, str]) -> Answer:
         if path not in self._pages:
             return refusal(HTTPStatus.NOT_FOUND, f"Try one of: {' '.join(self._pages)}")
-        try:
-            # A gauge must fall when its process goes, but a person wants the evidence.
-            take = self._cache.latest if path == "/metrics" else self._cache.latest_or_final
-            profile = take(self._max_age)
-        except PoireauError as error:
-            return refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        if path in scraping.ROUTES and "seconds" in query:
+            return scraping.change(self._cache, path, query)
+        take = self._cache.latest if path in _SCRAPED else self._cache.latest_or_final
+        profile = take(self._max_age)
         if path not in self._rendered or self._rendered[path][0] is not profile:
             render, content_type = self._pages[path]
             self._rendered[path] = (profile, Reply(render(profile), content_type))
@@ -40,9 +42,10 @@ def serve(cache: ProfileCache, host: str, port: int, max_age: float, top: int) -
     pages: _Pages = {
         "/": (html_profile.render, "text/html; charset=utf-8"),
         "/metrics": (lambda p: metrics.render(p, top), "text/plain; version=0.0.4; charset=utf-8"),
-        "/debug/pprof/heap": (pprof.render, "application/octet-stream"),
         "/profile.json": (json_profile.render, "application/json"),
     }
+    for path in scraping.ROUTES:
+        pages[path] = (partial(scraping.whole, cache, path), scraping.CONTENT_TYPE)
     cache.latest(0)
     try:
         listener = http.listen(host, port)
