@@ -17,6 +17,7 @@ from field import (
     perfs,
     resident,
     sweep,
+    systemd,
     uptime,
 )
 from field.harness import Check, FieldError
@@ -33,6 +34,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "perf": perfs.watch_and_doctor,
     "memory": resident.breakdowns,
     "daemons": daemons.under_load,
+    "systemd": systemd.drop_in,
     "uptime": uptime.ten_million_samples,
     "python": cpython.every_version,
     "gunicorn": cpython.planted_leaks,

@@ -52,12 +52,12 @@ def _step(command: Sequence[str | Path], log: Path) -> None:
         raise FieldError(f"an installation failed ({last}); see {log}")
 
 
-def system(release: str) -> Path:
-    """The root of that release, with its packages installed."""
+def system(release: str, *only: str) -> Path:
+    """The root of that release, with its usual packages; or one apart, with `only` these."""
     if os.geteuid():
         raise FieldError("debootstrap and namespaces need root: run this under sudo")
-    root = CACHE / f"debian-{release}"
-    stamp, packages = root / ".packages", _PACKAGES[release].split()
+    root = CACHE / (f"debian-{release}-with-{only[0]}" if only else f"debian-{release}")
+    stamp, packages = root / ".packages", list(only) or _PACKAGES[release].split()
     # What is mounted or started during an installation ends with it.
     apart = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
     with building(root.name) as log:

@@ -23,6 +23,7 @@ bench)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
+        systemd-container:systemd-nspawn
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
         haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
