@@ -117,6 +117,8 @@ def keep_blocks(profile: Profile, wanted: Callable[[Block], bool]) -> Profile:
             sites[index] = replace(
                 site, estimate=estimate, blocks=blocks, oldest_seconds=oldest, pids=()
             )
+            if len(blocks) < len(site.blocks):  # it does not say which samples it counted
+                sites[index].holding = None
     return replace(
         _with_sites(profile, sites),
         estimate=everything.estimate(period),

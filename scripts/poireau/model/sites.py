@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from operator import mul, sub, truediv
 
-from poireau.model import trends
+from poireau.model import reach, trends
 from poireau.model.course import Births, Course, Track, Window
 from poireau.model.estimates import Amount, total
 from poireau.model.events import Turnover
@@ -89,6 +89,8 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
             for sample in samples
         )
     site.pids = tuple(sorted({pid for each in group.shown if (pid := each[0].process.pid)}))
+    scanned = (samples for samples in group.shown if samples[0].process.reach)
+    site.holding = reach.total(s.process.reach.get(s.id) for samples in scanned for s in samples)
     site.oldest_seconds = max(_oldest(group, windows), default=None)
     freed = group.turnover.freed
     site.freed_samples = freed.samples

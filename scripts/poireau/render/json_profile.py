@@ -9,7 +9,7 @@ from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, Block, HistoryPoint, Level, Profile
 from poireau.model.stacks import Frame
 
-_ONLY_IF_KNOWN = ("memory", "memory_details")
+_ONLY_IF_KNOWN = ("memory", "memory_details", "holding")
 _ALWAYS = Frame._fields[:4]
 
 

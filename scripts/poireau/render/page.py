@@ -42,16 +42,18 @@ class Page:
         if self._lines and self._lines[-1]:
             self.line()
 
-    def prose(self, text: str, colour: str = "") -> None:
+    def prose(self, text: str, colour: str = "", indent: str = "") -> None:
         """In a file a sentence stays on one line, for grep."""
         width = self.style.width
         lines = (
-            textwrap.wrap(printable(text), min(width, _PROSE_WIDTH), break_on_hyphens=False)
+            textwrap.wrap(
+                printable(text), min(width, _PROSE_WIDTH) - len(indent), break_on_hyphens=False
+            )
             if width
             else [text]
         )
         for line in lines:
-            self.line(line, colour)
+            self.line(indent + line, colour)
 
     def table(self, rows: list[list[str]], right: tuple[int, ...] = ()) -> None:
         """The first row is the heading, and `right` lists the columns of numbers."""

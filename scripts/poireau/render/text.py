@@ -3,7 +3,7 @@
 import time
 
 from poireau.model.profile import Finding, FreeSummary, Profile, Site
-from poireau.render import findings, headline, memory
+from poireau.render import findings, headline, holding, memory
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, duration_text, size_text
 
@@ -77,6 +77,8 @@ def _site(page: Page, rank: int, site: Site, finding: Finding | None, profile: P
     page.gap()
     page.line(heading, RED if site.growing or shares_growth else BOLD)
     page.line("   " + findings.site_details(site, profile.view), DIM)
+    for sentence in holding.sentences(site, profile) if site.holding else ():
+        page.prose(sentence, indent="   ")
     page.stack(site.frames, cut=site.cut, lead=findings.lead(site, finding))
 
 
@@ -139,6 +141,8 @@ def render(profile: Profile, style: Style) -> bytes:
     shown = []
     if profile.occasion != FREES_ONLY:
         page.prose(headline.text(profile), RED if headline.is_alarming(profile) else BOLD)
+        if answer := holding.summary(profile):
+            page.prose(answer, BOLD)
         page.gap()
         page.prose(findings.totals(profile))
         if resident := memory.summary(profile):

@@ -126,6 +126,9 @@ def _check(profile: Profile) -> None:
         is_sound(site.estimate) and all(map(is_real, site.blocks)) for site in profile.sites
     ):
         raise _MisfitError("a profile without negative sizes")
+    for holding in filter(None, (site.holding for site in profile.sites)):
+        if min(holding.lost, holding.unknown, *(root.samples for root in holding.roots)) < 0:
+            raise _MisfitError("a profile without negative counts")
     if not all(0 <= index < len(profile.sites) for index in profile.owners()):
         raise _MisfitError("a profile whose findings refer to its sites")
     if not all(0 <= n < len(profile.stacks_of(f.kind)) for f in profile.findings for n in f.stacks):

@@ -1,0 +1,85 @@
+"""The words for what `poireau why` found, and the pointer to it where it has not looked."""
+
+from poireau.model import blame, reach
+from poireau.model.profile import Finding, Profile, Site
+from poireau.model.reach import Holding, Root
+from poireau.render import findings
+from poireau.units import counted, size_text
+
+_MOST_ROOTS = 3
+
+
+def _sites(subject: Site | Finding, profile: Profile) -> list[Site]:
+    return [subject] if isinstance(subject, Site) else [profile.sites[n] for n in subject.sites]
+
+
+def of(subject: Site | Finding, profile: Profile) -> Holding | None:
+    return reach.total(site.holding for site in _sites(subject, profile))
+
+
+def root_name(root: Root) -> str:
+    return f"{root.name} (a global of {root.module})" if root.module else root.name
+
+
+def _held(root: Root) -> str:
+    steps = (f"a block of {size_text(h.size)} from {blame.title(h.frames)}" for h in root.through)
+    through = f", through {', then '.join(steps)}" if root.through else ""
+    return f"Held by {root_name(root)}{through}"
+
+
+def _sentences(holding: Holding) -> list[str]:
+    def share(count: int) -> str:
+        if count == holding.samples:
+            return "its 1 sample" if count == 1 else f"all {count:,} of its samples"
+        return f"{count:,} of its {holding.samples:,} samples"
+
+    lost = f"any of its {holding.lost:,} samples"
+    lost = lost if 1 < holding.lost == holding.samples else share(holding.lost)
+    parts = [(holding.lost, f"Lost, since nothing reaches {lost}.")]
+    roots, others = holding.roots[:_MOST_ROOTS], holding.roots[_MOST_ROOTS:]
+    parts += ((root.samples, f"{_held(root)}: {share(root.samples)}.") for root in roots)
+    if holding.unknown:
+        because = ", chiefly because" if holding.reasons[1:] else ", because"
+        reason = f"{because} {holding.reasons[0].reason}" if holding.reasons else ""
+        parts.append((holding.unknown, f"Unknown for {share(holding.unknown)}{reason}."))
+    found = [text for count, text in sorted(parts, key=lambda part: -part[0]) if count]
+    if others:
+        rest = sum(root.samples for root in others)
+        found.append(f"And {rest:,} held by {counted(len(others), 'other root')}.")
+    return found
+
+
+def _pointer(subject: Site | Finding, profile: Profile) -> list[str]:
+    sites = _sites(subject, profile)
+    if not subject.growing or not sites:
+        return []
+    pids = {pid for site in sites for pid in site.pids or (block.pid for block in site.blocks)}
+    running = (p.pid for p in profile.processes if p.state == "running" and p.pid)
+    pid = next((pid for pid in running if pid in pids or len(profile.processes) == 1), None)
+    return [f"`poireau why {pid}` tells whether it is lost, or what holds it."] if pid else []
+
+
+def sentences(subject: Site | Finding, profile: Profile) -> list[str]:
+    """Untrusted text, with what matters most first. Empty if there is nothing to say."""
+    holding = of(subject, profile)
+    return _sentences(holding) if holding else _pointer(subject, profile)
+
+
+def _bytes(sites: list[Site], part: str) -> int:
+    """Each of a site's samples is taken to stand for as much as any other."""
+    known = ((site.estimate.bytes, site.holding) for site in sites if site.holding)
+    return round(sum(size * getattr(h, part) / (h.samples or 1) for size, h in known))
+
+
+def summary(profile: Profile) -> str:
+    """To follow the headline: the whole heap's shares, and the finding that matters most."""
+    sizes = {part: _bytes(profile.sites, part) for part in ("lost", "held", "unknown")}
+    if not any(sizes.values()):
+        return next((text for each in profile.growing for text in _pointer(each, profile)), "")
+    shares = ", ".join(f"{size_text(size)} {part}" for part, size in sizes.items() if size)
+    text = f"By the pointers to it, the heap is about {shares}."
+    by_loss = sorted(profile.findings, key=lambda each: -_bytes(_sites(each, profile), "lost"))
+    for finding in (*profile.growing, *by_loss):
+        if (holding := of(finding, profile)) and (found := _sentences(holding)):
+            return f"{text} {findings.title(finding)}: {found[0][0].lower()}{found[0][1:]}"
+    return text
