@@ -80,13 +80,15 @@ static struct record *store_stack(struct records *records, const struct walk *fi
         stack};
     if (first->depth)
         unwinder_walk_again(&writer.walk, first);
-    site->depth = (uint8_t)writer.walk.depth;
+    // They differ if a runtime declines one of them, as the JVM does while it collects.
+    const struct walk *stored = first->depth ? &writer.walk : first;
+    site->depth = (uint8_t)stored->depth;
     site->block_kind = kind;
     STORE(&stack->tag,
           LEDGER_TAG(LEDGER_STACK) | kind << LEDGER_STACK_KIND_SHIFT |
-              (first->cut ? LEDGER_STACK_CUT : 0) | site->depth,
+              (stored->cut ? LEDGER_STACK_CUT : 0) | site->depth,
           RELEASE); // for the analyzer
-    records_publish(records, site, key_of(first, kind));
+    records_publish(records, site, key_of(stored, kind));
     return site;
 }
 

@@ -6,8 +6,11 @@
 #include "../base/system.h"
 #include "../base/text.h"
 #include "objects.h"
+#include "v8.h"
 
 #include <limits.h>
+
+#pragma weak _r_debug // as in symbols.c
 
 enum { MOST_STARTUP_MODULES = 1024 };
 
@@ -57,6 +60,7 @@ void modules_start(void) {
     for (; object && startup.count < MOST_STARTUP_MODULES; object = object->l_next)
         add_startup(startup.last = object);
     find_executable();
+    v8_start();
     system_directory(directory, sizeof directory - 1);
 }
 
@@ -94,6 +98,10 @@ const struct module *modules_find(uintptr_t address, struct module *scratch) {
 
 bool modules_is_self(const struct module *module) {
     return (uintptr_t)&startup - module->start < module->end - module->start;
+}
+
+bool modules_is_loader(const struct module *module) {
+    return _r_debug.r_brk - module->start < module->end - module->start;
 }
 
 const char *modules_program(void) { return startup.program ? startup.program : ""; }

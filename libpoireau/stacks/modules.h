@@ -26,6 +26,7 @@ void modules_loading(const char *path);
 const struct module *modules_find(uintptr_t address, struct module *scratch);
 
 bool modules_is_self(const struct module *module);
+bool modules_is_loader(const struct module *module);
 
 // The directory that a relative name starts from, or "", and the name.
 const char *modules_directory(const struct module *module);

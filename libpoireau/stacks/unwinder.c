@@ -4,12 +4,14 @@
 #include "../base/system.h"
 #include "cfi.h"
 #include "runtimes/runtimes.h"
+#include "v8.h"
 
 #include <string.h>
 #include <unwind.h>
 
 // A larger step means that the unwind information is wrong.
 #define LARGEST_FRAME (64 * MIB)
+#define LARGEST_V8_FRAME MIB
 // The kernel keeps other mappings at least this far below the top of the main stack.
 #define MAIN_STACK_ROOM (8 * MIB)
 
@@ -82,6 +84,10 @@ static void finish(struct walk *walk) {
 static NOINLINE bool add_mixed(struct walk *walk, const struct module *module,
                                uintptr_t return_address, uintptr_t stack) {
     const struct runtime_walk *next = &walk->language;
+    if (walk->depth == 0 && walk->runtime->enters_loader && module && modules_is_loader(module)) {
+        walk->runtime = NULL;
+        return add(walk, module, return_address);
+    }
     if (stack > next->marker)
         resume_runtime(walk);
     if (walk->runtime && walk->depth >= WALK_MOST_MIXED_FRAMES) {
@@ -227,6 +233,24 @@ static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule,
     return now->return_address != 0;
 }
 
+// `last_stack` is where the previous such step ended.
+static ALWAYS_INLINE bool to_caller_in_v8(struct registers *now, const struct module *module,
+                                          struct range *readable, uintptr_t *last_stack) {
+    static const struct rule by_frame_pointer = {16, RULE_FROM_FRAME_POINTER, 1, 2};
+    if (!v8_may_own(module, now->return_address - 1) || now->frame % sizeof now->frame != 0 ||
+        now->frame - now->stack > LARGEST_V8_FRAME ||
+        now->frame - V8_FRAME_HEADER < readable->start)
+        return false;
+    // The register may hold anything, so no page on the way is taken on trust.
+    while (readable->end < now->frame + by_frame_pointer.cfa_offset)
+        if (!reach(readable, readable->end))
+            return false;
+    if (!v8_is_frame(module, (const uintptr_t *)now->frame, now->stack, now->stack != *last_stack))
+        return false;
+    *last_stack = now->frame + by_frame_pointer.cfa_offset;
+    return to_caller(now, by_frame_pointer, readable);
+}
+
 NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     struct registers now = {0};
     if (!capture(&now))
@@ -243,11 +267,15 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     const struct module *module = NULL;
     struct range code = {0};
     bool is_self = false;
+    uintptr_t after_v8 = 0;
     for (;;) {
         if (!holds(code, now.return_address - 1)) {
             module = enter_module(walk, now.return_address - 1, &scratch);
             if (!module) {
-                add_native(walk, NULL, now.return_address, now.stack);
+                code = (struct range){0};
+                if (add_native(walk, NULL, now.return_address, now.stack) &&
+                    to_caller_in_v8(&now, NULL, &readable, &after_v8))
+                    continue;
                 break;
             }
             code = (struct range){module->start, module->end};
@@ -259,7 +287,8 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
         struct rule rule = rule_for(module, frame, now.return_address);
         if (rule.kind == RULE_UNUSUAL)
             return false;
-        if (rule.kind == RULE_LAST || !to_caller(&now, rule, &readable))
+        if (rule.kind == RULE_LAST ? !to_caller_in_v8(&now, module, &readable, &after_v8)
+                                   : !to_caller(&now, rule, &readable))
             break;
     }
     finish(walk);

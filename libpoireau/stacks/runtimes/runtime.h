@@ -38,6 +38,9 @@ struct runtime {
     bool (*begin)(struct runtime_walk *);
     // Adds the frames that are due, and returns whether there are more.
     bool (*resume)(struct runtime_walk *);
+    // `resume` reads thread-local storage through the loader. So it is not called for the loader's
+    // own allocations, which may be halfway through moving that.
+    bool enters_loader;
 };
 
 // libpoireau.so exports this. The runtime, and its code, must stay for ever. False if the interface

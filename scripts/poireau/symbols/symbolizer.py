@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 from poireau.model.events import Module
 from poireau.model.process import Process
-from poireau.model.stacks import Frame, Frames, Stack
-from poireau.symbols import confined, locate, tools
+from poireau.model.stacks import GENERATED, Frame, Frames, Stack
+from poireau.symbols import confined, locate, perf_map, tools
 from poireau.symbols.tools import Source
 from poireau.system.elf import Elf, Symbols
 
@@ -24,6 +24,7 @@ class _Module:
     binary: Elf | None = None
     view: locate.View = field(default_factory=locate.View)
     debug: Elf | None = None
+    perf_map: int | None = None
     searched: bool = False
     names: dict[int, Frames] = field(default_factory=dict)
 
@@ -31,7 +32,9 @@ class _Module:
         for elf in (self.binary, self.debug):
             if elf:
                 os.close(elf.descriptor)
-        self.binary, self.debug, self.searched = None, None, False
+        if self.perf_map is not None:
+            os.close(self.perf_map)
+        self.binary, self.debug, self.perf_map, self.searched = None, None, None, False
 
 
 def _function_at(symbols: Symbols, address: int) -> str | None:
@@ -40,6 +43,15 @@ def _function_at(symbols: Symbols, address: int) -> str | None:
     covering = [s for s in symbols.functions[max(end - 8, 0) : end] if address < s.address + s.size]
     names = [symbols.name(symbol) for symbol in covering if symbol.address == covering[-1].address]
     return min(filter(None, names), key=lambda name: (name[0] == "_", len(name)), default=None)
+
+
+def _joined(chains: Iterable[Frames]) -> Frames:
+    """A run of unnamed generated frames is one: its length varies with the compiler's tier."""
+    frames: list[Frame] = []
+    for chain in chains:
+        if chain != (GENERATED,) or frames[-1:] != [GENERATED]:
+            frames += chain
+    return tuple(frames)
 
 
 class Symbolizer:
@@ -53,14 +65,17 @@ class Symbolizer:
         """Opens the files of new modules now: they may be out of reach once a process ends."""
         for module in modules:
             known = self._modules.setdefault((module.path, module.build_id), _Module())
-            if not known.binary:
+            if module.path == GENERATED.module:
+                self._make_room()
+                known.perf_map = perf_map.find(process, self._directories)
+            elif not known.binary:
                 self._make_room()
                 known.binary = locate.binary(process, module, self._directories)
                 root = "" if process.is_over else f"/proc/{process.pid}/root"
                 known.view = locate.View(root, process.owner)
 
     def _make_room(self) -> None:
-        held = [module for module in self._modules.values() if module.binary or module.debug]
+        held = [m for m in self._modules.values() if m.binary or m.debug or m.perf_map]
         for module in held[: max(len(held) - _MOST_HELD, 0)]:
             module.close()
 
@@ -92,6 +107,10 @@ class Symbolizer:
             module = self._modules.get(key)
             if module and frame.address is not None and frame.address not in module.names:
                 wanted[key].append(frame.address)
+        for key in [key for key in wanted if key[0] == GENERATED.module]:
+            module, addresses = self._modules[key], wanted.pop(key)
+            named = perf_map.names(module.perf_map, addresses) if module.perf_map else {}
+            module.names |= {address: (named.get(address, GENERATED),) for address in addresses}
         deadline = time.monotonic() + confined.SECONDS
         found = {key: self._look_up(key, addresses, deadline) for key, addresses in wanted.items()}
         calls = (call for module in found.values() for chain in module.values() for call in chain)
@@ -125,7 +144,5 @@ class Symbolizer:
         self._learn(frame for frame in frames if not frame.function)
         named = {frame: self._named(frame) for frame in frames}
         for stack in new:
-            self._held[stack] = Stack(
-                tuple(f for raw in stack.frames for f in named[raw]), stack.cut
-            )
+            self._held[stack] = Stack(_joined(named[raw] for raw in stack.frames), stack.cut)
         return {stack: self._held[stack] for stack in stacks}

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from itertools import count
 
 from poireau.model.events import Module
 from poireau.model.stacks import GAP, GENERATED, NO_STACK, Frame, Stack, StackTable
@@ -20,6 +21,7 @@ _FUNCTION = struct.Struct("<2QI2H")
 _LANGUAGES = {1: "python", 2: "java", 3: "ruby", 4: "php"}
 _LONGEST_PATH = 4096
 _GAP = 1
+_ledgers = count()
 
 
 class LedgerStacks:
@@ -27,6 +29,7 @@ class LedgerStacks:
         self._read = read
         self._table = table
         self._new_modules: list[Module] = []
+        self._generated: Module | None = None
         self._names: dict[int, tuple[int, Module | Frame]] = {}  # by cell, with its generation
         self._frames: dict[int, Frame] = {}  # these two are by a frame's word
         self._generations: dict[int, int] = {}
@@ -92,7 +95,16 @@ class LedgerStacks:
                 frame = name._replace(line=within or None)
             else:
                 frame = Frame(module=name.path, build_id=name.build_id, address=max(within - 1, 0))
+        elif word > _GAP and cell * layout.CELL < layout.RECORDS_OFFSET:
+            frame = self._in_no_module(word - 1)
         self._generations[word], self._frames[word] = generation, frame
+
+    def _in_no_module(self, address: int) -> Frame:
+        """Such an address means something in this process alone, so each has a build of its own."""
+        if not self._generated:
+            self._generated = Module(GENERATED.name, str(next(_ledgers)), 0)
+            self._new_modules.append(self._generated)
+        return GENERATED._replace(build_id=self._generated.build_id, address=address)
 
     def _read_name(self, cell: int) -> tuple[int, Module | Frame] | None:
         offset = cell * layout.CELL
@@ -122,4 +134,6 @@ def _function(data: bytes) -> Frame:
     text = data[_FUNCTION.size :]
     name = text[:name_length].decode(errors="backslashreplace")
     file = text[name_length:][:file_length].decode(errors="backslashreplace")
+    if name == GAP.function:
+        return GAP
     return Frame(name or "[unknown]", file or None, language=_LANGUAGES.get(language, "unknown"))
