@@ -10,7 +10,7 @@ say() { echo "setup: $*" >&2; }
 # Each entry is a package, then a command or a file pattern that shows it is there already.
 essential=(gcc:cc libc6-dev:/usr/include/stdlib.h 'systemtap-sdt-dev:/usr/include/*/sys/sdt.h'
     binutils:addr2line python3:python3)
-wanted=(llvm:llvm-symbolizer)
+wanted=(llvm:llvm-symbolizer elfutils:eu-addr2line)
 peers=('libjemalloc2:/usr/lib/*/libjemalloc.so.2' 'libmimalloc-dev:/usr/lib/*/libmimalloc.so'
     'libtcmalloc-minimal4:/usr/lib/*/libtcmalloc_minimal.so.4' g++:g++ perl:/usr/share/perl5
     redis-server:redis-server redis-tools:redis-benchmark sqlite3:sqlite3 valgrind:valgrind)
@@ -42,7 +42,7 @@ test)
         rustc:rustc default-jdk-headless:javac prometheus:prometheus chromium:chromium
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64
-        musl-tools:musl-gcc curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql)
+        musl-tools:musl-gcc dwz:dwz curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql)
     ;;
 *)
     say "the purpose must be use, test, bench or field."

@@ -75,7 +75,9 @@ class Profiler:
                 "offsets. "
                 "Point --debug-dir at a copy."
             )
-        return filters.ignore(profile, self.ignored)
+        profile = filters.ignore(profile, self.ignored)
+        profile.notes += self.symbols.advice_for(finding.lead for finding in profile.growing)
+        return profile
 
 
 class Reporter(Profiler):

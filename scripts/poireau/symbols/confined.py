@@ -5,7 +5,8 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from poireau.units import GIB, MIB
 SECONDS = 120
 MOST_MEMORY, MOST_OUTPUT, _LARGEST_COPY = 4 * GIB, 64 * MIB, 2 * GIB
 _NOBODY = 65534
+FILE = "file"
 # Each may fail, where the limit is lower already. The CPU limit holds even if we are killed.
 _LIMITED = f"""ulimit -c 0; ulimit -d {MOST_MEMORY // 1024}; ulimit -f {MOST_OUTPUT // 512}
     ulimit -t {SECONDS}; exec "$@"
@@ -56,29 +58,48 @@ def _readable(descriptor: int) -> Iterator[int]:
         yield copy.fileno()
 
 
+@contextlib.contextmanager
+def _laid_out(files: Mapping[str, int]) -> Iterator[str]:
+    """A directory of links, since a tool finds a file's companions by their names."""
+    with tempfile.TemporaryDirectory(prefix="poireau-") as folder:
+        for name, descriptor in files.items():
+            link = Path(folder, name)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(f"/proc/self/fd/{descriptor}")
+        for made, _, _ in os.walk(folder):
+            os.chmod(made, 0o755)
+        yield folder
+
+
 def run(
-    command: Sequence[str], lines: Sequence[str], file: int | None = None, seconds: float = SECONDS
+    command: Sequence[str],
+    lines: Sequence[str],
+    file: int | None = None,
+    seconds: float = SECONDS,
+    beside: Mapping[str, int] | None = None,
 ) -> list[str]:
-    """The lines of its output, as far as it got. A path to `file` becomes its last argument."""
+    """The lines of its output, as far as it got. A path to `file` becomes its last argument.
+    Files `beside` it go by those names in the working directory, where it is FILE."""
     with contextlib.ExitStack() as stack:
         try:
             shared = [] if file is None else [stack.enter_context(_readable(file))]
+            paths = [f"/proc/self/fd/{descriptor}" for descriptor in shared]
+            folder = None
+            if shared and beside:
+                others = {name: stack.enter_context(_readable(d)) for name, d in beside.items()}
+                folder = stack.enter_context(_laid_out(others | {FILE: shared[0]}))
+                paths = [f"{folder}/{FILE}"]
+                shared += others.values()
             output = stack.enter_context(open(os.memfd_create("poireau"), "rb"))
             subprocess.run(
-                [
-                    "/bin/sh",
-                    "-c",
-                    _LIMITED,
-                    "sh",
-                    *command,
-                    *(f"/proc/self/fd/{d}" for d in shared),
-                ],
+                ["/bin/sh", "-c", _LIMITED, "sh", *command, *paths],
                 input="".join(f"{line}\n" for line in lines).encode(),
                 stdout=output,
                 stderr=subprocess.DEVNULL,
                 timeout=seconds,
                 pass_fds=shared,
                 start_new_session=True,  # Ctrl-C asks for a last report, which needs this answer
+                cwd=folder,
                 env={"LC_ALL": "C"},
                 check=False,
                 **_identity(),

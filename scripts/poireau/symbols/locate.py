@@ -137,3 +137,29 @@ def debug_file(
 
     has_symbols = elf is not None and ".symtab" in elf.sections
     return next(filter(fits, chain(_opened(theirs(), view.owner), _opened(ours()))), None)
+
+
+def split_debug_file(path: str, directories: Sequence[str], view: View) -> Elf | None:
+    """A .dwp has no build id, but its reader takes only the units whose own ids match."""
+    name = f"{os.path.basename(path)}.dwp"
+    theirs = [f"{view.root}{path}.dwp", f"{path}.dwp"] if path.startswith("/") else []
+    ours = [f"{directory}/{name}" for directory in directories]
+    found = chain(_opened(ours), _opened(theirs, view.owner))
+    return next((elf for elf in found if ".debug_cu_index" in elf.sections), None)
+
+
+def shared_debug_file(elf: Elf, directories: Sequence[str], view: View) -> Elf | None:
+    if not elf.shared_debug_link:
+        return None
+    link, build_id = elf.shared_debug_link
+    try:
+        path = os.path.join(os.path.dirname(os.readlink(f"/proc/self/fd/{elf.descriptor}")), link)
+    except OSError:
+        return None
+    by_id = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    theirs = [view.root + path, path, f"{view.root}{SYSTEM_DEBUG_DIR}/{by_id}"]
+    in_tree = os.path.normpath(f"/{link.removeprefix(SYSTEM_DEBUG_DIR)}")
+    names = by_id, in_tree, os.path.basename(link)
+    ours = [f"{tree}/{name}" for tree in (*directories, SYSTEM_DEBUG_DIR) for name in names]
+    found = chain(_opened(theirs, view.owner), _opened(chain(ours, _from_debuginfod(build_id))))
+    return next((each for each in found if each.build_id == build_id), None)

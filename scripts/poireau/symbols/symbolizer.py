@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from poireau.model.events import Module
 from poireau.model.process import Process
 from poireau.model.stacks import GENERATED, Frame, Frames, Stack
-from poireau.symbols import confined, locate, perf_map, tools
-from poireau.symbols.tools import Source
+from poireau.symbols import advice, confined, locate, perf_map, tools
+from poireau.symbols.tools import Companions, Source
 from poireau.system.elf import Elf, Symbols
 
 _MOST_HELD = 400  # descriptors
@@ -24,14 +24,18 @@ class _Module:
     binary: Elf | None = None
     view: locate.View = field(default_factory=locate.View)
     debug: Elf | None = None
+    companions: Companions = field(default_factory=Companions)
+    advice: str | None = None
+    is_stripped: bool = False
     perf_map: int | None = None
     searched: bool = False
     names: dict[int, Frames] = field(default_factory=dict)
 
     def close(self) -> None:
-        for elf in (self.binary, self.debug):
+        for elf in (self.binary, self.debug, *self.companions):
             if elf:
                 os.close(elf.descriptor)
+        self.companions = Companions()
         if self.perf_map is not None:
             os.close(self.perf_map)
         self.binary, self.debug, self.perf_map, self.searched = None, None, None, False
@@ -79,17 +83,37 @@ class Symbolizer:
         for module in held[: max(len(held) - _MOST_HELD, 0)]:
             module.close()
 
+    def _search(self, key: _Key, module: _Module) -> None:
+        module.searched = True
+        if not (module.binary and module.binary.has_lines):
+            module.debug = locate.debug_file(*key, module.binary, self._directories, module.view)
+        if elf := module.debug or module.binary:
+            module.is_stripped = not elf.has_lines and ".symtab" not in elf.sections
+        if elf and elf.has_lines:
+            module.companions = Companions(
+                locate.split_debug_file(key[0], self._directories, module.view),
+                locate.shared_debug_file(elf, self._directories, module.view),
+            )
+
+    def advice_for(self, frames: Iterable[Frame]) -> list[str]:
+        """How to get names for the first of these frames that is in a stripped file."""
+        for frame in frames:
+            module = self._modules.get((frame.module or "", frame.build_id))
+            if module and module.is_stripped and frame.module:
+                module.advice = module.advice or advice.for_stripped(frame.module, frame.build_id)
+                return [module.advice]
+        return []
+
     def _look_up(self, key: _Key, addresses: list[int], deadline: float) -> dict[int, list[Source]]:
         module = self._modules.setdefault(key, _Module())
-        if not module.searched and not (module.binary and module.binary.has_lines):
-            module.debug = locate.debug_file(*key, module.binary, self._directories, module.view)
-        module.searched = True
+        if not module.searched:
+            self._search(key, module)
         elf = module.debug or module.binary
         if not elf:
             if key[0].startswith("/"):
                 self.unresolved.add(key[0])
             return {}
-        lines = tools.sources(elf, addresses, deadline - time.monotonic()) if elf.has_lines else {}
+        lines = tools.sources(elf, module.companions, addresses, deadline) if elf.has_lines else {}
         found = {
             a: calls
             for a, calls in lines.items()

@@ -146,6 +146,12 @@ class Elf:
         name = os.path.basename(_string(link, 0))
         return (name, int.from_bytes(link[-4:], "little")) if name else None
 
+    @property
+    def shared_debug_link(self) -> tuple[str, str] | None:
+        """The path and build id of the file to which dwz moved part of the debug information."""
+        path, _, build_id = self._small_section(".gnu_debugaltlink").partition(b"\0")
+        return (os.fsdecode(path), build_id[:32].hex()) if path and build_id else None
+
     def symbols(self, *, exported: bool = False) -> Symbols:
         """The functions that the file defines."""
         for wanted in (_SHT_DYNSYM,) if exported else (_SHT_SYMTAB, _SHT_DYNSYM):
