@@ -1,0 +1,65 @@
+"""The JVM and Node, with a walk at every allocation."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from glob import glob
+from pathlib import Path
+
+from field import conda, looks, reports
+from field.harness import Check, FieldError
+from field.looks import DRIVERS
+
+
+def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check]:
+    for mode, guard in ("plain", "0"), ("guard mode", "1"):
+        with tempfile.TemporaryDirectory() as folder:
+            ledgers = Path(folder, "ledgers")
+            ledgers.mkdir()
+            settings = looks.recommended(runtime) | {
+                "POIREAU_SAMPLE_PERIOD_BYTES": "1",
+                "POIREAU_GUARD": guard,
+                "POIREAU_LEDGER_DIR": str(ledgers),
+                "POIREAU_LEDGER_KEEP": "1",
+            }
+            host = subprocess.Popen(
+                command, env=os.environ | settings, cwd=folder, stdout=subprocess.DEVNULL
+            )
+            status = host.wait()
+            sites = reports.profile("report", str(ledgers))["sites"]
+            Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
+        named = sum(any(frame.get("language") for frame in site["frames"]) for site in sites)
+        seen = f"status {status}; {named:,} of {len(sites):,} live stacks have its frames"
+        yield Check(f"{name}, {mode}: it ends well", status == 0 and named > 0, seen)
+
+
+def java() -> Iterator[Check]:
+    """Every JDK that is installed."""
+    homes = {Path(path).resolve().parents[1] for path in glob("/usr/lib/jvm/*/bin/javac")}
+    if not homes:
+        raise FieldError("there is no JDK under /usr/lib/jvm")
+    source = str(DRIVERS / "Compilers.java")
+    for home in sorted(homes):
+        yield from _survives(f"javac of {home.name}", "java", [f"{home}/bin/java", source, source])
+
+
+def node() -> Iterator[Check]:
+    newest = conda.installed("node-24", "nodejs 24.*")
+    npm = newest / "lib/node_modules/npm"
+    for program in filter(None, (shutil.which("node"), str(newest / "bin/node"))):
+        version = subprocess.check_output([program, "--version"], text=True).strip()
+        workers = [program, str(DRIVERS / "compilers.js"), str(npm), "200"]
+        yield from _survives(f"workers on node {version}", "node", workers)
+        listing = [
+            program,
+            f"{npm}/bin/npm-cli.js",
+            "--offline",
+            "--no-update-notifier",
+            "query",
+            "*",
+            "--global",
+            f"--prefix={newest}",
+        ]
+        yield from _survives(f"npm on node {version}", "node", listing)

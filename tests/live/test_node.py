@@ -1,0 +1,79 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from poireau.model.process import Process
+from poireau.symbols import perf_map
+from tests.support import TESTS, names, need, need_root, poireau, preloaded, profile, sites_of
+
+SCRIPT = TESTS / "programs/callers.js"
+
+
+@pytest.fixture
+def node(spawn, tmp_path):
+    need("node")
+    maps = []
+
+    def start(*before):
+        settings = dict(line.split("=", 1) for line in poireau("env", "node").stdout.splitlines())
+        host = spawn(
+            [*before, "node", "--allow-natives-syntax", SCRIPT],
+            env=preloaded(LEDGER_DIR=tmp_path) | {"NODE_OPTIONS": settings["NODE_OPTIONS"]},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        maps.append(Path(f"/tmp/perf-{host.pid}.map"))
+        assert host.stdout.readline() == "ready\n"
+        return host, maps[-1]
+
+    yield start
+    for path in maps:
+        path.unlink(missing_ok=True)
+
+
+def check(report):
+    largest = max(report["findings"], key=lambda finding: finding["bytes"])
+    lead = largest["lead"]
+    assert (lead["function"], lead["file"], lead["line"]) == ("keep", str(SCRIPT), 3)
+    assert largest["bytes"] >= 40_000_000
+    for site in sites_of(report, "keep"):
+        own = [frame for frame in site["frames"] if frame["file"] == str(SCRIPT)]
+        assert names(own) == ["keep", "serve", "(anonymous)"]
+
+
+def test_all_tiers_are_one_finding_after_sigkill_and_a_stale_map_names_nothing(node, tmp_path):
+    host, path = node()
+    host.kill()
+    host.wait()
+    assert "*keep " in path.read_text()
+    check(profile("report", tmp_path))
+    os.utime(path, (0, path.stat().st_mtime - 3600))
+    assert not sites_of(profile("report", tmp_path), "keep")
+
+
+def test_the_map_is_found_in_other_namespaces_and_once_deleted(node):
+    need_root()
+    host, _ = node("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+    Path("/tmp/perf-1.map").unlink()
+    check(profile("snapshot", "--children", host.pid))
+
+
+def test_entries_as_they_come(tmp_path):
+    path = tmp_path / "perf-0.map"
+    path.write_bytes(
+        b"100 10 JS:~get size /my app/a.js:3:9\n"
+        b"0x200 0x10 JS:*'run file:///my%20app/b.mjs:7:1\n"
+        b"300 10 JS:^old node:fs:1:1\n308 10 JS:^new node:fs:2:1\n"
+        b"\xff nonsense\n400 10 RegExp:a:1\n500 10 JS:~cut /a.js:1"
+    )
+    descriptor = perf_map.find(Process(0, 0, None, 1, "recorded"), [str(tmp_path)])
+    found = perf_map.names(descriptor, [0x100, 0x110, 0x20F, 0x301, 0x309, 0x401, 0x501])
+    os.close(descriptor)
+    assert {address: frame[:3] for address, frame in found.items() if frame.function} == {
+        0x100: ("get size", "/my app/a.js", 3),
+        0x20F: ("run", "/my app/b.mjs", 7),
+        0x301: ("old", "node:fs", 1),
+        0x309: ("new [uncertain]", "node:fs", 2),
+    }
