@@ -11,6 +11,7 @@ from field import (
     builds,
     cpython,
     daemons,
+    engines,
     extensions,
     healthy,
     leaks,
@@ -38,6 +39,8 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "uptime": uptime.ten_million_samples,
     "python": cpython.every_version,
     "gunicorn": cpython.planted_leaks,
+    "java": engines.java,
+    "node": engines.node,
     "leaks": leaks.real_leaks,
     "healthy": healthy.healthy_services,
 }

@@ -58,6 +58,7 @@ def test_the_map_is_found_in_other_namespaces_and_once_deleted(node):
     host, _ = node("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
     Path("/tmp/perf-1.map").unlink()
     check(profile("snapshot", "--children", host.pid))
+    host.kill()
 
 
 def test_entries_as_they_come(tmp_path):

@@ -196,7 +196,7 @@ def settings_for(*runtime):
     return dict(line.split("=", 1) for line in poireau("env", *runtime).stdout.splitlines())
 
 
-@pytest.mark.parametrize("runtime", [[], ["java"], ["node"], ["ruby"]])
+@pytest.mark.parametrize("runtime", [[], ["ruby"]])
 def test_env_gives_the_library_and_auto(runtime):
     expected = {"LD_PRELOAD": str(LIBRARY), "POIREAU_SAMPLE_PERIOD_BYTES": "auto"}
     assert settings_for(*runtime) == expected

@@ -9,7 +9,7 @@ import argparse
 
 from poireau.messages import say
 from poireau.session.config import PERIOD_VARIABLE
-from poireau.session.runtimes import RUNTIMES
+from poireau.session.runtimes import RUNTIMES, with_settings
 from poireau.system import library
 from poireau.units import AUTO
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO}
     if runtime := RUNTIMES.get(arguments.runtime):
-        settings |= runtime.settings
+        settings = with_settings(settings, runtime, library.for_preload)
         say(runtime.remark)
     for name, value in settings.items():
         print(f"{name}={value}")

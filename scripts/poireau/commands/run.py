@@ -37,7 +37,6 @@ def main(arguments: argparse.Namespace) -> int:
     for name, value in RUNTIMES["python"].settings.items():  # no other program is affected
         settings[name] = os.environ.get(name, value)
     if runtime := RUNTIMES.get(arguments.runtime):
-        settings |= runtime.settings
         say(runtime.remark)
-    config = RunConfig(options.command(arguments), settings, arguments.source)
+    config = RunConfig(options.command(arguments), settings, arguments.source, arguments.runtime)
     return running.run(Reporter(options.report_config(arguments, period), sys.stderr), config)

@@ -53,3 +53,4 @@ class RunConfig:
     command: Sequence[str]
     settings: dict[str, str]  # for the job's environment
     source: Source = "auto"
+    runtime: str | None = None  # whose settings it gets too

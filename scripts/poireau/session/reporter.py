@@ -10,6 +10,7 @@ from poireau.model import blind_spots, filters
 from poireau.model.heap import Heap
 from poireau.model.profile import BlindSpot, Profile
 from poireau.model.summary import Selection, chosen_processes, summarize
+from poireau.session import runtimes
 from poireau.session.config import ProfileConfig, ReportConfig
 from poireau.session.gauge import Gauge
 from poireau.session.output import Output
@@ -75,6 +76,8 @@ class Profiler:
                 "offsets. "
                 "Point --debug-dir at a copy."
             )
+        hints = runtimes.hints_from_stacks(profile.sites)
+        profile.notes += [hint for hint in hints if hint not in profile.notes]
         profile = filters.ignore(profile, self.ignored)
         profile.notes += self.symbols.advice_for(finding.lead for finding in profile.growing)
         return profile

@@ -6,6 +6,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from poireau.messages import PoireauError, say
 from poireau.model import blind_spots
@@ -15,6 +16,7 @@ from poireau.session.job_ledgers import JobLedgers
 from poireau.session.live import LiveFeed
 from poireau.session.process_set import ProcessSet
 from poireau.session.reporter import Reporter
+from poireau.session.runtimes import RUNTIMES, with_settings
 from poireau.session.survey import Survey
 from poireau.sources.perf import targets as perf_targets
 from poireau.sources.perf.feed import PerfFeed
@@ -102,6 +104,9 @@ def run(reporter: Reporter, config: RunConfig) -> int:
         if config.source != "perf":
             settings |= {"POIREAU_LEDGER_DIR": directory, "POIREAU_LEDGER_KEEP": "1"}
         environment = library.with_preload(preloaded) | settings
+        if config.runtime:
+            place = partial(library.preloadable, scratch=scratch)
+            environment = with_settings(environment, RUNTIMES[config.runtime], place)
         job = Job(path, config.command, lambda _: environment)
         if config.source == "perf":
             _follow_perf(job, reporter, preloaded)

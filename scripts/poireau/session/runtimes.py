@@ -2,20 +2,27 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
+from poireau.messages import PoireauError
 from poireau.model.events import Module
+from poireau.model.profile import Site
+from poireau.model.stacks import GENERATED
 from poireau.sources.ledger.decoder import Header
-from poireau.system import procfs
+from poireau.system import library, procfs
 
 
 class Runtime(NamedTuple):
-    settings: dict[str, str]
+    settings: dict[str, str]  # {} stands for the path of `helper`
     remark: str
-    # A process that has a module of this name, and lacks a setting, is told what it would gain.
-    module: str | None = None
-    gain: str = ""
+    gain: str
+    helper: str | None = None
+    module: str | None = None  # a pattern for the name of the file that holds the runtime
+    # Patterns that a process with the settings has in its environment, arguments or mapped files.
+    proofs: tuple[str, ...] = ()
+    compiled_language: str | None = None  # whose frames are [generated code] without the settings
 
 
 RUNTIMES = {
@@ -23,48 +30,109 @@ RUNTIMES = {
         {"POIREAU_PYTHON_OBJECTS": "1"},
         "POIREAU_PYTHON_OBJECTS=1 shows Python's small objects, for a few percent more CPU. "
         "Leave it out to watch only extensions and blocks of over 512 bytes.",
-        gain="Python's objects of up to 512 bytes",  # the library says when they are unseen
+        "Python's objects of up to 512 bytes",  # the library says when they are unseen
     ),
-    "java": Runtime({}, "this shows the JVM's native memory, and not the Java heap."),
-    "node": Runtime({}, "this shows Buffers and native memory, and not the JavaScript heap."),
-    "ruby": Runtime({}, "this shows what Ruby gets from malloc, and not its object slots."),
+    "java": Runtime(
+        {"JAVA_TOOL_OPTIONS": "-agentpath:{}"},
+        "this gives Java's lines for the JVM's native memory; the Java heap is not seen. "
+        "A JVM will not start if the agent's file is missing.",
+        "Java's methods and lines",
+        helper="libpoireau-java.so",
+        module=r"libjvm\.so",
+        proofs=(r"libpoireau-java\.so",),
+        compiled_language="java",
+    ),
+    "node": Runtime(
+        {"NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack"},
+        "this gives JavaScript's functions for Buffers and native memory; the JavaScript heap is "
+        "not seen. Node will write their names to /tmp/perf-PID.map, and never shorten or remove "
+        "it. NODE_OPTIONS has a space, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)",
+        "JavaScript's functions",
+        module=r"node(?:js)?|libnode\.so[.\d]*",
+        proofs=("--perf.basic.prof", "--interpreted.frames.native.stack"),
+        compiled_language="javascript",
+    ),
+    "ruby": Runtime({}, "this shows what Ruby gets from malloc, and not its object slots.", ""),
     "php": Runtime(
         {"USE_ZEND_ALLOC": "0", "USE_TRACKED_ALLOC": "1"},
         "USE_ZEND_ALLOC=0 shows PHP's own objects, and can take several times the CPU; "
         "USE_TRACKED_ALLOC=1 keeps memory_limit working. Leave both out to watch only libraries.",
-        r"(?:lib)?php(?:-fpm|-cgi)?[\d.]*(?:\.so)?$",
         "PHP's own objects",
+        module=r"(?:lib)?php(?:-fpm|-cgi)?[\d.]*(?:\.so)?",
+        proofs=("USE_ZEND_ALLOC=0",),
     ),
 }
+# These hold lists, with this between the items, so what they have already is kept.
+_LISTS = {"JAVA_TOOL_OPTIONS": " ", "NODE_OPTIONS": " "}
+
+
+def with_settings(
+    environment: Mapping[str, str], runtime: Runtime, place: Callable[[Path], str]
+) -> dict[str, str]:
+    """`place` gives one of our files a name that LD_PRELOAD can hold."""
+    helper = place(library.own_file(runtime.helper)) if runtime.helper else ""
+    if "JAVA_TOOL_OPTIONS" in runtime.settings and set(helper) & set("='\""):
+        raise PoireauError(
+            f"a JVM cannot load {helper}, because of an = or a quote. Install Poireau elsewhere."
+        )
+    result = dict(environment)
+    for name, value in runtime.settings.items():
+        earlier = result[name] + _LISTS[name] if name in _LISTS and result.get(name) else ""
+        result[name] = earlier + value.format(helper)
+    return result
+
+
+def _recognised(paths: Iterable[str]) -> dict[str, Runtime]:
+    names = {os.path.basename(path) for path in paths}
+    return {
+        name: runtime
+        for name, runtime in RUNTIMES.items()
+        if runtime.module and any(re.fullmatch(runtime.module, each) for each in names)
+    }
 
 
 def lacking_settings(modules: Iterable[Module], pid: int | None) -> set[str]:
     """Only a running process has an environment to look at."""
-    names = {os.path.basename(module.path) for module in modules} if pid else set()
-    present = [
-        name
-        for name, runtime in RUNTIMES.items()
-        if runtime.module and any(re.match(runtime.module, each) for each in names)
-    ]
-    try:
-        environment = procfs.environment(pid) if pid and present else {}
-    except OSError:
+    present = _recognised(module.path for module in modules) if pid else {}
+    if not pid or not present:
         return set()
+    environment = procfs.environment(pid)
     # A server that sets its title overwrites its environment, which then proves nothing.
     if "LD_PRELOAD" not in environment:
         return set()
-    return {name for name in present if not _has_settings(RUNTIMES[name], environment)}
+    try:
+        files = {mapping.path for mapping in procfs.mappings(pid)}
+    except OSError:
+        return set()
+    text = "\n".join([*map("=".join, environment.items()), *procfs.arguments(pid), *files])
+    return {
+        name
+        for name, runtime in present.items()
+        if not all(re.search(proof, text) for proof in runtime.proofs)
+    }
 
 
-def _has_settings(runtime: Runtime, environment: dict[str, str]) -> bool:
-    """A variable that holds a list of options may hold the user's too."""
-    return all(value in environment.get(name, "") for name, value in runtime.settings.items())
+def _hint(name: str) -> str:
+    gain = RUNTIMES[name].gain
+    return f"To see {gain} too, restart it with the settings from `poireau env {name}`."
+
+
+def hints_from_stacks(sites: Iterable[Site]) -> list[str]:
+    """For a process that has ended, the sign is generated code of which none has a name."""
+    stacks = [site.frames for site in sites if GENERATED in site.frames]
+    frames = {frame for stack in stacks for frame in stack}
+    languages = {frame.language for frame in frames}
+    return [
+        _hint(name)
+        for name, runtime in _recognised({frame.module or "" for frame in frames}).items()
+        if runtime.compiled_language and runtime.compiled_language not in languages
+    ]
 
 
 def hints(header: Header, lacking: Collection[str]) -> list[str]:
     found = [
-        f"To see {runtime.gain} too, restart it with the settings from `poireau env {name}`."
-        for name, runtime in RUNTIMES.items()
+        _hint(name)
+        for name in RUNTIMES
         if name in lacking or (name == "python" and header.python_objects_unseen)
     ]
     if header.python_loaded_later:

@@ -26,7 +26,7 @@ _CLOCK_SLACK = 0.02
 
 def _held_open(pid: int) -> Iterator[str]:
     """Node keeps its map open, which finds it in any namespace and even once it is deleted."""
-    own_pid = procfs.status(pid).get("NSpid", [str(pid)])[-1]
+    own_pid = procfs.own_pid(pid)
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
         for entry in entries:
             with contextlib.suppress(OSError):
@@ -48,7 +48,9 @@ def find(process: Process, directories: Sequence[str]) -> int | None:
         except OSError:
             continue
         status = os.fstat(descriptor)
-        is_planted = path == theirs[-1] and process.owner and status.st_uid != process.owner[0]
+        # It may have begun as root.
+        is_anothers = process.owner and status.st_uid not in (0, process.owner[0])
+        is_planted = path == theirs[-1] and is_anothers
         if not is_planted and status.st_mtime >= (process.started_wall or 0) - _CLOCK_SLACK:
             return descriptor
         os.close(descriptor)

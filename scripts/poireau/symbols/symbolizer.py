@@ -129,7 +129,10 @@ class Symbolizer:
         for frame in frames:
             key = (frame.module or "", frame.build_id)
             module = self._modules.get(key)
-            if module and frame.address is not None and frame.address not in module.names:
+            if not module or frame.address is None:
+                continue
+            # Generated code is collected, and its address may have a new name by now.
+            if module.perf_map or frame.address not in module.names:
                 wanted[key].append(frame.address)
         for key in [key for key in wanted if key[0] == GENERATED.module]:
             module, addresses = self._modules[key], wanted.pop(key)

@@ -28,9 +28,9 @@ def can_preload(path: Path | str) -> bool:
     return not set(str(path)) & set(" :$\t\n")
 
 
-def for_preload() -> str:
-    """The library's path, for the user to put in LD_PRELOAD."""
-    path = own_file(LIBRARY)
+def for_preload(path: Path | None = None) -> str:
+    """The library's path, or that of another of our files, for the user to put in LD_PRELOAD."""
+    path = path or own_file(LIBRARY)
     if not can_preload(path):
         raise PoireauError(
             "LD_PRELOAD cannot hold a path with a space, a colon or a $. Use `poireau run`, or "

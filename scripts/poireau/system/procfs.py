@@ -114,6 +114,10 @@ def environment(pid: int) -> dict[str, str]:
     return {key: value for key, _, value in pairs if key}
 
 
+def arguments(pid: int) -> list[str]:
+    return os.fsdecode(_read(pid, "cmdline")).split("\0")[:-1]
+
+
 def clock_offset(pid: int) -> float:
     """How far the process's CLOCK_MONOTONIC is ahead of ours."""
 
