@@ -234,3 +234,29 @@ def test_random_lives_through_the_librarys_history_are_told_apart():
     found = {kind: verdicts.share_growing(kind, 100, range(3)) for kind in verdicts.KINDS}
     assert sum(found[kind] for kind in verdicts.LEAKS) >= 0.9 * len(verdicts.LEAKS), found
     assert sum(found[kind] for kind in verdicts.OTHERS) <= 0.03 * len(verdicts.OTHERS), found
+
+
+def script(*names):
+    return tuple(Frame(name, "/app.js", len(name), language="javascript") for name in names)
+
+
+CALLEE, CALLER = script("keep", "serve", "loop"), script("serve", "loop")
+
+
+@pytest.mark.parametrize("inlined_at", [0.3 * HOUR, 0.6 * HOUR, 0.9 * HOUR])
+def test_a_leak_stays_one_finding_when_v8_inlines_it(inlined_at):
+    early = round(600 * inlined_at / HOUR)
+    life = Life().stream(CALLEE, early, 0, inlined_at)
+    [finding] = life.stream(CALLER, 600 - early, inlined_at, HOUR).look(HOUR).findings
+    assert (finding.lead.name, finding.growing) == ("serve", True)
+    assert finding.growing_for_seconds > 0.9 * HOUR
+
+
+def test_a_javascript_caller_takes_nothing_that_it_did_not_take_over():
+    def leaking():
+        return Life().stream(CALLEE, 300, 0, HOUR)
+
+    assert leads(leaking().stream(CALLER, 3000, 0, HOUR, lifetime=5).look(HOUR)) == ["keep"]
+    assert sorted(leads(leaking().stream(CALLER, 300, 0, HOUR).look(HOUR))) == ["keep", "serve"]
+    cache = Life().stream(CALLEE, 300, 0, 60).stream(CALLER, 300, HOUR / 2, HOUR).look(HOUR)
+    assert [round(finding.estimate.bytes / MIB) for finding in cache.growing] == [300]

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
-from poireau.model import blame, growth, trends
+from poireau.model import blame, growth, inlining, trends
 from poireau.model.course import Course, Track
 from poireau.model.estimates import UNSEEN_PERIODS, total
 from poireau.model.profile import Finding, Level
@@ -18,6 +18,7 @@ from poireau.model.trends import Verdict
 
 _DEEPEST_WRAPPER = 4
 _MOST_PIECES = 200
+_CLEARLY_LONGER = 1.2
 _MOST_HISTORIES = 100
 _HISTORY_POINTS = 24
 _BETWEEN = 7 / 16  # of the time, from the first sixteenth of its second half to the last
@@ -151,6 +152,40 @@ class _Gatherer:
             yield joined
             pieces = [piece for piece in pieces if not any(piece[0] is part for part in parts)]
 
+    def follow_inlining(self, causes: list[Cause]) -> list[Cause]:
+        """Gives a caller the callees whose growth it has taken over."""
+        callees: defaultdict[Hashable, list[tuple[int, _Member]]] = defaultdict(list)
+        for n, cause in enumerate(causes):
+            for group, lead in cause.members:
+                for place, index in inlining.callers(group.stack.frames, lead):
+                    callees[place].append((n, _Member(group, index)))
+        leads = (cause.members[0].frames[:1] for cause in causes)
+        places = {n: blame.place(lead[0]) for n, lead in enumerate(leads) if lead}
+        heirs = [n for n, place in places.items() if place in callees]
+        left = dict(enumerate(causes))
+        heirs.sort(key=lambda n: (not causes[n].verdict.growing, -causes[n].held))
+        for heir in (n for n in heirs[:_MOST_PIECES] if n in left):
+            own, since = left[heir].verdict, inlining.midpoints(_tracks(left[heir].members))
+            taken = [
+                (n, member)
+                for n, member in callees[places[heir]]
+                if n != heir
+                and n in left
+                and any(member.group is group for group in left[n].groups)
+                and (own.growing or not left[n].verdict.growing)
+                and inlining.ceased_by(member.group.tracks, since)
+            ]
+            whole = self.cause(left[heir].members + [m for _, m in taken]) if taken else None
+            before = _CLEARLY_LONGER * (own.seconds or 0) if own.growing else 0
+            if not whole or not whole.verdict.growing or (whole.verdict.seconds or 0) <= before:
+                continue
+            left[heir], moved = whole, {id(member.group) for _, member in taken}
+            for n in {n for n, _ in taken}:
+                rest = [member for member in left.pop(n).members if id(member.group) not in moved]
+                if any(member.group.amount.samples for member in rest):
+                    left[n] = self.cause(rest)
+        return list(left.values())
+
 
 def _began_together(first: Verdict, second: Verdict) -> bool:
     one, other = first.seconds or 0, second.seconds or 0
@@ -178,7 +213,7 @@ def gather(groups: Sequence[Group]) -> list[Cause]:
     gatherer = _Gatherer(rivals)
     wholes = (gatherer.cause(m) for m in by_frame if any(each.group.amount.samples for each in m))
     causes = [part for whole in wholes for part in gatherer.split(whole) if part.held]
-    causes = list(gatherer.join(causes))
+    causes = gatherer.follow_inlining(list(gatherer.join(causes)))
     for cause in causes:
         for group in cause.groups:
             if group.verdict.growing and not cause.verdict.growing:
