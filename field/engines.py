@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from glob import glob
 from pathlib import Path
 
 from field import conda, looks, reports
-from field.harness import Check, FieldError
+from field.harness import Check
 from field.looks import DRIVERS
+
+_JDKS = (11, 17, 21, 25)
 
 
 def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check]:
@@ -36,13 +37,10 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
 
 
 def java() -> Iterator[Check]:
-    """Every JDK that is installed."""
-    homes = {Path(path).resolve().parents[1] for path in glob("/usr/lib/jvm/*/bin/javac")}
-    if not homes:
-        raise FieldError("there is no JDK under /usr/lib/jvm")
     source = str(DRIVERS / "Compilers.java")
-    for home in sorted(homes):
-        yield from _survives(f"javac of {home.name}", "java", [f"{home}/bin/java", source, source])
+    for version in _JDKS:
+        program = conda.installed(f"jdk-{version}", f"openjdk {version}.*") / "bin/java"
+        yield from _survives(f"javac {version}", "java", [str(program), source, source])
 
 
 def node() -> Iterator[Check]:
@@ -56,6 +54,7 @@ def node() -> Iterator[Check]:
             program,
             f"{npm}/bin/npm-cli.js",
             "--offline",
+            "--loglevel=error",
             "--no-update-notifier",
             "query",
             "*",

@@ -1,6 +1,7 @@
 """Each way of installing gives a command that carries its library."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -47,6 +48,8 @@ def test_an_installed_command_finds_a_leak(way, sources, tmp_path):
     poireau("run", "-o", "heap.html", *job, **options)
     poireau("trace", "-o", "job.trace", *job, input="a 3\n", **options)
     assert "glibc" in poireau("replay", "job.trace", "--allocator", "glibc", **options).stdout
+    agent = poireau("run", "--runtime", "java", "printenv", "JAVA_TOOL_OPTIONS", **options).stdout
+    assert re.search(r"-agentpath:\S+/libpoireau-java\.so$", agent)
     assert "pip install rich" in poireau("top", os.getpid(), status=2, **options).stderr
     if way == "git":
         assert Path(poireau("lib", **options).stdout.strip()).is_relative_to(place)

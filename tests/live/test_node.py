@@ -38,6 +38,7 @@ def check(report):
     lead = largest["lead"]
     assert (lead["function"], lead["file"], lead["line"]) == ("keep", str(SCRIPT), 3)
     assert largest["bytes"] >= 40_000_000
+    assert "poireau env" not in str(report["notes"])
     for site in sites_of(report, "keep"):
         own = [frame for frame in site["frames"] if frame["file"] == str(SCRIPT)]
         assert names(own) == ["keep", "serve", "(anonymous)"]
@@ -50,7 +51,9 @@ def test_all_tiers_are_one_finding_after_sigkill_and_a_stale_map_names_nothing(n
     assert "*keep " in path.read_text()
     check(profile("report", tmp_path))
     os.utime(path, (0, path.stat().st_mtime - 3600))
-    assert not sites_of(profile("report", tmp_path), "keep")
+    stale = profile("report", tmp_path)
+    assert not sites_of(stale, "keep")
+    assert "`poireau env node`" in str(stale["notes"])
 
 
 def test_the_map_is_found_in_other_namespaces_and_once_deleted(node):

@@ -3,7 +3,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.zip.Deflater;
 
-// Keeps native memory on three paths, and prints the stack that Java sees on each.
+// Keeps native memory on four paths, and prints the stack that Java sees on each.
 public class Callers {
     static final List<Object> kept = new ArrayList<>();
     static boolean speaks;
@@ -27,7 +27,10 @@ public class Callers {
         kept.add(new Deflater(noted(6)));
     }
 
+    static native void keep(int size);
+
     static void both() {
+        keep(noted(500_000));
         buffer();
         compress();
     }
@@ -39,6 +42,7 @@ public class Callers {
     }
 
     public static void main(String[] words) throws Exception {
+        System.load(words[0]);
         for (int i = 0; i < 40; i++) {
             speaks = i == 0;
             both();

@@ -88,7 +88,7 @@ def names(descriptor: int, addresses: Collection[int]) -> dict[int, Frame]:
     if os.fstat(descriptor).st_size > LARGEST:
         return {}
     found: dict[int, Frame] = {}
-    reused = set()
+    reused: set[int] = set()
     overlaps = 0
     for covered, entry in _covering(descriptor, sorted(addresses)):
         if (overlaps := overlaps + len(covered) + 10) > _MOST_OVERLAPS:
