@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "profile a command and its children",
     "snapshot": "what is live in a process now",
     "memory": "what a process's RSS is made of; needs no library",
+    "why": "whether a process's memory is lost, or what holds it",
     "top": "a live view of a process",
     "watch": "follow a process, or all of them, and report now and then",
     "report": "read perf text, a perf.data, ledgers or a saved profile",
@@ -45,7 +46,12 @@ example:
   env $(poireau env) ./server &
   poireau snapshot $!
 """
-_PACKAGES = {"rich": "rich", "prometheus_client": "prometheus-client", "uvicorn": "uvicorn"}
+_PACKAGES = {
+    "numpy": "numpy",
+    "rich": "rich",
+    "prometheus_client": "prometheus-client",
+    "uvicorn": "uvicorn",
+}
 _PEAK_FLAG = "--track-high-water-mark"
 
 

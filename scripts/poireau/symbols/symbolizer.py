@@ -41,7 +41,7 @@ class _Module:
         self.binary, self.debug, self.perf_map, self.searched = None, None, None, False
 
 
-def _function_at(symbols: Symbols, address: int) -> str | None:
+def symbol_at(symbols: Symbols, address: int) -> str | None:
     """Only a symbol whose size covers the address, or a stripped file would give wrong names."""
     end = bisect_right(symbols.functions, (address, 2**64))
     covering = [s for s in symbols.functions[max(end - 8, 0) : end] if address < s.address + s.size]
@@ -121,7 +121,7 @@ class Symbolizer:
         }
         if missing := [address for address in addresses if address not in found]:
             symbols = elf.symbols()
-            found |= {a: [Source(_function_at(symbols, a), None, None)] for a in missing}
+            found |= {a: [Source(symbol_at(symbols, a), None, None)] for a in missing}
         return found
 
     def _learn(self, frames: Iterable[Frame]) -> None:

@@ -15,6 +15,7 @@ _LARGEST_NOTES = 2**20
 _PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 2, 8, 11
 _NT_BUILD_ID = _NT_STAPSDT = 3
+_STT_OBJECT = 1
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 
 
@@ -152,8 +153,9 @@ class Elf:
         path, _, build_id = self._small_section(".gnu_debugaltlink").partition(b"\0")
         return (os.fsdecode(path), build_id[:32].hex()) if path and build_id else None
 
-    def symbols(self, *, exported: bool = False) -> Symbols:
-        """The functions that the file defines."""
+    def symbols(self, *, exported: bool = False, variables: bool = False) -> Symbols:
+        """The functions that the file defines, or else its variables."""
+        types = (_STT_OBJECT,) if variables else _FUNCTION_TYPES
         for wanted in (_SHT_DYNSYM,) if exported else (_SHT_SYMTAB, _SHT_DYNSYM):
             for _, section in self._section_list:
                 if section.type == wanted:
@@ -161,7 +163,7 @@ class Elf:
                     functions = [
                         Symbol(address, size, name)
                         for name, info, index, address, size in rows
-                        if index and size and info & 15 in _FUNCTION_TYPES
+                        if index and size and info & 15 in types
                     ]
                     return Symbols(sorted(functions), self._content(section.link))
         return Symbols([], b"")

@@ -102,7 +102,8 @@ class ProcessMemory:
         found = self.regions[first : bisect_right(self._starts, end - 1)]
         return [region for region in found if region.end > start]
 
-    def _pages(self, start: int, end: int) -> bytes:
+    def page_flags(self, start: int, end: int) -> bytes:
+        """The top byte of each page's entry in pagemap."""
         count = (end - start) // PAGE
         try:
             entries = os.pread(self._pagemap, 8 * count, start // PAGE * 8)
@@ -120,12 +121,12 @@ class ProcessMemory:
             return bytes([bool(region.resident)]) * ((end - start) // PAGE)
         # The zero page is present but not resident. It looks like a page shared since a fork.
         shares = region.proportional < region.resident
-        return self._pages(start, end).translate(_IS_PRESENT if shares else _IS_OWN)
+        return self.page_flags(start, end).translate(_IS_PRESENT if shares else _IS_OWN)
 
     def _is_present(self, address: int) -> bool:
         block, offset = divmod(address, _BLOCK)
         if (pages := self._present.get(block)) is None:
-            pages = self._pages(block * _BLOCK, (block + 1) * _BLOCK).translate(_IS_PRESENT)
+            pages = self.page_flags(block * _BLOCK, (block + 1) * _BLOCK).translate(_IS_PRESENT)
             self._present[block] = pages
         return bool(pages[offset // PAGE])
 
@@ -142,6 +143,13 @@ class ProcessMemory:
         except (OSError, OverflowError):
             return b""
         return data if len(data) == size else b""
+
+    def fill(self, address: int, buffer: memoryview) -> bool:
+        """Whether all of it was read. The caller has just seen that its pages are present."""
+        try:
+            return os.preadv(self._memory, [buffer], address) == buffer.nbytes
+        except (OSError, OverflowError):
+            return False
 
     def words(self, address: int, count: int) -> Sequence[int]:
         """As read() does, but with zeroes for what cannot be read."""

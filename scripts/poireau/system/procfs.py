@@ -1,6 +1,8 @@
 """What /proc says about a process. Any of them may vanish between two calls."""
 
+import contextlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -153,3 +155,19 @@ def ways_to(pid: int, mapping: Mapping) -> list[str]:
         f"/proc/{pid}/root{mapping.path}",
         mapping.path,
     ]
+
+
+def system_call(thread: int) -> list[int]:
+    """The arguments, stack pointer and program counter of a thread that waits. Else empty."""
+    return [int(field, 16) for field in _read(thread, "syscall").split()[1:]]
+
+
+def epoll_data(pid: int) -> list[int]:
+    """The words that it has given the kernel to keep, one for each descriptor in an epoll set."""
+    thread, found = live_thread(pid), []
+    with contextlib.suppress(OSError):
+        for entry in os.listdir(f"/proc/{thread}/fd"):
+            with contextlib.suppress(OSError):
+                if os.readlink(f"/proc/{thread}/fd/{entry}") == "anon_inode:[eventpoll]":
+                    found += re.findall(rb" data: +([0-9a-f]+)", _read(thread, f"fdinfo/{entry}"))
+    return [int(word, 16) for word in found]

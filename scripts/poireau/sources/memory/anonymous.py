@@ -21,40 +21,50 @@ _WORDS, _LARGEST_BATCH = 6, 1024
 _IS_MAPPED = 2
 
 
-def _has_descriptor(memory: ProcessMemory, page: int) -> bool:
+def has_descriptor(memory: ProcessMemory, page: int) -> bool:
     """On x86-64 a thread's descriptor tops its stack, and words 0 and 2 point to itself."""
     words = memory.words(page, PAGE // 8)
     return any(words[i] == words[i + 2] == page + 8 * i for i in range(0, PAGE // 8, 8))
+
+
+def stack_top(memory: ProcessMemory, below: Region, region: Region) -> int | None:
+    """Where the thread's stack ends, if the region begins with one."""
+    is_guarded = below.end == region.start and below.access == "---p"
+    if not region.is_anonymous or not (is_guarded or "nh" in region.flags):
+        return None
+    # Before Linux 6.7 a stack merges with the mapping above it.
+    usual = (base + 2**n for n in range(16, 28) for base in (region.start, below.start))
+    tops = [region.end, *(top for top in usual if region.start < top < region.end)]
+    return next((top for top in tops if has_descriptor(memory, top - PAGE)), None)
 
 
 def claim_stacks(tally: Tally) -> int:
     """Returns the least number of threads that have ended and were never joined."""
     memory, sizes = tally.memory, []
     for below, region in pairwise(memory.regions):
-        is_guarded = below.end == region.start and below.access == "---p"
-        if not (region.is_anonymous and tally.left(region)):
-            continue
-        if not is_guarded and "nh" not in region.flags:
+        if not tally.left(region):
             continue
         tally.check_time()
-        # Before Linux 6.7 a stack merges with the mapping above it.
-        usual = (base + 2**n for n in range(16, 28) for base in (region.start, below.start))
-        tops = [region.end, *(top for top in usual if region.start < top < region.end)]
-        if top := next((top for top in tops if _has_descriptor(memory, top - PAGE)), None):
+        if top := stack_top(memory, below, region):
             tally.claim(region.start, top, STACKS)
             sizes.append(top - region.start)
     cached = _CACHED_STACKS // min(sizes, default=1)
     return max(len(sizes) - len(procfs.threads(memory.pid)) + 1 - cached, 0)
 
 
+def mapped_chunk_size(words: Sequence[int]) -> int:
+    """From a page's first two words; 0 unless they are the header of a block that glibc mapped."""
+    # From 2.43 the size leaves out the header, hence the rounding.
+    size = words[1] - _IS_MAPPED
+    return size + -size % PAGE if not words[0] and size % PAGE in (0, PAGE - 16) else 0
+
+
 def _claim_by_header(
     tally: Tally, region: Region, page: int, words: Sequence[int], *, has_python: bool
 ) -> int:
     """Returns where the claim ends, or 0."""
-    # From 2.43 the size leaves out the header, hence the rounding.
-    size = words[1] - _IS_MAPPED
-    if not words[0] and size % PAGE in (0, PAGE - 16) and 0 < size <= region.end - page:
-        tally.claim(page, end := page + size + -size % PAGE, LARGE_BLOCKS)
+    if 0 < (size := mapped_chunk_size(words)) <= region.end - page:
+        tally.claim(page, end := page + size, LARGE_BLOCKS)
         return end
     pool = (words[5] >> 32) + 16 * ((words[4] >> 32) + 1)
     if has_python and pool in _POOL_SIZES and words[4] >> 32 < 32 and not page % pool:
@@ -82,9 +92,17 @@ def _scan(tally: Tally, region: Region, rest: Place, *, has_python: bool) -> Non
         index, count = index + count, 1 if done > end + 8 * PAGE else min(8 * count, _LARGEST_BATCH)
 
 
+def runs_python(modules: set[str]) -> bool:
+    return any("python" in name or "uwsgi" in name for name in modules)
+
+
+def runs_v8(modules: set[str]) -> bool:
+    return any(name.startswith(("node", "libnode", "libv8", "deno")) for name in modules)
+
+
 def claim_by_headers(tally: Tally, modules: set[str], rest: Place) -> None:
     """`rest` gets the pages that are in no block that glibc mapped, and no pool of Python."""
-    has_python = any("python" in name or "uwsgi" in name for name in modules)
+    has_python = runs_python(modules)
     regions = [r for r in tally.open_regions() if r.is_anonymous and r.path != "[heap]"]
     for region in sorted(regions, key=lambda region: region.end - region.start):
         if region.access[0] != "r" or "nr" in region.flags:  # neither of them maps memory so
@@ -103,7 +121,7 @@ def _claim_php(tally: Tally, region: Region) -> None:
 
 
 def claim_runtimes(tally: Tally, modules: set[str]) -> None:
-    has_v8 = any(name.startswith(("node", "libnode", "libv8", "deno")) for name in modules)
+    has_v8 = runs_v8(modules)
     has_java, has_php = "libjvm.so" in modules, any("php" in name for name in modules)
     has_go = any(region.start == _GO_HEAP.start for region in tally.memory.regions)
     for region in tally.open_regions():

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from itertools import pairwise
 
-from poireau.model.breakdown import Breakdown, Details
+from poireau.model.breakdown import Breakdown, Details, Place
 from poireau.model.events import Birth
 from poireau.sources.ledger.decoder import ADDRESS_MARK
 from poireau.sources.memory import anonymous, glibc
@@ -18,26 +18,36 @@ from poireau.system.memory import PAGE, ProcessMemory, Region
 from poireau.units import GIB
 
 _PROFILER, _STATIC_DATA, _UNKNOWN = ("profiler", ""), ("files", "static data"), ("unknown", "")
+TRACKED_HEAP = ("heap", "sampled blocks")
 _WINDOW = 2**42 + 8 * GIB  # the tracked heap lies within this much below the ledger
 _SHARED = ("/dev/zero", "/dev/shm/", "/SYSV", "/memfd:", "[anon_shmem", "/anon_hugepage")
-_LIBC = re.compile(r"/libc(\.so\.6|-2\.\d+\.so)")
-_ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc")
+LIBC = re.compile(r"/libc(\.so\.6|-2\.\d+\.so)")
+ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc")
+
+
+def library_regions(regions: Sequence[Region]) -> dict[int, Place]:
+    """The library's tables and its tracked heap, by their starts."""
+    is_profiled = any("libpoireau" in region.path for region in regions)
+    ledgers = [r.start for r in regions if is_profiled and r.start % GIB == ADDRESS_MARK]
+    found = {}
+    for region in regions:
+        is_ours = is_profiled and region.is_anonymous and "dc" not in region.flags
+        is_ours = is_ours and ("nr" in region.flags or "wf" in region.flags)
+        if region.start in ledgers or "libpoireau" in region.path:
+            found[region.start] = _PROFILER
+        elif is_ours and any(0 < ledger - region.start < _WINDOW for ledger in ledgers):
+            found[region.start] = TRACKED_HEAP
+        elif is_ours and "rr" in region.flags:
+            found[region.start] = _PROFILER
+    return found
 
 
 def _claim_by_kind(tally: Tally) -> None:
     """What smaps alone can tell."""
-    regions = tally.memory.regions
-    is_profiled = any("libpoireau" in region.path for region in regions)
-    ledgers = [r.start for r in regions if is_profiled and r.start % GIB == ADDRESS_MARK]
+    ours = library_regions(tally.memory.regions)
     for region in tally.open_regions():
-        is_ours = is_profiled and region.is_anonymous and "dc" not in region.flags
-        is_ours = is_ours and ("nr" in region.flags or "wf" in region.flags)
-        if region.start in ledgers or "libpoireau" in region.path:
-            tally.claim_rest(region, _PROFILER)
-        elif is_ours and any(0 < ledger - region.start < _WINDOW for ledger in ledgers):
-            tally.claim_rest(region, ("heap", "sampled blocks"))
-        elif is_ours and "rr" in region.flags:
-            tally.claim_rest(region, _PROFILER)
+        if region.start in ours:
+            tally.claim_rest(region, ours[region.start])
         elif region.path == "[stack]":
             tally.claim_rest(region, anonymous.STACKS)
         elif region.access[3] == "s" and (region.path.startswith(_SHARED) or not region.inode):
@@ -49,7 +59,7 @@ def _claim_by_kind(tally: Tally) -> None:
             tally.claim_rest(region, ("files", ""))
 
 
-def _image_size(pid: int, region: Region) -> int:
+def image_size(pid: int, region: Region) -> int:
     descriptor = library.open_mapped(pid, region.mapping)
     if descriptor is None:
         return 0
@@ -68,7 +78,7 @@ def _claim_zeroed_data(tally: Tally) -> None:
         follows = data.inode and data.access == "rw-p" and data.end == after.start
         if follows and after.is_anonymous and tally.left(after):
             tally.check_time()
-            end = base + _image_size(tally.memory.pid, data)
+            end = base + image_size(tally.memory.pid, data)
             place = _PROFILER if "libpoireau" in data.path else _STATIC_DATA
             if end > after.start:
                 tally.claim(after.start, end + -end % PAGE, place)
@@ -77,7 +87,7 @@ def _claim_zeroed_data(tally: Tally) -> None:
 def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
     """Returns what malloc_trim would."""
     data = [region for region in tally.memory.regions if region.inode and region.access == "rw-p"]
-    of_libc = [region for region in data if _LIBC.search(region.path)]
+    of_libc = [region for region in data if LIBC.search(region.path)]
     arenas = glibc.find_arenas(tally, of_libc or data[:1])
     if not arenas and not glibc.is_unused(tally.memory, of_libc):
         return None
@@ -93,7 +103,7 @@ def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
 
 def _claim_other_allocator(tally: Tally, modules: set[str], details: Details) -> None:
     """It may be loaded and not be the one in use, so the larger of it and glibc's is named."""
-    name = next((a for a in _ALLOCATORS if any(m.startswith(f"lib{a}") for m in modules)), None)
+    name = next((a for a in ALLOCATORS if any(m.startswith(f"lib{a}") for m in modules)), None)
     place = ("heap", f"{name}, live and free")
     for region in tally.open_regions() if name else ():
         is_its = region.path == "[heap]" if name == "tcmalloc" else "nr" in region.flags

@@ -31,6 +31,21 @@ class Arena(NamedTuple):
     is_main: bool
     heaps: list[Span]  # in order
 
+    @property
+    def lists(self) -> Span:
+        """Its own fields, from the first that points to a chunk up to the last of all."""
+        first = _FAST if self.has_fast_lists else _TOP
+        return self.bins + first, self.bins + _SYSTEM_BYTES + 16
+
+    def first_chunk(self, heap: int) -> int:
+        if self.is_main:
+            return heap
+        end = self.lists[1]
+        if heap < end < heap + _THREAD_HEAP:
+            return end + -end % 16
+        # A heap's header is as long as what comes before the arena in the first one.
+        return heap + (self.lists[0] - 8) % PAGE // 16 * 16
+
 
 @dataclass
 class FreeSpace:

@@ -1,0 +1,64 @@
+"""Say whether a running process's samples are lost, or what holds them, by following its pointers.
+
+It reads all of the process's memory, prints none of it, and stops the process only with --pause.
+
+example:
+  poireau why 1234
+"""
+
+import argparse
+import importlib
+import os
+
+from poireau.commands import options
+from poireau.commands.snapshot import configure as configure_snapshot
+from poireau.messages import PoireauError, say
+from poireau.model.summary import chosen_processes
+from poireau.session import snapshot
+from poireau.session.reporter import Reporter
+from poireau.units import counted
+
+_LONGEST_PAUSE = 10.0
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    configure_snapshot(parser)
+    add = parser.add_argument
+    add("--pause", action="store_true", help="stop it while it is read, which leaves less unknown")
+    add(
+        "--longest-pause",
+        type=options.duration,
+        metavar="TIME",
+        help=f"after which it goes on, whatever happens ({_LONGEST_PAUSE:g}s)",
+    )
+
+
+def _require_numpy() -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = (
+        "1"  # or it starts a busy thread on each of the host's cores
+    )
+    if not hasattr(numpy := importlib.import_module("numpy"), "bitwise_count"):
+        raise PoireauError(
+            f"this command needs numpy 2, not {numpy.__version__}. Run pip install -U numpy."
+        )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.view not in (None, "live"):
+        raise PoireauError("only live samples can be followed. Leave --view out.")
+    if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
+        raise PoireauError("--longest-pause needs --pause, and a time above zero.")
+    _require_numpy()
+    from poireau.session import why
+
+    reporter = Reporter(options.report_config(arguments))
+    reporter.output.require("text", "json", "html")
+    left_out = snapshot.take(reporter.heap, arguments.pids, with_children=arguments.children)
+    longest = (arguments.longest_pause or _LONGEST_PAUSE) if arguments.pause else None
+    processes = chosen_processes(reporter.heap, reporter.selection)
+    why.scan(reporter, processes, longest, arguments.debug_dir)
+    reporter.report()
+    if left_out:
+        children = counted(len(left_out), "child process", "child processes")
+        say(f"this leaves out {children}; --children adds them.")
+    return reporter.status

@@ -1,0 +1,141 @@
+"""Scans each running process for pointers, and enters in its books what holds each sample."""
+
+import contextlib
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from poireau.messages import say
+from poireau.model import reach
+from poireau.model.events import Birth
+from poireau.model.heap import Heap
+from poireau.model.process import Process
+from poireau.model.reach import Holder, Holding, Root
+from poireau.session.ledgers import Ledgers
+from poireau.session.reporter import Profiler
+from poireau.sources.ledger import access
+from poireau.sources.pointers import origins, verdicts
+from poireau.sources.pointers.origins import Origin
+from poireau.symbols import variables
+from poireau.system import procfs
+from poireau.units import duration_text, size_text
+
+
+class _Progress:
+    """One line on a terminal. Elsewhere a line now and then, so a quick scan says nothing."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, self._is_terminal = process, sys.stderr.isatty()
+        self._interval = 0.2 if self._is_terminal else 5.0
+        self._due, self._pass, self._done = time.monotonic() + self._interval, 1, 0
+
+    def __call__(self, done: int) -> None:
+        self._pass, self._done = self._pass + (done < self._done), done
+        if time.monotonic() < self._due:
+            return
+        self._due, memory = time.monotonic() + self._interval, self._process.memory
+        whole = f" of about {size_text(max(memory.anonymous, done))}" if memory else ""
+        text = f"reading process {self._process.pid}, pass {self._pass}: {size_text(done)}{whole}"
+        if self._is_terminal:
+            print(f"\rpoireau: {text}\x1b[K", end="", file=sys.stderr, flush=True)
+        else:
+            say(text)
+
+    def close(self) -> None:
+        if self._is_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _live_ids(process: Process) -> set[int]:
+    """From books of their own, so that the report stays that of the samples which were sought."""
+    ledgers = Ledgers(Heap())
+    ledgers.look_at([process.pid or 0])
+    same = [each for each in ledgers.open if each.key == process.key and not each.is_over]
+    for each in list(ledgers.open):
+        ledgers.close(each)
+    if not same:
+        raise ProcessLookupError
+    return set(same[0].live)
+
+
+def _global_names(
+    process: Process, found: set[Origin], directories: Sequence[str]
+) -> dict[int, str]:
+    by_module = defaultdict(list)
+    for origin in found:
+        if origin.module:
+            by_module[origin.module].append(origin.address)
+    names: dict[int, str] = {}
+    for module, addresses in by_module.items():
+        names |= variables.names(process.pid or 0, process.owner, module, addresses, directories)
+    return names
+
+
+def _holdings(
+    profiler: Profiler,
+    process: Process,
+    samples: Sequence[Birth],
+    paths: verdicts.Paths,
+    directories: Sequence[str],
+) -> dict[int, Holding]:
+    names = _global_names(process, {path.origin for path in paths.values() if path}, directories)
+    stacks = profiler.symbols({sample.stack for sample in samples})
+    found = {}
+    for sample in samples:
+        if not (path := paths[sample.id]):
+            found[sample.id] = reach.LOST
+        elif (origin := path.origin).kind == origins.DOUBT:
+            found[sample.id] = reach.unknown(origin.name)
+        else:
+            others = (each for each in path.through if each.stack is not sample.stack)
+            through = tuple(Holder(each.size, stacks[each.stack].frames) for each in others)
+            module = origin.module and origin.module.path.removesuffix(procfs.DELETED)
+            name = names[origin.address] if module else origin.name
+            root = Root(name, 1, origin.kind, module and os.path.basename(module), through)
+            found[sample.id] = Holding(roots=(root,))
+    return found
+
+
+def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Paths:
+    pid = process.pid or 0
+    try:
+        with contextlib.closing(_Progress(process)) as progress:
+            answer = verdicts.judge(
+                pid,
+                samples,
+                longest_pause=pause,
+                live=lambda: _live_ids(process),
+                progress=progress,
+            )
+    except PermissionError as error:
+        raise access.refusal(pid) from error
+    except (ProcessLookupError, FileNotFoundError):
+        return dict.fromkeys((s.id for s in samples), verdicts.ENDED)
+    if answer.paused_seconds is not None:
+        say(f"process {pid} was paused for {duration_text(answer.paused_seconds)}.")
+    elif pause is not None:
+        say(
+            f"process {pid} went on after {duration_text(pause)}, before it had been read, so it "
+            "was judged as a running one. --longest-pause allows more."
+        )
+    return answer.paths
+
+
+def scan(
+    profiler: Profiler,
+    processes: Sequence[Process],
+    longest_pause: float | None,
+    directories: Sequence[str],
+) -> None:
+    """One process after another. None is stopped if `longest_pause` is None."""
+    with contextlib.suppress(OSError):  # if memory runs out, we go first
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    profiler.hold_modules()
+    for process in processes:
+        if process.live and not process.is_over:
+            samples = [Birth(*sample[1:]) for sample in process.live.values()]
+            paths = _judge(process, samples, longest_pause)
+            process.reach = _holdings(profiler, process, samples, paths, directories)

@@ -1,0 +1,217 @@
+"""Divides a process's memory into heaps, whose blocks hold only once reached, and roots.
+
+Whatever is not recognised is a root, so ignorance never makes a sample look lost.
+"""
+
+import math
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from poireau.sources.memory import anonymous, census, glibc
+from poireau.sources.memory.tally import Tally
+from poireau.sources.pointers import origins
+from poireau.sources.pointers.origins import GLOBAL, MAPPING, THREAD, Origin
+from poireau.system import procfs
+from poireau.system.memory import PAGE, ProcessMemory, Region
+from poireau.system.pause import Thread
+from poireau.units import GIB, KIB
+
+_RED_ZONE = 128
+_LOADER_DATA = 128 * KIB
+_DEVICE_FLAGS = {"io", "pf", "mm"}
+
+
+class Kind(Enum):
+    IGNORED = auto()  # our tables, the allocator's lists, and devices
+    ROOT = auto()
+    CHUNKS = auto()  # a heap of glibc's
+    BLOCK = auto()  # one block that glibc mapped
+    SLOTS = auto()  # only the samples have known bounds; the rest is a root, if there is an origin
+
+
+class Area(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+    origin: Origin | None = None
+    is_shared: bool = False
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.kind in (Kind.CHUNKS, Kind.BLOCK, Kind.SLOTS)
+
+
+class _Claims:
+    """Each address goes to the first area that claims it."""
+
+    def __init__(self, memory: ProcessMemory) -> None:
+        self.memory = memory
+        self.areas: list[Area] = []
+
+    def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
+        found, index = [], bisect_right(self.areas, start, key=lambda area: area.end)
+        while index < len(self.areas) and (area := self.areas[index]).start < end:
+            found.append((start, area.start))
+            start, index = area.end, index + 1
+        return [(low, high) for low, high in (*found, (start, end)) if low < high]
+
+    def add(self, area: Area) -> None:
+        for start, end in self.gaps(area.start, area.end):
+            index = bisect_left(self.areas, start, key=lambda area: area.start)
+            self.areas.insert(index, area._replace(start=start, end=end))
+
+
+def _claim_glibc(claims: _Claims) -> bool:
+    memory = claims.memory
+    data = [r for r in memory.regions if r.access == "rw-p" and census.LIBC.search(r.path)]
+    arenas = glibc.find_arenas(Tally(memory, math.inf), data)
+    for arena in arenas:
+        claims.add(Area(*arena.lists, Kind.IGNORED))
+    _claim_globals(claims)  # a program's .bss may be part of [heap]
+    for arena in arenas:
+        for start, end in arena.heaps:
+            claims.add(Area(arena.first_chunk(start), end, Kind.CHUNKS))
+            claims.add(Area(start, end, Kind.IGNORED))
+    return bool(arenas) or glibc.is_unused(memory, data)
+
+
+def _claim_globals(claims: _Claims) -> None:
+    memory = claims.memory
+    for _, run in groupby((r for r in memory.regions if r.inode), key=lambda r: (r.inode, r.path)):
+        first, *others = run
+        if any("x" in region.access for region in (first, *others)):
+            end = first.start + census.image_size(memory.pid, first)
+            kind = Kind.IGNORED if "libpoireau" in first.path else Kind.ROOT
+            for region in memory.overlapping(first.start, end):
+                if region.anonymous and region.access[3] == "p":
+                    last = min(region.end, end + -end % PAGE)
+                    claims.add(Area(region.start, last, kind, Origin(GLOBAL, "", first.mapping)))
+
+
+def _claim_stacks(claims: _Claims, threads: Sequence[Thread]) -> None:
+    memory = claims.memory
+    stacks = {(r.start, r.end): True for r in memory.regions if r.path == "[stack]"}
+    for below, region in pairwise(memory.regions):
+        is_open = region.resident and claims.gaps(region.start, region.start + 1)
+        if is_open and (top := anonymous.stack_top(memory, below, region)):
+            stacks[region.start, top] = False
+    waiting = sorted((thread.stack_pointer or 0, thread.name) for thread in threads)
+    owners = {s: waiting[bisect_left(waiting, s[:1]) : bisect_left(waiting, s[1:])] for s in stacks}
+    is_everyone_placed = sum(map(len, owners.values())) == len(threads)
+    for (start, end), is_main in stacks.items():
+        name = "the main thread's stack" if is_main else "a thread's stack or thread-locals"
+        if inside := owners[start, end]:
+            pointer, thread = inside[0]
+            name = name if is_main else f"the stack or thread-locals of thread {thread}"
+            claims.add(Area(start, (pointer - _RED_ZONE) & -8, Kind.ROOT, origins.DEAD_STACK))
+        has_ended = is_everyone_placed and not inside
+        origin = origins.DEAD_STACK if has_ended else Origin(THREAD, name)
+        claims.add(Area(start, end, Kind.ROOT, origin))
+
+
+def _anonymous_gaps(claims: _Claims) -> list[tuple[int, int]]:
+    """Neighbours are joined, since madvise and mprotect split one block into several regions."""
+    runs: list[tuple[int, int]] = []
+    for region in claims.memory.regions:
+        is_reserve = region.access == "---p" and not region.resident
+        if region.is_anonymous and not is_reserve and not region.path.startswith("[v"):
+            start = runs.pop()[0] if runs and runs[-1][1] == region.start else region.start
+            runs.append((start, region.end))
+    return [gap for run in runs for gap in claims.gaps(*run)]
+
+
+def _present_pages(memory: ProcessMemory, start: int, end: int) -> Iterator[int]:
+    for region in memory.overlapping(start, end):
+        if not region.resident or "nr" in region.flags:  # glibc maps no block so
+            continue
+        for low in range(max(start + -start % PAGE, region.start), min(end, region.end), GIB):
+            pages, index = memory.resident_pages(region, low, min(low + GIB, end, region.end)), -1
+            while (index := pages.find(1, index + 1)) >= 0:
+                yield low + index * PAGE
+
+
+def _claim_mapped_chunks(claims: _Claims) -> None:
+    for start, end in _anonymous_gaps(claims):
+        done = start
+        for page in _present_pages(claims.memory, start, end):
+            header = claims.memory.gather([page], 2) if page >= done else ()
+            if header and 0 < (size := anonymous.mapped_chunk_size(header)) <= end - page:
+                claims.add(Area(page, done := page + size, Kind.BLOCK))
+
+
+def _other_allocator(modules: set[str], *, knows_glibc: bool) -> str | None:
+    for name in census.ALLOCATORS:
+        if any(module.startswith(f"lib{name}") for module in modules):
+            return f"{name}'s"
+    if anonymous.runs_python(modules):
+        return "Python's own"
+    return None if knows_glibc else "an unknown allocator's"
+
+
+def _claim_main_locals(claims: _Claims) -> None:
+    """The loader maps them early, so they lie just below a library, under a descriptor."""
+    memory = claims.memory
+    for region, above in pairwise(memory.regions):
+        if not (region.is_anonymous and region.resident and above.inode):
+            continue
+        for start, end in claims.gaps(max(region.start, region.end - _LOADER_DATA), region.end):
+            pages = list(_present_pages(memory, start, end))
+            if top := next((p for p in pages if anonymous.has_descriptor(memory, p)), None):
+                low = next(page for page in range(top, 0, -PAGE) if page - PAGE not in pages)
+                name = "the main thread's thread-locals, or the loader's data"
+                claims.add(Area(low, min(top + PAGE, end), Kind.ROOT, Origin(THREAD, name)))
+
+
+def _claim_anonymous(claims: _Claims, samples: Sequence[int], allocator: str | None) -> None:
+    plain = origins.unbounded(allocator) if allocator else Origin(MAPPING, "an anonymous mapping")
+    for start, end in _anonymous_gaps(claims):
+        if bisect_left(samples, start) < bisect_left(samples, end):
+            origin = origins.unbounded(allocator or "an unknown allocator's")
+            claims.add(Area(start, end, Kind.SLOTS, origin))
+        for region in claims.memory.overlapping(start, end):
+            if region.resident:
+                claims.add(Area(max(region.start, start), min(region.end, end), Kind.ROOT, plain))
+
+
+def _claim_file(claims: _Claims, region: Region) -> None:
+    is_shared = region.access[3] == "s"
+    was_written = (region.resident and region.access[1] == "w") if is_shared else region.anonymous
+    if "ht" in region.flags or (was_written and not _DEVICE_FLAGS & set(region.flags)):
+        file = os.path.basename(region.path.removesuffix(procfs.DELETED))
+        name = "shared memory" if file in ("", "zero") else f"a mapping of {file}"
+        claims.add(Area(region.start, region.end, Kind.ROOT, Origin(MAPPING, name), is_shared))
+
+
+def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int]) -> list[Area]:
+    """Those that are worth reading, in order. So are `samples`, which are addresses."""
+    claims, ours = _Claims(memory), census.library_regions(memory.regions)
+    for region in memory.regions:
+        if place := ours.get(region.start):
+            kind = Kind.SLOTS if place == census.TRACKED_HEAP else Kind.IGNORED
+            claims.add(Area(region.start, region.end, kind))
+    knows_glibc = _claim_glibc(claims)
+    _claim_stacks(claims, threads)
+    _claim_mapped_chunks(claims)
+    _claim_main_locals(claims)
+    modules = anonymous.module_names(memory.regions)
+    _claim_anonymous(claims, samples, _other_allocator(modules, knows_glibc=knows_glibc))
+    for region in memory.regions:
+        if not region.is_anonymous:
+            _claim_file(claims, region)
+    return [area for area in claims.areas if area.kind != Kind.IGNORED]
+
+
+def hiding_place(memory: ProcessMemory) -> Origin | None:
+    """What may hold pointers that no scan can see, if anything does."""
+    modules = anonymous.module_names(memory.regions)
+    if "libjvm.so" in modules:
+        return origins.hidden_by("the JVM, which compresses and moves pointers,")
+    if anonymous.runs_v8(modules):
+        return origins.hidden_by("V8, which tags and moves pointers,")
+    if any("[io_uring]" in r.path or r.path.startswith("/[aio]") for r in memory.regions):
+        return origins.hidden_by("the kernel's queue of asynchronous I/O")
+    return origins.SWAPPED if procfs.status(memory.pid).get("VmSwap", ["0"])[0] != "0" else None

@@ -1,0 +1,235 @@
+"""Every block of a process and every pointer to one, from one pass over its memory.
+
+Blocks and roots are nodes, numbered in the order read. It takes five bytes a node and four a
+pointer. A word of a heap is known by its place: its number among the words of all the heaps.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from poireau.messages import PoireauError
+from poireau.model.events import Birth
+from poireau.sources.pointers import bounds, origins
+from poireau.sources.pointers.areas import Area, Kind
+from poireau.sources.pointers.origins import GLOBAL, Origin
+from poireau.sources.pointers.pieces import Array, Piece, Reader
+from poireau.units import MIB
+
+# A node's flags. A free one holds nothing, and a leaf has no pointers.
+SEEN, SAMPLED, LEAF, FREE, WAYPOINT = 1, 2, 4, 8, 16
+BATCH = 1 << 16
+_MOST_PLACES = 2**32 - 64
+_TOO_LARGE = "the heap spans more than the 32 GiB that `why` can scan. Use `poireau snapshot`."
+
+
+class Places:
+    """Turns words into the places that they point to."""
+
+    def __init__(self, heaps: Sequence[Area]) -> None:
+        self._starts = np.array([0, *(area.start for area in heaps)], np.uint64)
+        self._lengths = np.array([0, *(area.end - area.start for area in heaps)], np.uint64)
+        # One place does for all of a mapped block.
+        counts = [1 if area.kind == Kind.BLOCK else (area.end - area.start) // 8 for area in heaps]
+        self.count = sum(counts)
+        if self.count > _MOST_PLACES:
+            raise PoireauError(_TOO_LARGE)
+        self._firsts = np.cumsum([0, 0, *counts[:-1]], dtype=np.uint64)
+        self._lasts = np.array([0, *(count - 1 for count in counts)], np.uint64)
+        low, high = (heaps[0].start, heaps[-1].end) if heaps else (0, 0)
+        self._low, self._span = np.uint64(low), np.uint64(high - low)
+        self._address_mask = np.uint64(2 ** max(high.bit_length(), 47) - 1)
+        # Any few bytes next to zeroes look like an address below 4 GiB.
+        least = next((area.start for area in heaps if area.start >> 32), high)
+        self._least_packed, self._packed_span = np.uint64(least), np.uint64(high - least)
+
+    def of(self, words: Array) -> tuple[Array, Array]:
+        """The indexes of the words that point into a heap, and their places."""
+        indexes = np.flatnonzero(words - self._low < self._span)
+        words = words[indexes]
+        heaps = np.searchsorted(self._starts, words, "right") - 1
+        offsets = words - self._starts[heaps]
+        if not (inside := offsets < self._lengths[heaps]).all():
+            indexes, heaps, offsets = indexes[inside], heaps[inside], offsets[inside]
+        places = self._firsts[heaps] + np.minimum(offsets >> np.uint64(3), self._lasts[heaps])
+        return indexes, places.astype(np.uint32)
+
+    def of_loose(self, words: Sequence[int]) -> Array:
+        """The places of a few words, tagged or not."""
+        return self.of(np.array(words, np.uint64) & self._address_mask)[1]
+
+    def disguised(self, piece: Piece) -> tuple[Array, Array]:
+        """The same for pointers with a tag in their top bits, and for those in packed structs."""
+        indexes = np.flatnonzero(piece.words > self._address_mask)
+        where, values = [indexes], [piece.words[indexes] & self._address_mask]
+        for shift in range(1, 8):
+            words = piece.content[shift : shift - 8].view(np.uint64)
+            indexes = np.flatnonzero(words - self._least_packed < self._packed_span)
+            where.append(indexes)
+            values.append(words[indexes])
+        found, places = self.of(np.concatenate(values))
+        return np.concatenate(where)[found], places
+
+
+class Graph:
+    def __init__(self, areas: Sequence[Area], resident: int) -> None:
+        self._heaps = [area for area in areas if area.has_blocks]
+        self._others = [area for area in areas if not area.has_blocks]
+        self.places = Places(self._heaps)
+        # Room that is never written takes no memory.
+        room = min(resident // 4 + 16 * MIB, _MOST_PLACES)
+        self.offsets = np.zeros(room // 2, np.uint32)  # where each node's edges begin
+        self.flags = np.zeros(room // 2, np.uint8)
+        self.edges = np.zeros(room, np.uint32)  # places, until the pass is over; then nodes
+        self._node_count = self._edge_count = 0
+        # For each 32 places: how many nodes come before, above a bit for each that begins one.
+        self._index = np.zeros(self.places.count // 32 + 1, np.uint64)
+        self._disguised: list[tuple[Array, Array]] = []
+        self.roots: dict[int, Origin] = {}
+        self.digests: dict[int, int] = {}  # of each piece, by its address
+        self.spans: dict[int, tuple[int, int]] = {}  # of its edges, likewise
+
+    def nodes_at(self, places: Array) -> Array:
+        entries = self._index[places >> 5]
+        before = entries.astype(np.uint32) << (31 - (places & 31))
+        return np.asarray(
+            (entries >> np.uint64(32)).astype(np.uint32) + np.bitwise_count(before) - 1
+        )
+
+    def begins_node(self, places: Array) -> Array:
+        return np.asarray(self._index[places >> 5].astype(np.uint32) >> (places & 31) & 1 != 0)
+
+    def _add_nodes(self, edges_before: Array) -> int:
+        """Returns the number of the first."""
+        first, self._node_count = self._node_count, self._node_count + len(edges_before)
+        if self._node_count >= len(self.offsets):
+            raise PoireauError(_TOO_LARGE)
+        self.offsets[first : self._node_count] = self._edge_count + edges_before
+        return first
+
+    def _add_edges(self, places: Array) -> None:
+        first, self._edge_count = self._edge_count, self._edge_count + len(places)
+        if self._edge_count > len(self.edges):
+            raise PoireauError(_TOO_LARGE)
+        self.edges[first : self._edge_count] = places
+
+    def _add_blocks(self, places: Array, edges_before: Array) -> int:
+        if len(places):
+            entries, bits = places >> 5, np.uint64(1) << (places & 31).astype(np.uint64)
+            firsts = np.flatnonzero(np.diff(entries, prepend=-1))
+            self._index[entries[firsts]] |= np.bitwise_or.reduceat(bits, firsts)
+        return self._add_nodes(edges_before)
+
+    def _add_piece(self, piece: Piece, places: Array, starts: Array, first: int) -> None:
+        """`starts` are the words at which nodes begin, and `first` is the first one's number."""
+        self.digests[piece.address] = piece.digest
+        self.spans[piece.address] = (self._edge_count, self._edge_count + len(places))
+        self._add_edges(places)
+        indexes, hidden = self.places.disguised(piece)
+        if len(hidden):
+            sources = np.searchsorted(starts, indexes, "right") + (first - 1)
+            self._disguised.append((sources.astype(np.uint32), hidden))
+
+    def _read_heap(self, area: Area, pieces: Iterator[Piece], samples: Sequence[Birth]) -> None:
+        base = int(self.places.of(np.array([area.start], np.uint64))[1][0])
+        known = (
+            bounds.slots(area, samples)
+            if area.kind == Kind.SLOTS
+            else bounds.Blocks(np.array([area.start]))
+        )
+        chunks = bounds.Chunks(area) if area.kind == Kind.CHUNKS else None
+        if area.origin:
+            self.roots |= dict.fromkeys((known.unbounded + self._node_count).tolist(), area.origin)
+        waiting = known.starts
+        for piece in pieces:
+            found = chunks(piece) if chunks else bounds.Blocks()
+            indexes, places = self.places.of(piece.words)
+            cut = np.searchsorted(waiting, piece.address + 8 * len(piece.words))
+            starts = np.concatenate((waiting[:cut], found.starts[found.starts < area.end]))
+            words = (starts - piece.address) >> 3
+            first = self._add_blocks(base + ((starts - area.start) >> 3), _ranks(indexes, words))
+            self._add_piece(piece, places, words, first)
+            self.flags[first + cut + found.free] |= FREE
+            torn = (first + cut + found.unbounded).tolist()
+            self.roots |= dict.fromkeys((n for n in torn if n < self._node_count), origins.TORN)
+            waiting = waiting[cut:]
+        self._add_blocks(base + ((waiting - area.start) >> 3), np.zeros(len(waiting), np.int64))
+
+    def _read_root(self, origin: Origin, piece: Piece) -> None:
+        """Each pointer among the globals is a node of its own, since each may have its own name."""
+        indexes, places = self.places.of(piece.words)
+        each = indexes.tolist() if origin.kind == GLOBAL else []
+        first = self._add_nodes(np.append(0, np.arange(len(each))))
+        self.roots[first] = origin
+        for node, index in enumerate(each, first + 1):
+            self.roots[node] = origin._replace(address=piece.address + 8 * index)
+        self._add_piece(piece, places, np.zeros(1), first)
+
+    def _add_root(self, origin: Origin, places: Array) -> None:
+        self.roots[self._add_nodes(np.zeros(1, np.int64))] = origin
+        self._add_edges(places)
+
+    def read(
+        self,
+        reader: Reader,
+        samples: Sequence[Birth],
+        outside: Sequence[tuple[Origin, Sequence[int]]],
+    ) -> None:
+        """`samples` are in order of address. `outside` has the roots that are not in memory."""
+        addresses = [sample.address for sample in samples]
+        for area in self._heaps:
+            own = samples[bisect_left(addresses, area.start) : bisect_left(addresses, area.end)]
+            self._read_heap(area, reader.pieces(area), own)
+        for area in self._others:
+            for piece in reader.pieces(area):
+                self._read_root(area.origin or origins.TORN, piece)
+        for origin, words in outside:
+            self._add_root(origin, self.places.of_loose(words))
+
+    def link(self) -> None:
+        """Completes the graph, and needs the process no more."""
+        hidden = [places[self.flags[sources] & FREE == 0] for sources, places in self._disguised]
+        self._add_root(
+            origins.DISGUISED, np.unique(np.concatenate([np.zeros(0, np.uint32), *hidden]))
+        )
+        self._disguised.clear()
+        self.offsets[self._node_count] = self._edge_count
+        self.offsets = self.offsets[: self._node_count + 1]
+        self.flags, self.edges = self.flags[: self._node_count], self.edges[: self._edge_count]
+        total = 0
+        for entries in _batches(self._index):
+            counts = np.bitwise_count(entries)
+            ends = np.cumsum(counts, dtype=np.uint64) + np.uint64(total)
+            entries[:] |= (ends - counts) << np.uint64(32)
+            total = int(ends[-1])
+        for edges in _batches(self.edges):
+            edges[:] = self.nodes_at(edges)
+        columns: list[Array] = [self.flags, self.offsets[:-1], self.offsets[1:]]
+        for flags, starts, ends in zip(*map(_batches, columns), strict=True):
+            flags[:] |= (starts == ends) * np.uint8(LEAF)
+
+    def out_of(self, nodes: Array) -> Iterator[tuple[Array, Array]]:
+        """Their edges, in batches: for each, its source's index in `nodes`, and its target."""
+        starts = self.offsets[nodes].astype(np.int64)
+        counts = self.offsets[nodes + 1] - starts
+        ends = np.cumsum(counts)
+        shifts, total = starts - (ends - counts), int(counts.sum())
+        for low in range(0, total, 4 * BATCH):
+            high = min(low + 4 * BATCH, total)
+            some = counts if high - low == total else np.diff(np.clip(ends, low, high), prepend=low)
+            sources = np.repeat(np.arange(len(nodes)), some)
+            yield sources, self.edges[shifts[sources] + np.arange(low, high)]
+
+
+def _batches(array: Array) -> Iterator[Array]:
+    return (array[start : start + BATCH] for start in range(0, len(array), BATCH))
+
+
+def _ranks(indexes: Array, words: Array) -> Array:
+    """For each of `words`, how many of `indexes` are less. Both are in order."""
+    if len(words) < 2048:
+        return np.searchsorted(indexes, words)
+    counts = np.zeros(int(words[-1]) + 1, np.int32)
+    counts[indexes[: np.searchsorted(indexes, words[-1])] + 1] = 1
+    return np.asarray(np.cumsum(counts, dtype=np.int32)[np.maximum(words, 0)], np.int64)

@@ -1,0 +1,39 @@
+"""Where a chain of pointers begins, and each reason why that may be unknown."""
+
+from typing import NamedTuple
+
+from poireau.system.procfs import Mapping
+
+# A sample goes to the first kind that reaches it.
+KINDS = GLOBAL, THREAD, KERNEL, MAPPING, DOUBT = "global", "thread", "kernel", "mapping", "doubt"
+
+
+class Origin(NamedTuple):
+    kind: str
+    name: str = ""  # of a doubt, a clause that follows "because"
+    module: Mapping | None = None  # of a global: the first mapping of its file
+    address: int = 0  # of a global
+
+
+def doubt(reason: str) -> Origin:
+    return Origin(DOUBT, reason)
+
+
+def unbounded(allocator: str) -> Origin:
+    return doubt(f"the pointers to them lie among {allocator} blocks, which may be live or free")
+
+
+def hidden_by(runtime: str) -> Origin:
+    return doubt(f"no plain pointer reaches them, but {runtime} may keep one out of sight")
+
+
+EPOLL = Origin(KERNEL, "an epoll set")
+DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
+DISGUISED = doubt("only what may be a tagged or unaligned pointer reaches them")
+TORN = doubt("the pointers to them lie in a part of the heap whose blocks could not be bounded")
+UNPLACED = doubt("their own blocks could not be bounded")
+SWAPPED = doubt("some of the process is swapped out, and was not read")
+UNREADABLE = doubt("some of the process's memory could not be read")
+FREED = doubt("they were freed or resized during the scan")
+MOVED = doubt("pointers to them moved during the scan (--pause prevents that)")
+REGISTERS = doubt("no memory points to them, but a register may (--pause reads those)")

@@ -1,0 +1,139 @@
+"""One scan of a process: its graph, what the roots reach, and what has moved since."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poireau.model.events import Birth
+from poireau.model.reach import MOST_HOLDERS
+from poireau.sources.pointers import areas, origins, structures
+from poireau.sources.pointers.graph import FREE, SAMPLED, SEEN, Graph
+from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
+from poireau.sources.pointers.pieces import Array, Piece, Progress, Reader
+from poireau.sources.pointers.search import Search
+from poireau.system import pause, procfs
+from poireau.system.memory import ProcessMemory
+from poireau.system.pause import Thread
+
+
+class Path(NamedTuple):
+    origin: Origin
+    through: tuple[Birth, ...] = ()  # the first sample of each stack on the way
+
+
+def _outside(pid: int, threads: Sequence[Thread]) -> Iterator[tuple[Origin, Sequence[int]]]:
+    yield origins.EPOLL, procfs.epoll_data(pid)
+    for thread in threads:
+        yield Origin(THREAD, f"a register of thread {thread.name}"), thread.registers
+
+
+class Scan:
+    def __init__(
+        self, pid: int, samples: Sequence[Birth], threads: Sequence[Thread], progress: Progress
+    ) -> None:
+        """Reads the process, which may go on as soon as this returns. Raises OSError."""
+        self._pid, self._progress = pid, progress
+        self._samples = sorted(samples, key=lambda sample: sample.address)
+        self._addresses = [sample.address for sample in self._samples]
+        self.changed: set[int] = set()  # the addresses of pieces
+        with contextlib.closing(ProcessMemory(pid)) as memory:
+            found, reader = areas.find(memory, threads, self._addresses), Reader(memory, progress)
+            self._graph = Graph(found, sum(region.resident for region in memory.regions))
+            self._graph.read(reader, self._samples, list(_outside(pid, threads)))
+            self.gap = areas.hiding_place(memory) or reader.gap
+        self._nodes: dict[int, Birth] = {}
+
+    def _place_samples(self) -> None:
+        """Leaves out a sample that is not all of one live block, or shares it with another."""
+        graph, samples = self._graph, self._samples
+        ends = [sample.address + max(sample.size, 1) - 1 for sample in samples]
+        nodes = np.full((2, len(samples)), -1, np.int64)
+        for row, addresses in zip(nodes, (self._addresses, ends), strict=True):
+            indexes, places = graph.places.of(np.array(addresses, np.uint64))
+            row[indexes] = graph.nodes_at(places)
+        for sample, node, last in zip(samples, *nodes.tolist(), strict=True):
+            is_block = node == last >= 0 and node not in graph.roots
+            if is_block and not graph.flags[node] & (FREE | SAMPLED):
+                graph.flags[node] |= SAMPLED
+                self._nodes[node] = sample
+
+    def follow(self) -> None:
+        graph = self._graph
+        graph.link()
+        self._place_samples()
+        self._search = Search(graph)
+        roots = defaultdict(list)
+        for node, origin in graph.roots.items():
+            roots[origin.kind].append(node)
+        # Were an unbounded stretch reached like a block, what is stale in it would pass for held.
+        graph.flags[roots[DOUBT]] |= FREE
+        for kind in origins.KINDS:
+            nodes = np.array(roots[kind], np.uint32)
+            graph.flags[nodes] &= ~np.uint8(FREE)
+            self._search.spread(nodes, nodes)
+
+    def unreached(self) -> dict[int, Birth]:
+        """By their nodes."""
+        return {n: sample for n, sample in self._nodes.items() if n not in self._search.holders}
+
+    def structures(self) -> dict[int, tuple[int, int]]:
+        """By the ids of unreached samples: a number for the structure, and its count of blocks."""
+        if not (samples := self.unreached()):
+            return {}
+        found = structures.of(self._graph, np.array(list(samples), np.int64))
+        return dict(zip((sample.id for sample in samples.values()), found, strict=True))
+
+    def _newly_reached(self, piece: Piece) -> Array:
+        """Unreached nodes to which the piece has gained a pointer. A free chunk may be one."""
+        graph = self._graph
+        indexes, places = map(
+            np.concatenate,
+            zip(graph.places.of(piece.words), graph.places.disguised(piece), strict=True),
+        )
+        targets = graph.nodes_at(places)
+        flags = graph.flags[targets] & (SEEN | FREE)
+        matters = (flags == 0) | ((flags == FREE) & graph.begins_node(places))
+        indexes, targets = indexes[matters], targets[matters]
+        in_heap, sources = graph.places.of((piece.address + 8 * indexes).astype(np.uint64))
+        start, end = graph.spans.get(piece.address, (0, 0))
+        old = start + np.flatnonzero(np.isin(graph.edges[start:end], targets[in_heap]))
+        owners = np.searchsorted(graph.offsets, old.astype(np.uint32), "right") - 1
+        before = owners.astype(np.uint64) << np.uint64(32) | graph.edges[old]
+        now = graph.nodes_at(sources).astype(np.uint64) << np.uint64(32) | targets[in_heap]
+        return np.delete(targets, in_heap[np.isin(now, before)])
+
+    def look_again(self, *, only_changed: bool) -> None:
+        """What is lost can gain no pointer. Whatever does is in doubt, with all that it holds."""
+        graph, threads = self._graph, pause.running_threads(self._pid)
+        loose = [word for _, words in _outside(self._pid, threads) for word in words]
+        found = [graph.nodes_at(graph.places.of_loose(loose))]
+        with contextlib.closing(ProcessMemory(self._pid)) as memory:
+            reader = Reader(memory, self._progress)
+            for area in areas.find(memory, threads, self._addresses):
+                for piece in reader.pieces(area, self.changed if only_changed else None):
+                    if piece.digest != graph.digests.get(piece.address):
+                        self.changed.add(piece.address)
+                        found.append(self._newly_reached(piece))
+            self.gap = self.gap or reader.gap
+        nodes = np.concatenate(found)
+        graph.flags[nodes] &= ~np.uint8(FREE)
+        self._search.spread(nodes, np.full(len(nodes), len(graph.flags), np.uint32))
+
+    def paths(self) -> dict[int, Path | None]:
+        """By the ids of samples. None for one that nothing reaches."""
+        by_node: dict[int, Path] = {}
+        for node, holder in self._search.holders.items():
+            if holder in by_node:
+                path, sample = by_node[holder], self._nodes[holder]
+                is_new = all(sample.stack is not other.stack for other in path.through)
+                if is_new and len(path.through) <= MOST_HOLDERS:
+                    path = path._replace(through=(*path.through, sample))
+                by_node[node] = path
+            else:
+                by_node[node] = Path(self._graph.roots.get(holder, origins.MOVED))
+        found: dict[int, Path | None] = {s.id: Path(origins.UNPLACED) for s in self._samples}
+        unreached = Path(self.gap) if self.gap else None
+        return found | {s.id: by_node.get(node, unreached) for node, s in self._nodes.items()}

@@ -1,0 +1,125 @@
+"""Marks what the roots reach, nearest first, and notes what leads to each sample."""
+
+from collections import deque
+
+import numpy as np
+
+from poireau.sources.pointers.graph import BATCH, FREE, LEAF, SAMPLED, SEEN, WAYPOINT, Graph
+from poireau.sources.pointers.pieces import Array
+
+_FEW = 48  # below which a plain loop beats numpy
+_NARROW = 2048
+_SPACING = 251  # of waypoints; a prime, since blocks of different kinds often alternate
+_LINKS = (0, -1, 1, 2)  # which of a node's pointers may be a list's link
+_HALF = np.uint64(32)
+
+
+class Search:
+    """Each node in the queue has a holder: the last sample on the way to it, or else its root."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._queue: deque[tuple[Array, Array]] = deque()
+        self._narrow_steps = self._leaps = 0
+        self.holders: dict[int, int] = {}  # of samples, each after that of its own holder
+        graph.flags[::_SPACING] |= WAYPOINT
+
+    def _arrive(self, nodes: Array, holders: Array) -> None:
+        flags = self._graph.flags
+        is_new = flags[nodes] & (SEEN | FREE) == 0
+        pairs = nodes[is_new].astype(np.uint64) << _HALF | holders[is_new]
+        pairs.sort()
+        nodes, holders = (pairs >> _HALF).astype(np.int64), pairs.astype(np.uint32)
+        if len(again := np.flatnonzero(nodes[1:] == nodes[:-1])):
+            nodes, holders = np.delete(nodes, again), np.delete(holders, again)
+        found = flags[nodes]
+        flags[nodes] = found | SEEN
+        if len(samples := np.flatnonzero(found & SAMPLED != 0)):
+            self.holders.update(
+                zip(nodes[samples].tolist(), holders[samples].tolist(), strict=True)
+            )
+            holders[samples] = nodes[samples]
+        if (leads_on := found & LEAF == 0).any():
+            nodes, holders = nodes[leads_on], holders[leads_on]
+            if len(holders) > _NARROW and holders.min() == holders.max():
+                holders = np.broadcast_to(holders[0], len(holders))  # which takes no memory
+            self._queue.append((nodes.astype(np.uint32), holders))
+
+    def _crawl(self, nodes: Array, holders: Array) -> tuple[Array, Array]:
+        """One node at a time, for as long as there are few. Returns those that are left."""
+        graph, queue = self._graph, deque(zip(nodes.tolist(), holders.tolist(), strict=True))
+        offsets, edges, flags = graph.offsets.data, graph.edges.data, graph.flags.data
+        for _ in range(_NARROW * 8):
+            if not 0 < len(queue) < 2 * _FEW:
+                break
+            node, holder = queue[0]
+            start, end = offsets[node], offsets[node + 1]
+            if end - start > _FEW:
+                break
+            queue.popleft()
+            self._narrow_steps += 1
+            for target in edges[start:end]:
+                if not (found := flags[target]) & (SEEN | FREE):
+                    flags[target] = found | SEEN
+                    if found & SAMPLED:
+                        self.holders[target] = holder
+                    if not found & LEAF:
+                        queue.append((target, target if found & SAMPLED else holder))
+        left = np.array(queue, np.uint32).reshape(-1, 2)
+        return left[:, 0], left[:, 1]
+
+    def _next_waypoints(self, starts: Array, link: int) -> dict[int, int]:
+        """Follows one link from all of them at once, for as long as it leads somewhere new."""
+        graph, nodes, marks = self._graph, starts, starts
+        found: dict[int, int] = {}
+        for step in range(1, 16 * _SPACING):
+            begins, ends = graph.offsets[nodes].astype(np.int64), graph.offsets[nodes + 1]
+            edges = np.clip((ends if link < 0 else begins) + np.int64(link), begins, ends - 1)
+            nodes = graph.edges[edges].astype(np.int64)
+            flags = graph.flags[nodes]
+            stops = (flags & (SEEN | FREE | LEAF | WAYPOINT) != 0) | (nodes == marks)
+            there = np.flatnonzero(flags & (SEEN | FREE | WAYPOINT) == WAYPOINT)
+            found.update(zip(starts[there].tolist(), nodes[there].tolist(), strict=True))
+            starts, nodes = starts[~stops], nodes[~stops]
+            marks = marks[~stops] if step & (step - 1) else nodes  # to notice a ring
+            if not len(nodes):
+                break
+        return found
+
+    def _leap(self, nodes: Array, holders: Array) -> None:
+        """Cuts long lists into many short ones, which can be searched side by side.
+
+        A leap follows real pointers, so a wrong guess at the link only wastes time.
+        """
+        ahead = np.flatnonzero(self._graph.flags[::_SPACING] & (SEEN | FREE | LEAF) == 0) * _SPACING
+        onward = self._next_waypoints(np.append(nodes, ahead), _LINKS[self._leaps % len(_LINKS)])
+        self._narrow_steps, self._leaps = 0, self._leaps + 1
+        reached, theirs = [], []
+        for node, holder in zip(nodes.tolist(), holders.tolist(), strict=True):
+            last = node
+            while last in onward:
+                reached.append(last := onward.pop(last))
+                theirs.append(holder)
+        self._arrive(np.array(reached, np.int64), np.array(theirs, np.uint32))
+
+    def _take(self) -> tuple[Array, Array]:
+        batches, count = [], 0
+        while self._queue and count < BATCH // 2:
+            batches.append(self._queue.popleft())
+            count += len(batches[-1][0])
+        nodes, holders = map(np.concatenate, zip(*batches, strict=True))
+        return nodes, holders
+
+    def spread(self, nodes: Array, holders: Array) -> None:
+        """Marks these nodes, and all that they reach which is not yet marked."""
+        self._arrive(nodes, holders)
+        while self._queue:
+            nodes, holders = self._take()
+            if len(nodes) < _FEW:
+                nodes, holders = self._crawl(nodes, holders)
+            if 0 < len(nodes) < _NARROW:
+                self._narrow_steps += len(nodes)
+                if self._narrow_steps > (BATCH + len(self._graph.flags) // 512) << self._leaps:
+                    self._leap(nodes, holders)
+            for sources, targets in self._graph.out_of(nodes.astype(np.int64)):
+                self._arrive(targets, holders[sources])

@@ -1,0 +1,106 @@
+"""Decides when a sample that nothing reached may be called lost.
+
+A paused process is read at one moment, with its registers, so one scan settles it. A running one
+can move a pointer past the scan, or keep it in a register, and each of those must be ruled out.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from poireau.model.events import Birth
+from poireau.model.stacks import Stack
+from poireau.sources.pointers import origins
+from poireau.sources.pointers.pieces import Progress
+from poireau.sources.pointers.scan import Path, Scan
+from poireau.system import pause, procfs
+
+Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
+ENDED = Path(origins.doubt("the process ended during the scan"))
+_SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
+_REGISTERS = 16  # of a thread, that may hold the only pointer to something for long
+_FEWEST_STRUCTURES = 3
+
+
+class Answer(NamedTuple):
+    paths: Paths
+    paused_seconds: float | None = None  # if the pause lasted for as long as the reading
+
+
+def _in_registers(
+    samples: Sequence[Birth], structures: dict[int, tuple[int, int]], threads: int
+) -> list[int]:
+    """A register holds one structure. So a stack has lost some only if it has many of one size."""
+    kinds: defaultdict[tuple[Stack, int], list[Birth]] = defaultdict(list)
+    for sample in samples:
+        kinds[sample.stack, structures[sample.id][1].bit_length() // 3].append(sample)
+    doubted: list[int] = []
+    for alike in kinds.values():
+        # A small structure is seldom sampled, so it stands for many.
+        counts = {
+            structures[s.id][0]: max(s.weight / max(s.size, 1) / structures[s.id][1], 1)
+            for s in alike
+        }
+        if len(counts) < _FEWEST_STRUCTURES or sum(counts.values()) <= _REGISTERS * threads:
+            doubted += (sample.id for sample in alike)
+    return doubted
+
+
+def _look_again(scan: Scan) -> None:
+    """Once if nothing changes, and otherwise several times."""
+    deadline = time.monotonic() + _LOOKING_SECONDS
+    for look in range(_SECOND_LOOKS):
+        if scan.gap or not scan.unreached() or (look and not scan.changed):
+            return
+        scan.look_again(only_changed=bool(look) and time.monotonic() > deadline)
+
+
+def _unsettled(samples: Sequence[Birth], paths: Paths) -> list[int]:
+    """Where pointers are seen to move, more may have moved unseen."""
+    lost = [sample for sample in samples if not paths[sample.id]]
+    still = Counter(sample.stack for sample in lost)
+    moved = Counter(s.stack for s in samples if (p := paths[s.id]) and p.origin == origins.MOVED)
+    return [sample.id for sample in lost if moved[sample.stack] >= still[sample.stack]]
+
+
+def _freed(samples: Sequence[Birth], live: set[int]) -> Paths:
+    return {sample.id: Path(origins.FREED) for sample in samples if sample.id not in live}
+
+
+def judge(
+    pid: int,
+    samples: Sequence[Birth],
+    *,
+    longest_pause: float | None,
+    live: Callable[[], set[int]],
+    progress: Progress,
+) -> Answer:
+    """`live` gives the ids of the samples that are live by then. Raises OSError."""
+    began, seconds = time.monotonic(), None
+    if longest_pause is None:
+        scan = Scan(pid, samples, pause.running_threads(pid), progress)
+    else:
+        with pause.paused(pid, longest_pause) as stop:
+            scan = Scan(pid, samples, stop.threads or pause.running_threads(pid), progress)
+            alive = live()
+            seconds = time.monotonic() - began if stop.has_lasted() else None
+    scan.follow()
+    if seconds is not None:
+        return Answer(scan.paths() | _freed(samples, alive), seconds)
+    _look_again(scan)
+    paths = scan.paths()
+    if scan.changed and None in paths.values():
+        del scan  # The bounds of its blocks may have been torn, so a fresh one must agree.
+        scan = Scan(pid, samples, pause.running_threads(pid), progress)
+        scan.follow()
+        _look_again(scan)
+        paths |= {
+            n: Path(origins.MOVED) for n, path in scan.paths().items() if path and not paths[n]
+        }
+    paths |= _freed(samples, live())
+    paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
+    if lost := [sample for sample in samples if not paths[sample.id]]:
+        doubted = _in_registers(lost, scan.structures(), len(procfs.threads(pid)))
+        paths |= dict.fromkeys(doubted, Path(origins.REGISTERS))
+    return Answer(paths)
