@@ -36,7 +36,7 @@ replayer_link_flags=(
 usage() {
     cat <<'TEXT'
 usage: ./make.sh [COMMAND]
-  (none)   build libpoireau.so, the JVM's agent and the helpers of trace and replay, here
+  (none)   build libpoireau.so, the JVM's agent and the helpers of attach, trace and replay, here
   setup    install missing system packages and .venv
   demo     find the leak in a small daemon
   test     run the linters and the tests; further arguments go to pytest, and skip the linters
@@ -63,6 +63,12 @@ compile() {
 build() {
     compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/libpoireau/*/*.c \
         "$root"/libpoireau/*/*/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
+    # It takes all but the hooks that need a preload, and calls its own functions, not the host's.
+    compile libpoireau-attach.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/attach/*.[cS] \
+        "$root"/libpoireau/{base,sampling,heap,stacks,stacks/*,ledger,core}/*.c \
+        "$root"/libpoireau/hooks/{allocate,reallocate,lookup,next,stand_ins,python_objects}.c \
+        "$root"/libpoireau/hooks/entry_{c,copies,cxx,extensions,mappings,observed}.c \
+        -Wl,-Bsymbolic "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c \
         "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
     compile libpoireau-java.so "${preload_flags[@]}" "$root"/jvm/*.c "${preload_link_flags[@]}"

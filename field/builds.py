@@ -8,7 +8,13 @@ from field.harness import ROOT, Check
 from field.sandbox import SHARED, sandbox
 from tools.glibc import OLDEST, needed_by
 
-_BUILT = ("libpoireau.so", "libpoireau-java.so", "libpoireau-trace.so", "poireau-replay")
+_BUILT = (
+    "libpoireau.so",
+    "libpoireau-attach.so",
+    "libpoireau-java.so",
+    "libpoireau-trace.so",
+    "poireau-replay",
+)
 
 
 def on_releases(*releases: str) -> Iterator[Check]:

@@ -34,6 +34,8 @@ bool libc_start(void) {
     return true;
 }
 
+void libc_replace_environment(char ***replacement) { environment = replacement; }
+
 char **libc_environment(void) {
     if (libc.getauxval(AT_SECURE))
         return NULL;

@@ -42,3 +42,6 @@ bool libc_start(void);
 
 // NULL in a set-user-id program.
 char **libc_environment(void);
+
+// For a late start, when another thread may be changing the real one. After libc_start.
+void libc_replace_environment(char ***replacement);

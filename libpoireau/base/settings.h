@@ -7,6 +7,7 @@
 
 #define LARGEST_PERIOD (UINT64_C(1) << 40)
 #define PERIOD_AUTO UINT64_MAX
+#define PERIOD_DETACHED (UINT64_MAX - 1) // no samples at all; only the analyzer asks for it
 
 struct settings {
     uint64_t period; // at the start; sampling/period.h has the present one

@@ -9,6 +9,14 @@ enum { VERSION_HIDDEN = 0x8000, GNU_HASH_SEED = 5381, GNU_HASH_FACTOR = 33 };
 
 const struct link_map *symbols_first_object(void) { return _r_debug.r_map; }
 
+static const struct link_map *last_searched;
+
+void symbols_end_at(const struct link_map *last) { last_searched = last; }
+
+const struct link_map *symbols_next(const struct link_map *object) {
+    return object == last_searched ? NULL : object->l_next;
+}
+
 const struct link_map *symbols_own_object(void) {
     const struct link_map *object = symbols_first_object();
     while (object && object->l_ld != _DYNAMIC)
@@ -107,7 +115,7 @@ void *symbols_in(const struct link_map *object, const char *name) {
 }
 
 struct definition symbols_from(const struct link_map *first, const char *name) {
-    for (const struct link_map *object = first; object; object = object->l_next) {
+    for (const struct link_map *object = first; object; object = symbols_next(object)) {
         void *address = symbols_in(object, name);
         if (address)
             return (struct definition){address, object};

@@ -12,6 +12,11 @@ const struct link_map *symbols_first_object(void);
 
 const struct link_map *symbols_own_object(void);
 
+// For a late start, when the list already holds objects that may be unloaded. symbols_next, and the
+// searches for a symbol, then end at `last`.
+void symbols_end_at(const struct link_map *last);
+const struct link_map *symbols_next(const struct link_map *object);
+
 // The object with this DT_SONAME, or NULL.
 const struct link_map *symbols_object_named(const char *name);
 

@@ -29,7 +29,8 @@ struct holding *holding_at(uint32_t index) {
 uint32_t holding_count(void) { return LOAD(&pool.count, RELAXED); }
 
 struct holding *holding_draw(size_t size) {
-    if (!size || reentry_depth > 0 || !lifecycle_ready() || !settings.mappings)
+    if (!size || reentry_depth > 0 || !lifecycle_ready() || !settings.mappings ||
+        period_chosen() == PERIOD_DETACHED)
         return NULL;
     uint64_t period = larger(period_now(), SHORTEST_PERIOD);
     uint64_t seed = settings.seed ? settings.seed : process.image;

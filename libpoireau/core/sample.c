@@ -14,6 +14,9 @@ static uint64_t review_period(void) {
     uint64_t requested = ledger_requested_period();
     if (UNLIKELY(requested && requested != period_chosen()))
         period_choose(requested);
+    ledger_show_detached(period_chosen() == PERIOD_DETACHED);
+    if (period_chosen() == PERIOD_DETACHED)
+        return LARGEST_PERIOD;
     bool is_auto = period_chosen() == PERIOD_AUTO;
     if (is_auto)
         period_review(system_time(), ledger_live_bytes());
@@ -27,7 +30,8 @@ struct draw sample_draw(size_t size) {
         sampler_restart();
         return (struct draw){0};
     }
-    return sampler_draw(size, review_period());
+    struct draw draw = sampler_draw(size, review_period());
+    return period_chosen() == PERIOD_DETACHED ? (struct draw){0} : draw;
 }
 
 // A walk may be the first to meet an interpreter.

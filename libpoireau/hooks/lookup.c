@@ -10,8 +10,7 @@ static void *thread_function(const char *name) {
     return found ? found : symbols_in(symbols_object_named("libpthread.so.0"), name);
 }
 
-void lookup_next_functions(void) {
-    const struct link_map *after_us = symbols_own_object()->l_next;
+void lookup_next_functions(const struct link_map *after_us) {
     // Nothing may follow us if we were linked after libc, or loaded with dlopen.
     if (!symbols_from(after_us, "malloc").address)
         after_us = libc.object;

@@ -26,7 +26,7 @@ void start_now(void) {
         system_say(refusal, sizeof refusal - 1);
         __builtin_trap();
     }
-    lookup_next_functions();
+    lookup_next_functions(symbols_own_object()->l_next);
     if (EXCHANGE(&start_is_done, true, RELEASE))
         return;
     withdraw_unbacked_exports();

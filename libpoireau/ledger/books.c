@@ -14,6 +14,7 @@
 #include <string.h>
 
 _Static_assert(LEDGER_REQUEST_AUTO == PERIOD_AUTO, "a request is a choice of period");
+_Static_assert(LEDGER_REQUEST_DETACH == PERIOD_DETACHED, "and so is this");
 
 struct books *current_books;
 
@@ -157,6 +158,18 @@ void ledger_show_period(uint64_t period, bool is_auto) {
         STORE(&header->period, period, RELAXED);
     if (header && !(LOAD(&header->flags, RELAXED) & LEDGER_AUTO_PERIOD) == is_auto)
         change_flags(&header->flags, LEDGER_AUTO_PERIOD, is_auto);
+}
+
+void ledger_show_detached(bool is_detached) {
+    if (UNLIKELY(!(LOAD(&lasting_flags, RELAXED) & LEDGER_DETACHED) == is_detached)) {
+        ledger_set_flag(LEDGER_HAS_GAP, true);
+        ledger_set_flag(LEDGER_DETACHED, is_detached);
+    }
+}
+
+void ledger_show_anonymous_at_start(uint64_t bytes) {
+    if (current_books)
+        STORE(&current_header()->anonymous_at_start, bytes, RELAXED);
 }
 
 uint64_t ledger_live_bytes(void) {

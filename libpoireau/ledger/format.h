@@ -44,6 +44,8 @@ enum ledger_flag {
     LEDGER_AUTO_PERIOD = 32,
     LEDGER_LATE = 64,      // sampling began after the process had started
     LEDGER_BYPASSED = 128, // malloc is defined ahead of the library, and no call has come through
+    LEDGER_DETACHED = 256,
+    LEDGER_HAS_GAP = 512, // it has been detached at some time
     LEDGER_PYTHON_UNKNOWN = 1 << 12,        // there is a CPython, whose frames cannot be read
     LEDGER_PYTHON_OBJECTS_UNSEEN = 1 << 13, // POIREAU_PYTHON_OBJECTS would show more
     LEDGER_PYTHON_LOADED_LATER = 1 << 14,   // too late for that
@@ -51,6 +53,7 @@ enum ledger_flag {
 
 // For `requested_period`, beside 0 for no request and a number of bytes.
 #define LEDGER_REQUEST_AUTO UINT64_MAX
+#define LEDGER_REQUEST_DETACH (UINT64_MAX - 1)
 
 // Times are nanoseconds of CLOCK_MONOTONIC, and offsets count from the header.
 struct ledger_header {
@@ -79,6 +82,7 @@ struct ledger_header {
     // once for each MiB that it allocates. It is clamped, and nothing about ownership depends on
     // it.
     _Atomic uint64_t requested_period;
+    _Atomic uint64_t anonymous_at_start; // resident bytes, if sampling began late; 0: unknown
 };
 
 // A place is thread << 42 | generation << 24 | cell. The last two name a stack; 0 is none.
@@ -129,7 +133,11 @@ struct ledger_totals {
     _Atomic uint64_t variance_low, variance_high;
 };
 
-enum { LEDGER_STACK_CUT = 1 << 16, LEDGER_STACK_KIND_SHIFT = 20 };
+enum {
+    LEDGER_STACK_CUT = 1 << 16,
+    LEDGER_STACK_MISSED_FREE = 1 << 17, // one of its samples was freed behind the library's back
+    LEDGER_STACK_KIND_SHIFT = 20,
+};
 
 // A frame is the cell of a module << 40 | the return address less its load address; or the cell of
 // a function << 40 | the line. One below 2^52, which no cell can give, is an address in no module;
@@ -138,7 +146,7 @@ enum { LEDGER_FRAME_BITS = 40 };
 
 // A stack of no frames takes over the totals of those that give way.
 struct ledger_stack {
-    _Atomic uint64_t tag; // | enum block_kind << LEDGER_STACK_KIND_SHIFT | LEDGER_STACK_CUT | depth
+    _Atomic uint64_t tag; // | enum block_kind << LEDGER_STACK_KIND_SHIFT | its flags | depth
     uint64_t generation;
     // The sum of the generation, the frames, and for each frame the generation of what it names.
     uint64_t check;

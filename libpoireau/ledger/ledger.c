@@ -151,6 +151,16 @@ void ledger_decline(void) {
         ADD(&current_books->store.header->declined, 1, RELAXED);
 }
 
+void ledger_note_missed_free(const struct sample *sample) {
+    struct books *books = current_books;
+    struct record *site =
+        books && sample->image == books->image ? records_at(&books->records, sample->site) : NULL;
+    if (site) {
+        struct ledger_stack *stack = records_content(&books->records, site);
+        atomic_fetch_or_explicit(&stack->tag, LEDGER_STACK_MISSED_FREE, RELAXED);
+    }
+}
+
 void ledger_fault(struct damage damage, const ucontext_t *interrupted) {
     const struct sample *sample = &damage.block->sample;
     struct capture access = capture_from(BLOCK_MALLOC, false, interrupted); // held for ever

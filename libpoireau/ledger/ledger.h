@@ -26,6 +26,9 @@ void ledger_replaced(uint32_t process_id);
 // The period that the analyzer asks for, or 0; and the one in force, for it to see.
 uint64_t ledger_requested_period(void);
 void ledger_show_period(uint64_t period, bool is_auto);
+void ledger_show_detached(bool is_detached);
+
+void ledger_show_anonymous_at_start(uint64_t bytes);
 
 // The estimated heap of this image.
 uint64_t ledger_live_bytes(void);
@@ -53,6 +56,9 @@ void ledger_add_piece(const struct sample *whole, struct sample *piece);
 void ledger_end_quietly(struct sample *sample);
 
 void ledger_decline(void);
+
+// Marks the stack of a sample that is about to be ended, long after its block was freed.
+void ledger_note_missed_free(const struct sample *sample);
 
 // `interrupted` is NULL when free or realloc found the damage.
 void ledger_fault(struct damage damage, const ucontext_t *interrupted);

@@ -57,7 +57,7 @@ static void find_executable(void) {
 
 void modules_start(void) {
     const struct link_map *object = symbols_first_object();
-    for (; object && startup.count < MOST_STARTUP_MODULES; object = object->l_next)
+    for (; object && startup.count < MOST_STARTUP_MODULES; object = symbols_next(object))
         add_startup(startup.last = object);
     find_executable();
     v8_start();

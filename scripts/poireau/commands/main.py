@@ -17,6 +17,8 @@ COMMANDS = {
     "snapshot": "what is live in a process now",
     "memory": "what a process's RSS is made of; needs no library",
     "why": "whether a process's memory is lost, or what holds it",
+    "attach": "sample a process that was started without the library",
+    "detach": "stop sampling an attached process",
     "top": "a live view of a process",
     "watch": "follow a process, or all of them, and report now and then",
     "report": "read perf text, a perf.data, ledgers or a saved profile",

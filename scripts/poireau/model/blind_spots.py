@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from poireau.model import resident, teardown
+from poireau.model import late, resident, teardown
 from poireau.model.heap import Heap, Unseen
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Death, Profile
@@ -42,13 +42,22 @@ _ABOUT_PROCESSES = {
         "Not seen: nearly all the memory of {who}, which never came from malloc. If an allocator "
         "is linked into the program, link it as a shared library."
     ),
+    "detached": "Not seen: what {who} allocates, since it is detached. Use `poireau attach {pid}`.",
+    "copied_free": (
+        "Not judged: code in {who} that frees through a pointer copied before the attach, so its "
+        "sizes may be too high. Start it with LD_PRELOAD to see those frees."
+    ),
+    "gap": "Not seen: what {who} allocated while detached. Start it with LD_PRELOAD to see all.",
     "children": "Left out: {who}, descended from what was asked for. --children adds them.",
     "late": (
         "Not seen: what {who} allocated before sampling began. Start it with LD_PRELOAD to see all."
     ),
 }
 # These leave the growth of what was asked for in plain sight. Any other kind could hide it all.
-_PARTIAL = ("children", "late", "inherited", "freed_at_exit", "unexplained_growth")
+_PARTIAL = (
+    *("children", "late", "gap", "turnover"),
+    *("inherited", "freed_at_exit", "unexplained_growth"),
+)
 # Readers of format 1 have always found these among the notes.
 _ALSO_NOTES = ("unexplained_growth", "inherited", "declined", "damaged", "no_process")
 ALL_GONE = BlindSpot(
@@ -72,6 +81,10 @@ def _faults_of(process: Process, everyone: list[Process]) -> Iterator[str]:
         yield "other_memory"
     if process.began_late:
         yield "late"
+    if process.is_detached or process.has_gap:
+        yield "detached" if process.is_detached else "gap"
+    if process.missed_frees:
+        yield "copied_free"
     if process.children_without_file:
         seen = sum(p.parent_image == process.key and not p.has_file for p in everyone)
         if seen < process.children_without_file:
@@ -114,6 +127,19 @@ def _freed_at_exit(processes: list[Process]) -> Iterator[BlindSpot]:
         )
 
 
+def _turnover(processes: list[Process]) -> Iterator[BlindSpot]:
+    held = {p: held_by(p).bytes for p in processes if late.memory_gained(p) is not None}
+    found = [p for p in held if held[p] > MIB and late.outruns_memory(p, held[p])]
+    if found := sorted(found, key=lambda process: -held[process]):
+        yield BlindSpot(
+            "turnover",
+            f"Not judged: about {size_text(held[found[0]])} of new blocks in "
+            f"{_who([Unseen('', p.pid, p.name) for p in found])}, whose RSS has risen by only "
+            f"{size_text(late.memory_gained(found[0]) or 0)}. They may have replaced older ones, "
+            "or be untouched. Look again when RSS has grown.",
+        )
+
+
 def _about_samples(heap: Heap, processes: list[Process]) -> Iterator[BlindSpot]:
     if declined := sum(process.declined for process in processes):
         yield BlindSpot(
@@ -143,7 +169,7 @@ def find(heap: Heap, processes: list[Process], comm: re.Pattern[str] | None) -> 
     unseen = [u for u in heap.unseen.values() if not comm or comm.search(u.name or "")]
     unseen += (Unseen(kind, p.pid, p.name) for p in processes for kind in _faults_of(p, everyone))
     spots = [*_about_processes(unseen), *_about_samples(heap, processes), *_inherited(processes)]
-    spots += _freed_at_exit(processes)
+    spots += (*_freed_at_exit(processes), *_turnover(processes))
     if not processes and (comm or not heap.retired) and not hides_a_process(spots):
         cure = (
             "Check --comm against the names in a report without it."

@@ -53,6 +53,7 @@ class Track(NamedTuple):
     births: Births
     turnover: Turnover
     histories: Sequence[History]
+    misses_frees: bool = False  # so some of its births may be of blocks that are gone
 
 
 class _Steps:

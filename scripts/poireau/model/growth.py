@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import log, log2, sqrt
 
-from poireau.model import levels, survivors, trends
+from poireau.model import late, levels, survivors, trends
 from poireau.model.course import Course, Track
 from poireau.model.process import Process
 from poireau.model.trends import FEWEST_SAMPLES, GROWING, UNCLEAR, UNKNOWN, Verdict
@@ -184,4 +184,5 @@ def judge(course: Course | None, rivals: int = 1) -> Verdict:
         verdict = _by_ages(tracks)
     else:
         verdict = _by_history(course, rivals)
-    return Verdict(UNCLEAR) if verdict.growing and _may_be_replacing(tracks) else verdict
+    is_doubtful = verdict.growing and (_may_be_replacing(tracks) or late.may_be_false(tracks))
+    return Verdict(UNCLEAR) if is_doubtful else verdict

@@ -64,6 +64,11 @@ class Process:
     is_replaced: bool = False  # it ended by exec
     is_bypassed: bool = False  # its malloc never reaches the library
     began_late: bool = False
+    anonymous_at_start: int | None = None  # resident bytes, if it began late
+    is_detached: bool = False
+    has_gap: bool = False  # it has been detached at some time
+    # Stacks with a sample that was freed behind the library's back, so that others may have been.
+    missed_frees: set[Stack] = field(default_factory=set)
     parent_image: int | None = None  # of the process that forked it
     parent_pid: int | None = None
     inherited_bytes: int | None = 0  # None if it was forked, and its ledger does not say

@@ -70,7 +70,8 @@ def age(sample: Sample, windows: Windows) -> float | None:
 def track(process: Process, window: Window, stack: Stack, samples: Sequence[Sample]) -> Track:
     turnover = process.turnover.get(stack) or Turnover()
     histories = (process.histories or {}).get(stack, ())
-    return Track(process, window, Births.of(samples), turnover, histories)
+    misses_frees = stack in process.missed_frees
+    return Track(process, window, Births.of(samples), turnover, histories, misses_frees)
 
 
 def _oldest(group: Group, windows: Windows) -> Iterator[float]:

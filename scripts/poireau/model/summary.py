@@ -244,7 +244,7 @@ def _describe_process(
         process.state,
         process.period,
         window.seconds if window else None,
-        complete=process.started is not None,
+        complete=process.started is not None and not process.began_late,
         rss_bytes=memory.resident if memory else None,
         anonymous_bytes=memory.anonymous if memory else None,
     )

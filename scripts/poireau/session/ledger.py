@@ -85,6 +85,8 @@ class Ledger:
         process.events = header.events
         process.is_replaced, process.is_bypassed = header.is_replaced, header.is_bypassed
         process.began_late = header.began_late
+        process.anonymous_at_start = header.anonymous_at_start
+        process.is_detached, process.has_gap = header.is_detached, header.has_gap
         process.children_without_file = header.children_without_file
         process.modules += reading.modules
         if reading.modules or reading.records:
@@ -108,7 +110,7 @@ class Ledger:
     def _take_records(self, reading: Reading, records: Records) -> None:
         heap, process = self._heap, self.process
         heap.restate(process, records.live)
-        process.damaged = reading.damaged
+        process.damaged, process.missed_frees = reading.damaged, records.missed_frees
         if records.is_partial:
             process.warning = f"Only the first {MAX_RECORDS:,} records were read."
         if self.is_second_to_perf:

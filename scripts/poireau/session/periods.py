@@ -21,6 +21,8 @@ def _text(period: Period) -> str:
 
 
 def _present(header: Header) -> str:
+    if header.is_detached:
+        return "detached"
     size = size_text(header.period)
     return f"auto, now {size}" if header.has_auto_period else size
 

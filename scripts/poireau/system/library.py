@@ -12,6 +12,7 @@ from poireau.system import files, procfs
 from poireau.system.elf import Elf
 
 LIBRARY, TRACER, REPLAYER = "libpoireau.so", "libpoireau-trace.so", "poireau-replay"
+ATTACHED = "libpoireau-attach.so"
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -94,4 +95,5 @@ def is_loaded(pid: int) -> bool:
     for descriptor in among(pid, mappings):
         os.close(descriptor)
         return True
-    return any(mapping.path.endswith(LIBRARY + procfs.DELETED) for mapping in mappings)
+    deleted = (LIBRARY + procfs.DELETED, ATTACHED + procfs.DELETED)
+    return any(mapping.path.endswith(deleted) for mapping in mappings)

@@ -113,8 +113,10 @@ def no_such_process(pid: int) -> PoireauError:
 
 def not_loaded(pid: int) -> PoireauError:
     return PoireauError(
-        f"process {pid} ({procfs.name(pid)}) has not loaded libpoireau.so. Restart it with "
-        "LD_PRELOAD=$(poireau lib), or under `poireau run`."
+        f"process {pid} ({procfs.name(pid)}) has not loaded libpoireau.so. `poireau memory {pid}` "
+        f"says what its RSS is made of, and only reads. `poireau attach {pid}` samples it from now "
+        "on, at a small risk. To see everything, restart it with LD_PRELOAD=$(poireau lib), or "
+        "under `poireau run`."
     )
 
 

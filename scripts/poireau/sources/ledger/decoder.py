@@ -46,6 +46,9 @@ class Header:
     inherited_bytes: int = 0  # the parent's estimated heap at the fork
     children_without_file: int = 0
     requested_period: int | None = None
+    is_detached: bool = False
+    has_gap: bool = False  # it has been detached at some time
+    anonymous_at_start: int | None = None  # resident bytes, if it began late
 
 
 @dataclass(slots=True)
@@ -61,6 +64,7 @@ class Records:
     is_partial: bool  # there were more than MAX_RECORDS
     histories: dict[Stack, list[History]] | None = None  # version 1 has none
     holdings: dict[str, Holdings] = field(default_factory=dict)  # by kind; the rest is malloc's
+    missed_frees: set[Stack] = field(default_factory=set)  # see Process
 
 
 class Entry(NamedTuple):

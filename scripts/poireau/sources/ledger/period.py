@@ -1,4 +1,4 @@
-"""Asks a running process for another period. This is all that the analyzer ever writes to one."""
+"""Asks a process for another period. Apart from `attach`, nothing else writes to one."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
 from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC, Header
-from poireau.sources.ledger.version2.layout import REQUEST_AUTO, REQUEST_OFFSET
+from poireau.sources.ledger.version2.layout import REQUEST_AUTO, REQUEST_DETACH, REQUEST_OFFSET
 from poireau.system import library, procfs
 from poireau.units import AUTO, GIB, Period
 
@@ -53,6 +53,11 @@ def _request_words(pid: int, image: int) -> Iterator[tuple[int, int]]:
                     found = versions.header(access.read, access.label)
                     if (found.version, found.image) == (_VERSION, image):
                         yield descriptor, base + REQUEST_OFFSET
+
+
+def detach(pid: int, seen: Header) -> None:
+    """Asks for no samples at all, until a period is asked for."""
+    request(pid, seen, REQUEST_DETACH)
 
 
 def request(pid: int, seen: Header, period: Period) -> None:

@@ -59,6 +59,8 @@ class Version2:
 
     def header(self) -> Header:
         raw = layout.header(self._read, self._label)
+        request = raw.requested_period
+        is_leaving = request == layout.REQUEST_DETACH
         return Header(
             version=raw.version,
             image=raw.image,
@@ -85,7 +87,10 @@ class Version2:
             parent_image=raw.parent_image or None,
             inherited_bytes=raw.inherited_bytes,
             children_without_file=raw.children_without_file,
-            requested_period=raw.requested_period or None,
+            requested_period=None if is_leaving else request or None,
+            is_detached=is_leaving if request else bool(raw.flags & layout.DETACHED),
+            has_gap=bool(raw.flags & layout.HAS_GAP),
+            anonymous_at_start=raw.anonymous_at_start or None,
         )
 
     def records(self, header: Header) -> Records:
@@ -147,6 +152,8 @@ class Version2:
         if not stack:
             found.torn += 1
             return
+        if tag & layout.MISSED_FREE:
+            found.missed_frees.add(stack)
         kind = (tag & layout.LOW) >> layout.STACK_KIND_SHIFT
         books = _holdings(found, kind) if kind else found
         if (gone := _amount(freed)).samples:

@@ -12,6 +12,8 @@ from poireau.sources.ledger.decoder import MAGIC, MAX_RECORDS, Read
 from poireau.units import GIB, LARGEST_PERIOD, MIB
 
 ENDED, NO_STACKS, REPLACED, AUTO_PERIOD, LATE, BYPASSED = 1, 2, 16, 32, 64, 128
+DETACHED, HAS_GAP = 256, 512
+MISSED_FREE = 2**17  # in a stack's tag
 PYTHON_UNKNOWN, PYTHON_OBJECTS_UNSEEN, PYTHON_LOADED_LATER = 2**12, 2**13, 2**14
 SAMPLE, STACK, MODULE, HISTORY, FAULT, FUNCTION = range(0xFFFF7001, 0xFFFF7007)
 ALLOCATE, FREE, REALLOC = 1, 2, 3
@@ -26,10 +28,10 @@ LOW = 2**32 - 1
 CELL_BITS, REFERENCE_BITS = 24, 42
 KIND_SHIFT, STACK_KIND_SHIFT = 56, 20  # in a period, and in a stack's tag
 PERIOD_MASK = 2**56 - 1
-REQUEST_AUTO = 2**64 - 1
+REQUEST_AUTO, REQUEST_DETACH = 2**64 - 1, 2**64 - 2
 
-_HEADER = struct.Struct("<16s4I12Q64s4Q")
-REQUEST_OFFSET = _HEADER.size - 8
+_HEADER = struct.Struct("<16s4I12Q64s5Q")
+REQUEST_OFFSET = _HEADER.size - 16
 _SAMPLE = struct.Struct("<8Q")
 _LONG_RECORDS = {STACK: STACK_HEAD, FAULT: struct.Struct("<12Q")}
 _LARGEST_BLOCK = 2**57
@@ -63,6 +65,7 @@ class Header(NamedTuple):
     inherited_bytes: int
     children_without_file: int
     requested_period: int
+    anonymous_at_start: int
 
 
 def header(read: Read, label: str) -> Header:

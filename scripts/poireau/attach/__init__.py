@@ -1,0 +1,1 @@
+"""Loads libpoireau-attach.so into a running process. docs/attach.md has the method."""

@@ -1,0 +1,145 @@
+"""What must be known of a process before a thread is borrowed, and the reasons to refuse one."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from poireau.attach.image import Image, Object, Symbol
+from poireau.messages import PoireauError
+from poireau.system import files, procfs
+
+_OLDEST_LINUX = (5, 1)  # before it, ptrace gives the wrong signal mask of a thread in ppoll
+_X86_64 = b"\x7fELF\x02", b"\x3e\0"
+_RTLD_NOW, _RTLD_DLOPEN = 2, 0x80000000
+PRELOAD = "restart it with LD_PRELOAD=$(poireau lib)"
+
+
+class RefusalError(PoireauError):
+    def __init__(self, pid: int, reason: str, alternative: str = PRELOAD) -> None:
+        super().__init__(
+            f"cannot attach to process {pid} ({procfs.name(pid)}): {reason}. To sample it, "
+            f"{alternative}. `poireau memory {pid}` says what its RSS is made of, and only reads."
+        )
+
+
+@dataclass(frozen=True)
+class Host:
+    image: Image
+    loader_state: int  # r_debug
+    loader_data: Symbol  # _rtld_global, which holds its locks
+    libc: list[range]  # these three are code
+    allocators: list[range]  # but for libc
+    delicate: list[range]  # those, and whatever else may hold or be called under their locks
+    stub: int  # where there is room for it
+    dlopen: int
+    dlopen_mode: int
+    dlerror: int  # or 0
+    errno_location: int
+
+
+def check_system(pid: int) -> None:
+    with open(files.open_regular(f"/proc/{procfs.live_thread(pid)}/exe"), "rb") as program:
+        header = program.read(20)
+    if platform.machine() != "x86_64" or (header[:5], header[18:]) != _X86_64:
+        raise RefusalError(pid, "attaching has been tested only on 64-bit x86 programs")
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _OLDEST_LINUX:
+        raise RefusalError(pid, "attaching needs Linux 5.1 or later")
+    with open("/proc/cpuinfo") as processors:
+        if "xsave" not in next(line for line in processors if line.startswith("flags")).split():
+            raise RefusalError(pid, "this processor cannot save its registers with XSAVE")
+
+
+def check_thread(pid: int, thread: int, *, allows_seccomp: bool) -> None:
+    status = procfs.status(thread)
+    seccomp = status.get("Seccomp", ["0"])[0]
+    if seccomp == "1" or (seccomp != "0" and not allows_seccomp):
+        raise RefusalError(
+            pid,
+            "it has a seccomp filter, which may kill it for loading a library",
+            f"{PRELOAD}; or add --allow-seccomp, if you know that its filter only returns errors",
+        )
+    if "shstk" in status.get("x86_Thread_features", []):
+        raise RefusalError(pid, "it has a shadow stack, which forbids a borrowed thread's return")
+    if (tracer := int(status.get("TracerPid", ["0"])[0])) not in (0, os.getpid()):
+        reason = f"process {tracer} ({procfs.name(tracer)}) is tracing it"
+        raise RefusalError(pid, reason, "wait until that lets go")
+    if status.get("State", [""])[0] == "T":
+        raise RefusalError(pid, "it is stopped", f"let it run first, with kill -CONT {pid}")
+
+
+def no_permission(pid: int) -> RefusalError:
+    user = procfs.status(pid).get("Uid", ["?"])[0]
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    scope = yama.read_text().strip() if yama.exists() else "0"
+    reason, cure = "it is not dumpable, or a security module forbids it", "run this with sudo"
+    if scope == "3":
+        reason, cure = "Yama forbids it to everyone (kernel.yama.ptrace_scope is 3)", PRELOAD
+    elif os.geteuid() == 0:
+        reason = "root lacks CAP_SYS_PTRACE, or a security module forbids it"
+        cure = "run this outside the container, or with docker run --cap-add SYS_PTRACE"
+    elif user != str(os.geteuid()):
+        reason = f"it belongs to another user (uid {user})"
+    elif scope != "0":
+        reason = f"Yama forbids it (kernel.yama.ptrace_scope is {scope})"
+    return RefusalError(pid, f"permission was refused, because {reason}", cure)
+
+
+def _address(image: Image, owners: list[Object], name: str) -> int:
+    return next((found.address for each in owners if (found := image.symbol(each, name))), 0)
+
+
+def study(pid: int, image: Image, stub_size: int) -> Host | None:
+    """None while the loader is starting the program."""
+    state = image.find_loader_state()
+    if state is None:
+        reason = "it is statically linked, or was started by naming the loader"
+        raise RefusalError(pid, reason, "link it dynamically, and run it directly")
+    objects = image.objects(state) if state else []
+    if not objects or image.unpack("I", state + 24)[0]:
+        return None
+    image.read_areas()
+    names = list(map(image.name_of, objects))
+    if not {"libc.so.6", "ld-linux-x86-64.so.2"} <= set(names):
+        raise RefusalError(pid, "it does not use glibc", "link it dynamically with glibc")
+    libc, loader = (objects[names.index(name)] for name in ("libc.so.6", "ld-linux-x86-64.so.2"))
+    lasting = [*takewhile(loader.__ne__, objects), loader]  # later ones may be unloaded
+    allocators = [each for each in lasting if each != libc and image.symbol(each, "malloc")]
+    if objects[0] in allocators:
+        raise RefusalError(
+            pid,
+            "its allocator is linked into the program, where calls cannot be redirected",
+            "link the allocator as a shared library",
+        )
+
+    def named(*prefixes: str) -> list[Object]:
+        return [o for o, name in zip(objects, names, strict=True) if name.startswith(prefixes)]
+
+    def code(owners: list[Object]) -> list[range]:
+        return [span for each in owners for span in image.code_of(each)]
+
+    glibc = named("libc.so.", "libpthread.so.", "libdl.so.", "librt.so.")
+    spares = map(image.spare_code, [libc, loader, *lasting[1:]])
+    stub = next((spare.start for spare in spares if len(spare) >= stub_size), 0)
+    # Before glibc 2.34, dlopen is in a library that may be absent.
+    public = _address(image, [libc], "dlopen")
+    dlopen = public or _address(image, [libc], "__libc_dlopen_mode")
+    errno_location = _address(image, [libc], "__errno_location")
+    loader_data = image.symbol(loader, "_rtld_global")
+    if not (stub and dlopen and errno_location and loader_data and libc in lasting):
+        raise RefusalError(pid, "its glibc is laid out in a way that is not known to be safe")
+    return Host(
+        image,
+        state,
+        loader_data,
+        code(glibc),
+        code(allocators),
+        code([*glibc, *allocators, loader, *named("libgcc_s.", "libunwind", "linux-vdso.")]),
+        stub,
+        dlopen,
+        _RTLD_NOW | (0 if public else _RTLD_DLOPEN),
+        _address(image, [libc], "dlerror"),
+        errno_location,
+    )

@@ -1,0 +1,144 @@
+"""Has a stopped thread run attach/stub.S, which documents the work area and the registers.
+
+We may be killed between any two lines. Until the registers are set, nothing that the host uses has
+changed. From then on the stub finishes by itself.
+"""
+
+import os
+import random
+import signal
+import struct
+import time
+from typing import NamedTuple
+
+from poireau.attach import safety
+from poireau.attach.host import Host
+from poireau.attach.ptrace import POLL_SECONDS, Registers, Thread, mask_of
+from poireau.system import library, procfs
+from poireau.system.elf import Elf
+
+_STAGE, _HANDLE, _MESSAGE, _TIMEOUT, _PATH = 0, 32, 40, 64, 2816
+_HEAD = struct.Struct("<4Q24xQ16x48s")
+_ENTER = 48  # what comes before it is the wait
+_RED_ZONE = 128
+_DIRECTION_FLAG = 0x400
+_STUB_PATIENCE_NANOSECONDS = 250_000_000
+STOP_SECONDS, _LOAD_SECONDS = 5.0, 10.0
+LONGEST_PATH = 1024
+_SIGSETXID = 33
+# Faults cannot wait. Another thread may hold a lock of the loader's or malloc's while it waits for
+# an answer to glibc's signal for setuid, or to the one that Boehm's collector stops threads with.
+_LEFT_ALONE = mask_of(
+    *(signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP, signal.SIGSYS),
+    *(_SIGSETXID, signal.SIGPWR),
+)
+
+
+class Payload(NamedTuple):
+    content: bytes  # of libpoireau-attach.so
+    stub: bytes
+
+    @staticmethod
+    def read() -> "Payload":
+        with open(library.own_file(library.ATTACHED), "rb") as file:
+            content, section = file.read(), Elf(file.fileno()).sections[".poireau_stub"]
+        return Payload(content, content[section.offset : section.offset + section.size])
+
+
+def _resumed(registers: Registers) -> bytes:
+    """For the stub to pop. It cannot have the kernel restart a call, so it makes the call again."""
+    if registers.system_call >= 0 and registers.rax in safety.RESTARTS:
+        is_recorded = registers.rax == safety.RESTART_FROM_RECORD
+        number = safety.RESTART_SYSCALL if is_recorded else registers.system_call
+        registers = registers._replace(rax=number, rip=registers.rip - 2)
+    return struct.pack("<17q", *registers[:15], registers.flags, registers.rip)
+
+
+class Injection:
+    def __init__(self, host: Host, thread: Thread, payload: Payload) -> None:
+        self._host, self._image, self._thread, self._payload = host, host.image, thread, payload
+        self._stage = random.getrandbits(62)  # unlike whatever the stack will hold afterwards
+        self._work = 0
+
+    def _start(self, registers: Registers, mask: int, path: bytes | None) -> bool:
+        host, image = self._host, self._image
+        during = (mask | ~_LEFT_ALONE) % 2**64
+        fields = (self._stage, host.dlopen_mode, during, mask, _STUB_PATIENCE_NANOSECONDS)
+        work = _HEAD.pack(*fields, library.ATTACHED.encode()).ljust(_PATH, b"\0")
+        work += (path or b"").ljust(LONGEST_PATH + 1, b"\0")
+        resumed = _resumed(registers)
+        saved = registers.rsp - _RED_ZONE - len(resumed)
+        self._work = (saved - len(work)) // 64 * 64
+        parts = ((saved, resumed), (self._work, work), (host.stub, self._payload.stub))
+        if not all(image.write(*part) for part in parts):
+            return False
+        self._thread.set_registers(
+            registers._replace(
+                rip=host.stub + _ENTER,
+                system_call=-1,
+                flags=registers.flags & ~_DIRECTION_FLAG,
+                rsp=self._work,
+                rbx=self._work,
+                rbp=saved,
+                r12=host.dlopen,
+                r13=host.errno_location,
+                r14=host.dlerror,
+                r15=-1 if path else 0,
+            )
+        )
+        self._thread.block_signals(during)
+        return True
+
+    def _run_to_wait(self) -> Registers | None:
+        """Stops the thread again. None if it is elsewhere: it is slow, or we were."""
+        thread, deadline = self._thread, time.monotonic() + _LOAD_SECONDS
+        thread.resume()
+        while self._image.word(self._work + _STAGE) == self._stage and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            thread.tend()
+        thread.stop(STOP_SECONDS)
+        self._stage += 1
+        now = thread.registers
+        is_waiting = 0 <= now.rip - self._host.stub < _ENTER and now.rbx == self._work
+        if is_waiting and self._image.word(self._work + _STAGE) == self._stage:
+            return now
+        thread.set_registers(safety.undisturbed(now))
+        return None
+
+    def _fill(self, descriptor: int) -> None:
+        """Another thread may have reused the number, so the file is checked before it is opened."""
+        handle = os.open(f"/proc/{self._thread.id}/fd/{descriptor}", os.O_PATH)
+        try:
+            ours = f"/proc/self/fd/{handle}"
+            if os.readlink(ours) == f"/memfd:{library.ATTACHED}{procfs.DELETED}":
+                with open(ours, "wb") as file:
+                    file.write(self._payload.content)
+                # Spelt as no host would, since the loader knows an object by its name for ever.
+                name = f"/proc/thread-self/fd/././{descriptor}"
+                self._image.write(self._work + _PATH, name.encode())
+        finally:
+            os.close(handle)
+
+    def run(self, registers: Registers, path: bytes | None) -> str | None:
+        """Loads `path`, or else a copy in memory. Returns what went wrong, if that is known."""
+        mask, problem = self._thread.blocked_signals, None
+        if not self._start(registers, mask, path):
+            return "its memory cannot be written to"
+        now = self._run_to_wait()
+        if now and not path:
+            if now.r15 < 0:
+                problem = f"it could not make a file in memory: {os.strerror(-now.r15)}"
+            else:
+                self._fill(now.r15)
+            self._image.write(self._work + _TIMEOUT, bytes(16))
+            now = self._run_to_wait()
+        if not now:
+            return "loading took too long, and may yet finish"
+        if message := self._image.word(self._work + _MESSAGE):
+            problem = f"its loader said: {self._image.text(message)}"
+        elif not self._image.word(self._work + _HANDLE):
+            problem = problem or "its loader failed"
+        # Restored in a stop, an interrupted call ends or restarts exactly as it would have.
+        self._thread.block_signals(mask)
+        self._thread.set_registers(registers)
+        return problem

@@ -1,0 +1,136 @@
+"""Holds one thread of another process, on x86-64. If we die, the kernel lets it run on."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import struct
+import time
+from typing import NamedTuple
+
+_CONT, _GETREGS, _SETREGS, _DETACH = 7, 12, 13, 17
+_SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK, _GET_RSEQ = 0x4206, 0x4207, 0x420A, 0x420B, 0x420F
+_EVENT_STOP = 128
+# A stop that is not consumed keeps its signal, which the thread then gets even if we die.
+_LOOK = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | 0x40000000  # __WALL
+_REGISTERS = struct.Struct("<27q")
+POLL_SECONDS = 0.0001
+
+_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+_ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_ptrace.restype = ctypes.c_long
+
+
+class Registers(NamedTuple):
+    """The kernel's user_regs_struct, as signed numbers."""
+
+    r15: int
+    r14: int
+    r13: int
+    r12: int
+    rbp: int
+    rbx: int
+    r11: int
+    r10: int
+    r9: int
+    r8: int
+    rax: int
+    rcx: int
+    rdx: int
+    rsi: int
+    rdi: int
+    system_call: int  # negative outside one
+    rip: int
+    cs: int
+    flags: int
+    rsp: int
+    ss: int
+    fs_base: int
+    gs_base: int
+    ds: int
+    es: int
+    fs: int
+    gs: int
+
+
+class Thread:
+    """Any method raises ProcessLookupError once the thread has gone."""
+
+    def __init__(self, thread: int) -> None:
+        self.id = thread
+        self._is_stopped = False
+        self._ask(_SEIZE)
+
+    def _ask(self, request: int, address: int = 0, data: object = 0) -> None:
+        if _ptrace(request, self.id, address, data) == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def _fetch(self, request: int, size: int) -> bytes:
+        room = ctypes.create_string_buffer(size)
+        self._ask(request, size, room)
+        return room.raw
+
+    def _next_stop(self) -> int | None:
+        try:
+            event = os.waitid(os.P_PID, self.id, _LOOK)
+        except ChildProcessError as error:
+            raise ProcessLookupError from error
+        if event and event.si_code != os.CLD_TRAPPED:
+            os.waitid(os.P_PID, self.id, _LOOK & ~os.WNOWAIT)  # so that its parent hears
+            raise ProcessLookupError
+        return event.si_status if event else None
+
+    def _pass_on(self, status: int) -> None:
+        self._ask(_CONT, 0, 0 if status >> 8 else status)
+
+    def tend(self) -> None:
+        """While it runs, it stops for each signal. This delivers one."""
+        if status := self._next_stop():
+            self._pass_on(status)
+
+    def stop(self, seconds: float) -> None:
+        """Raises TimeoutError if it stays in the kernel. Only our exit then lets go of it."""
+        deadline = time.monotonic() + seconds
+        self._ask(_INTERRUPT)
+        while not (status := self._next_stop()) or status >> 8 != _EVENT_STOP:
+            if status:
+                self._ask(_INTERRUPT)
+                self._pass_on(status)
+            elif time.monotonic() > deadline:
+                raise TimeoutError
+            time.sleep(POLL_SECONDS)
+        self._is_stopped = True
+
+    def resume(self) -> None:
+        self._is_stopped = False
+        self._ask(_CONT)
+
+    def release(self) -> None:
+        if self._is_stopped:
+            with contextlib.suppress(ProcessLookupError):
+                self._ask(_DETACH)
+
+    @property
+    def registers(self) -> Registers:
+        return Registers(*_REGISTERS.unpack(self._fetch(_GETREGS, _REGISTERS.size)))
+
+    def set_registers(self, registers: Registers) -> None:
+        self._ask(_SETREGS, 0, _REGISTERS.pack(*registers))
+
+    @property
+    def blocked_signals(self) -> int:
+        return int.from_bytes(self._fetch(_GETSIGMASK, 8), "little")
+
+    def block_signals(self, mask: int) -> None:
+        self._ask(_SETSIGMASK, 8, mask.to_bytes(8, "little"))
+
+    @property
+    def rseq_area(self) -> int:
+        """Where it registers restartable sequences. 0 for nowhere, and before Linux 5.13."""
+        with contextlib.suppress(OSError):
+            return int.from_bytes(self._fetch(_GET_RSEQ, 24)[:8], "little")
+        return 0
+
+
+def mask_of(*signals: signal.Signals | int) -> int:
+    return sum(1 << number - 1 for number in signals)

@@ -1,0 +1,36 @@
+"""What can pass for a leak in a process that was attached to, and is none."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from poireau.model.course import Track
+from poireau.model.process import Process
+
+_MOST_FOR_EACH_RESIDENT = 3  # new live bytes, for each byte by which the process has grown
+
+
+def memory_gained(process: Process) -> int | None:
+    """Anonymous resident bytes, since sampling began. None unless that was late."""
+    if process.anonymous_at_start is None or not process.memory:
+        return None
+    return max(process.memory.anonymous - process.anonymous_at_start, 0)
+
+
+def outruns_memory(process: Process, held: float) -> bool:
+    """A full cache's new blocks are seen to come, and its old ones are not seen to go."""
+    gained = memory_gained(process)
+    return gained is not None and held > _MOST_FOR_EACH_RESIDENT * gained
+
+
+def may_be_false(tracks: Sequence[Track]) -> bool:
+    """Whether most of what these hold may be no gain at all."""
+    held: defaultdict[Process, float] = defaultdict(float)
+    doubtful = 0.0
+    for track in tracks:
+        if track.misses_frees:
+            doubtful += sum(track.births.weights)
+        else:
+            held[track.process] += sum(track.births.weights)
+    total = doubtful + sum(held.values())
+    doubtful += sum(size for process, size in held.items() if outruns_memory(process, size))
+    return doubtful > total / 2
