@@ -10,13 +10,14 @@
 #include "fault.h"
 #include "lifecycle.h"
 
+// 0 while detached.
 static uint64_t review_period(void) {
     uint64_t requested = ledger_requested_period();
     if (UNLIKELY(requested && requested != period_chosen()))
         period_choose(requested);
     ledger_show_detached(period_chosen() == PERIOD_DETACHED);
     if (period_chosen() == PERIOD_DETACHED)
-        return LARGEST_PERIOD;
+        return 0;
     bool is_auto = period_chosen() == PERIOD_AUTO;
     if (is_auto)
         period_review(system_time(), ledger_live_bytes());
@@ -30,8 +31,12 @@ struct draw sample_draw(size_t size) {
         sampler_restart();
         return (struct draw){0};
     }
-    struct draw draw = sampler_draw(size, review_period());
-    return period_chosen() == PERIOD_DETACHED ? (struct draw){0} : draw;
+    uint64_t period = review_period();
+    if (UNLIKELY(!period)) {
+        sampler_rest();
+        return (struct draw){0};
+    }
+    return sampler_draw(size, period);
 }
 
 // A walk may be the first to meet an interpreter.

@@ -48,7 +48,9 @@ static void fill_header(const struct books *books, const struct books *parent, l
     header->parent_image = parent ? parent->image : 0;
     header->inherited_bytes = books->inherited_bytes;
     STORE(&header->flags, LOAD(&lasting_flags, RELAXED), RELAXED);
-    STORE(&header->period, period_now(), RELAXED);
+    bool is_detached = parent && period_chosen() == PERIOD_DETACHED;
+    STORE(&header->period,
+          is_detached ? LOAD(&parent->store.header->period, RELAXED) : period_now(), RELAXED);
     STORE(&header->length, LEDGER_RING_OFFSET, RELAXED);
     text_add(&TEXT_IN(header->name), text_file_name(modules_program()));
     atomic_signal_fence(memory_order_seq_cst); // the magic goes last, for the analyzer

@@ -29,6 +29,11 @@ void sampler_restart(void) {
     sampler_countdown = 0;
 }
 
+void sampler_rest(void) {
+    thread.period = 0;
+    sampler_countdown = period_patience();
+}
+
 static uint64_t draw_gap(uint64_t period) {
     thread.period = period;
     return exponential_gap(sampler_random(), period);

@@ -36,6 +36,9 @@ uint64_t sampler_position(void);
 // Forgets this thread's gap. Gaps have no memory, so this adds no bias.
 void sampler_restart(void);
 
+// The same, but its next calls are not counted, until it is time to look at the period again.
+void sampler_rest(void);
+
 // For each image, before its threads draw.
 void sampler_seed(uint64_t seed);
 

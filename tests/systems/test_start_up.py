@@ -68,6 +68,14 @@ def test_a_leak_is_named_on_glibc_2_17(old_puppet):
     assert samples_in(report, "leak_a") == 3
 
 
+def test_a_process_on_glibc_2_17_is_attached_to(old_puppet, puppet):
+    host = puppet(program=old_puppet, library="")
+    poireau("attach", host.pid, "--period", "16K")
+    host.tell("a", 3)
+    host.tell("free", 1)
+    assert samples_in(profile("snapshot", host.pid), "leak_a") == 2
+
+
 def test_a_trace_is_recorded_and_replayed_on_glibc_2_17(oldest, old_puppet, tmp_path):
     trace, replay = tmp_path / "trace", [*oldest[1], ROOT / "poireau-replay"]
     poireau("trace", "-o", trace, "--", old_puppet, input="a 3\n")

@@ -1,5 +1,6 @@
 """Compares what a process has resident with what its samples account for."""
 
+from poireau.model import late
 from poireau.model.estimates import total
 from poireau.model.heap import Heap
 from poireau.model.process import Process
@@ -45,8 +46,9 @@ def exceeds_heap(process: Process, among: list[Process]) -> bool:
 
 def is_mostly_unseen(process: Process, everyone: list[Process]) -> bool:
     """Whether all that it ever took from malloc would not fill a tenth of its memory."""
-    own = _anonymous(process) - _NOTABLE // 2
-    if own <= 0 or not _measured([process]):
+    gained = late.memory_gained(process)
+    own = (_anonymous(process) if gained is None else gained) - _NOTABLE // 2
+    if own <= 0 or (gained is None and not _measured([process])):
         return False
     if process.is_forked:  # so it began with its parent's pages
         parents = (
