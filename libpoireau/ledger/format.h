@@ -45,7 +45,7 @@ enum ledger_flag {
     LEDGER_LATE = 64,      // sampling began after the process had started
     LEDGER_BYPASSED = 128, // malloc is defined ahead of the library, and no call has come through
     LEDGER_DETACHED = 256,
-    LEDGER_HAS_GAP = 512, // it has been detached at some time
+    LEDGER_HAS_GAP = 512,                   // it has been detached at some time
     LEDGER_PYTHON_UNKNOWN = 1 << 12,        // there is a CPython, whose frames cannot be read
     LEDGER_PYTHON_OBJECTS_UNSEEN = 1 << 13, // POIREAU_PYTHON_OBJECTS would show more
     LEDGER_PYTHON_LOADED_LATER = 1 << 14,   // too late for that

@@ -113,6 +113,14 @@ def test_detaching_stops_new_samples_and_attaching_resumes(puppet):
     assert kinds(report) & {"gap", "detached"} == {"gap"}
 
 
+def test_a_child_that_has_not_allocated_yet_is_detached_too(puppet):
+    host = puppet(library="")
+    attach(host.pid)
+    child = host.tell("child")
+    assert f"(pid {child}): detached" in poireau("detach", host.pid, "--children").stdout
+    assert "attached again" in attach(child)
+
+
 def test_a_preloaded_process_is_left_as_it_is(puppet):
     host = puppet()
     assert "started with the library; nothing changed" in poireau("attach", host.pid).stdout

@@ -8,6 +8,7 @@ from poireau.attach.host import RefusalError, no_permission
 from poireau.messages import PoireauError, printable, say
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import period as ledger_period
+from poireau.sources.ledger.decoder import Header
 from poireau.system import library, procfs
 from poireau.units import AUTO, Period, counted, size_text
 
@@ -16,9 +17,15 @@ def _period_text(period: Period) -> str:
     return f"the period is {AUTO if period == AUTO else size_text(period)}"
 
 
+def _header(pid: int) -> Header | None:
+    """An attached process's child obeys its copy of the parent's ledger, until it has its own."""
+    header = ledger_period.header(pid, or_parents=True)
+    return header if header and header.began_late else ledger_period.header(pid)
+
+
 def _load(pid: int, period: Period, options: loading.Options) -> str:
     if library.is_loaded(pid):
-        return "has the library already, and no samples yet"
+        raise PoireauError(f"process {pid} has the library, but no ledger yet. Try again later.")
     loaded = loading.load(pid, options)
     if not (header := ledger_period.header(pid)):
         raise RefusalError(pid, loaded.problem or "the library found no memory to start in")
@@ -30,7 +37,7 @@ def _load(pid: int, period: Period, options: loading.Options) -> str:
 
 
 def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
-    if not (header := ledger_period.header(pid)):
+    if not (header := _header(pid)):
         return _load(pid, period or AUTO, options)
     if header.is_detached:
         ledger_period.request(pid, header, period or AUTO)
@@ -43,12 +50,10 @@ def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
 
 
 def _detach(pid: int) -> str:
-    header = ledger_period.header(pid)
+    header = _header(pid)
     if not header and not library.is_loaded(pid):
         return "is not attached; nothing changed"
-    if not header:
-        raise PoireauError(f"process {pid} has no ledger yet. Try again once it has done some work.")
-    if not header.began_late:
+    if not header or not header.began_late:
         raise PoireauError(
             f"process {pid} was started with the library, so it cannot be detached. "
             f"`poireau period {pid} 1G` makes it all but free."

@@ -68,7 +68,7 @@ def in_file(path: str, *, follow: bool = True) -> Access:
         raise PoireauError(f"cannot read {path}: {error.strerror}. {advice}".strip()) from error
 
 
-def in_process(pid: int) -> Access | None:
+def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
     """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
     for mapping in liveness.marked(pid):
         descriptor = library.open_mapped(pid, mapping) if mapping.inode else None
@@ -80,14 +80,16 @@ def in_process(pid: int) -> Access | None:
             access = Access(memory, label, pid, mapping.start)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(access.close)
-            if access.read(0, len(MAGIC)) == MAGIC and not _is_inherited(access, pid):
+            if access.read(0, len(MAGIC)) == MAGIC and (
+                or_parents or not _is_inherited(access, pid)
+            ):
                 cleanup.pop_all()
                 return access
     return None
 
 
 def _is_inherited(access: Access, pid: int) -> bool:
-    """The child of a raw clone still maps its parent's ledger, until its own first sample."""
+    """The child of a raw clone, or of an attached process, starts with its parent's ledger."""
     return versions.header(access.read, access.label).pid != procfs.own_pid(pid)
 
 

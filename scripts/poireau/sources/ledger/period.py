@@ -16,9 +16,9 @@ from poireau.units import AUTO, GIB, Period
 _VERSION = 2
 
 
-def header(pid: int) -> Header | None:
+def header(pid: int, *, or_parents: bool = False) -> Header | None:
     """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
-    if not (access := ledger_access.in_process(pid)):
+    if not (access := ledger_access.in_process(pid, or_parents=or_parents)):
         return None
     with contextlib.closing(access):
         return versions.header(access.read, access.label)
