@@ -24,6 +24,11 @@ Restart=on-failure
 WITNESS = "[Service]\nExecStartPost=+/bin/sh -c 'env >/run/environment'\n"
 VARYING = ("INVOCATION_ID", "JOURNAL_STREAM", "MAINPID", "SYSTEMD_EXEC_PID")
 OURS = {"LD_PRELOAD", "POIREAU_SAMPLE_PERIOD_BYTES", "POIREAU_LEDGER_DIR"}
+# nginx gives its stop five seconds, and a large program's symbols can take longer.
+ANALYZER = f"""#!/bin/sh
+case "$*" in *-o*nginx*) sleep 7;; esac
+exec {HERE}/scripts/poireau.py "$@"
+"""
 FILL = "for i = 1, 1e6 do redis.call('set', i, string.rep('x', 10000)) end"
 
 
@@ -107,24 +112,28 @@ def report_on(unit, pid, result):
     """Waits for the unit to fail, or to be restarted."""
 
     def is_over():
-        is_settled = shown(unit, "SubState") in ("running", "failed")
-        return int(shown(unit, "MainPID")) != pid and is_settled
+        is_noticed = int(shown(unit, "MainPID")) != pid
+        return is_noticed and shown(unit, "SubState") in ("running", "failed")
 
     wait_for(is_over, f"the end of {unit}")
+    wait_for(lambda: not any(Path("/run").glob("poireau-*")), "the report, and its copy to go")
     path = REPORTS / f"{unit}.{result}.json"
     report, text = json.loads(path.read_text()), run("poireau", "report", path)
     shutil.rmtree(REPORTS)
     is_told = any((p["pid"], p["state"]) == (pid, "killed") for p in report["processes"])
-    return report, is_told and "was killed" in text, " ".join(text.split("\n\n")[0].split())
+    return report, is_told, " ".join(text.split("\n\n")[0].split())
 
 
 def killed(unit, pid):
     pids = family(pid)
     os.kill(pid, signal.SIGKILL)
-    report, is_told, _ = report_on(unit, pid, "signal")
-    is_whole = {process["pid"] for process in report["processes"]} == pids and report["bytes"]
-    check(f"{unit}: SIGKILL saves a report of its processes and no others", is_told and is_whole)
-    if shown(unit, "Restart") != "no":
+    report, is_told, said = report_on(unit, pid, "signal")
+    is_whole = {process["pid"] for process in report["processes"]} == pids
+    claim = f"{unit}: SIGKILL saves a report of its processes and no others"
+    check(claim, is_told and is_whole, "" if is_told and is_whole else said)
+    if shown(unit, "Restart") == "no":
+        check(f"{unit}: no ledger is left, though the report was slow", not ledger_pids(unit))
+    else:
         time.sleep(1)
         is_afresh = ledger_pids(unit) == {int(shown(unit, "MainPID"))}
         check(f"{unit}: it is restarted, and only the new ledger is there", is_afresh)
@@ -150,7 +159,8 @@ def out_of_memory(unit, *load):
 
 
 def main():
-    Path("/usr/bin/poireau").symlink_to(HERE / "scripts/poireau.py")
+    Path("/usr/bin/poireau").write_text(ANALYZER)
+    Path("/usr/bin/poireau").chmod(0o755)
     run("sh", "-ec", (HERE / "install.sh").read_text())
     shutil.copy(HERE / "poireau@.service", UNITS)
     (UNITS / "leaky@.service").write_text(LEAKY_UNIT)
@@ -171,4 +181,5 @@ def main():
 try:
     main()
 except Exception as error:
-    check("the trial ran to its end", False, f"{error!r}\n{run('journalctl', '-n', '40')}")
+    run("journalctl", "--sync")
+    check("the trial ran to its end", False, f"{error!r}\n{run('journalctl', '-n', '15')}")

@@ -263,8 +263,10 @@ def test_a_target_in_other_namespaces_with_its_own_library(puppet, spawn, scratc
 def test_bpftrace_sums_the_opentelemetry_weights_to_the_total(puppet, spawn, library):
     need("bpftrace")
     host = puppet(65536, library=library, SEED=3)
+    third = {"x86_64": "dx", "aarch64": "r2"}[os.uname().machine]
     program = f"""usdt:{library}:otel_memory:alloc {{ @bytes = sum(arg2); @allocs = count(); }}
         usdt:{library}:otel_memory:free {{ @frees = count(); }}
+        usdt:{library}:otel_memory:alloc {{ @by_register = sum(reg("{third}")); }}
         interval:ms:50 {{ printf("on\\n"); }}"""
     tracer = spawn(
         as_root("bpftrace", "-q", "-B", "line", "-p", host.pid, "-e", program),
@@ -277,6 +279,7 @@ def test_bpftrace_sums_the_opentelemetry_weights_to_the_total(puppet, spawn, lib
     totals = dict(line.split(": ") for line in tracer.communicate()[0].splitlines() if "@" in line)
     assert int(totals["@bytes"]) == pytest.approx(700 * SURE, abs=4 * (400 * SURE * 65536) ** 0.5)
     assert totals["@allocs"] == totals["@frees"]
+    assert totals["@by_register"] == totals["@bytes"]
 
 
 def test_doctor_passes_a_good_process_and_explains_a_bad_one(puppet, library):

@@ -144,6 +144,9 @@ def encode(table: Table, default_column: str) -> bytes:
     for frames, values in table.rows.items():
         calls = _calls(frames or (Frame("[no stack]"),))
         parts.append(_nested(2, _packed(1, map(location, calls)) + _packed(2, values)))
+    for *_, real in location.known:
+        if real.module and real.module.startswith("/") and ".so" not in real.module:
+            mapping((real.module, real.build_id or ""))  # pprof takes the first for the program
     for frames, identifier in location.known.items():
         real = frames[-1]
         module = mapping((real.module, real.build_id or "")) if real.module else 0
