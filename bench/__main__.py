@@ -7,7 +7,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from bench import analyzer, calls, harness, processes, programs, python, resident, tracing, verdicts
+from bench import (
+    analyzer,
+    attaching,
+    calls,
+    harness,
+    processes,
+    programs,
+    python,
+    resident,
+    tracing,
+    verdicts,
+)
 from bench.harness import Build, Plan
 from bench.workloads import PROGRAMS
 
@@ -23,6 +34,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "guards": programs.guards_and_heaptrack,
     "instructions": programs.instructions,
     "python": python.flask_service,
+    "attach": attaching.attach,
     "trace": tracing.trace_and_replay,
     "text": analyzer.perf_text,
     "snapshots": analyzer.snapshots,

@@ -1,4 +1,4 @@
-// usage: pairs SIZE SECONDS touch|leave THREADS own|others
+// usage: pairs SIZE SECONDS touch|leave THREADS own|others [wait]
 // Prints the mean CPU nanoseconds of a malloc and free. It runs for a set CPU time, not a set
 // count, so that set-ups which share a core begin and end together.
 #include <pthread.h>
@@ -75,6 +75,8 @@ int main(int count, char **words) {
     size = atol(words[1]);
     touches = words[3][0] == 't';
     work = words[5][1] == 'w' ? free_own : free_others;
+    if (count > 6)
+        getchar();
     // A real host has live samples, from which free must tell its block apart.
     for (int held = 0; held < HELD_BLOCKS; held++)
         (void)!malloc(HELD_SIZE);

@@ -8,6 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
 from field import (
     allocators,
+    attaching,
     builds,
     cpython,
     daemons,
@@ -36,6 +37,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "memory": resident.breakdowns,
     "daemons": daemons.under_load,
     "systemd": systemd.drop_in,
+    "attach": attaching.at_random_moments,
     "uptime": uptime.ten_million_samples,
     "python": cpython.every_version,
     "gunicorn": cpython.planted_leaks,

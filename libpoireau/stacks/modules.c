@@ -59,6 +59,9 @@ void modules_start(void) {
     const struct link_map *object = symbols_first_object();
     for (; object && startup.count < MOST_STARTUP_MODULES; object = symbols_next(object))
         add_startup(startup.last = object);
+    struct module scratch;
+    if (modules_find((uintptr_t)&startup, &scratch) == &scratch) // we were attached, and stay
+        add_startup(symbols_own_object());
     find_executable();
     v8_start();
     system_directory(directory, sizeof directory - 1);

@@ -17,6 +17,7 @@ RESTART_UNLESS_HANDLED, RESTART_FROM_RECORD = -514, -516
 RESTARTS = (-512, -513, RESTART_UNLESS_HANDLED, RESTART_FROM_RECORD)
 RESTART_SYSCALL = 219
 _FUTEX, _FUTEX_WAIT_BITSET, _FUTEX_COMMAND = 202, 9, 0x7F
+_WAIT_FOR_LOCK = (0x80, 2)  # the futex command and value with which libc waits for its own
 _EPOLL_WAITS = (232, 281)
 # poll, select, pause, nanosleep, wait4, rt_sigsuspend, clock_nanosleep, waitid, pselect6 and ppoll
 _EXACT_WAITS = (7, 23, 34, 35, 61, 130, 230, 247, 270, 271, _FUTEX, RESTART_SYSCALL)
@@ -96,9 +97,10 @@ def _handlers_are_safe(host: Host, stack: bytes, pointer: int) -> Iterator[bool]
     """A handler holds whatever the code that it interrupted holds. Some frames may be stale."""
     for frame in _SIGNAL_FRAME.finditer(stack):
         alternate, _, size = struct.unpack("<3Q", frame[1])
-        result, _, _, place, _ = struct.unpack_from("<5q", frame[2], 13 * 8)
+        second, third, result, place = struct.unpack_from("<q16xqq16xq", frame[2], 9 * 8)
         ended_a_wait = result == -errno.EINTR and host.image.read(place - 2, 2) == _SYSCALL
-        is_safe = ended_a_wait or not _is_in(place, host.delicate)
+        was_for_lock = (second % 2**32, third % 2**32) == _WAIT_FOR_LOCK
+        is_safe = (ended_a_wait and not was_for_lock) or not _is_in(place, host.delicate)
         yield is_safe and not alternate <= pointer < alternate + size
 
 
