@@ -12,8 +12,11 @@ from bench import harness
 from bench.harness import PERIODS, Plan, built, poireau, ratios, spread, table, target, targets
 
 _SECONDS = 0.15
-_SIZES = {"128 B": 128, "16 KiB": 2**14}
-_IN_PLACE = "preloaded, in place"
+_PAIRS = [*((128, label) for label in PERIODS), (2**14, "512 KiB")]
+# The line comes before the work, and the CPU time after it.
+_PERL = """use Time::HiRes 'clock'; <STDIN>; $began = clock;
+    open $quiet, '>', \\$said; select $quiet; do shift or die; print STDOUT clock - $began"""
+_SETUPS = ("glibc", "preloaded, in place", "attached")
 
 
 def _pairs(size: int, seconds: float, threads: int = 1) -> list[str]:
@@ -36,10 +39,9 @@ def _held(command: list[str]) -> float:
             host.kill()
 
 
-def _nanoseconds(size: int, period: str) -> dict[str, float]:
-    """All wait for a line, and then share a core."""
-    setups = {"glibc": {}, _IN_PLACE: poireau(period, POIREAU_DIVERT="0"), "attached": {}}
-    command = [*_pairs(size, _SECONDS), "wait"]
+def _costs(command: list[str], period: str) -> dict[str, float]:
+    """All wait for a line, then share a core, and print what their work cost."""
+    setups = dict(zip(_SETUPS, ({}, poireau(period, POIREAU_DIVERT="0"), {}), strict=True))
     with ExitStack() as stack:
         order = random.sample(list(setups), len(setups))
         hosts = {name: stack.enter_context(harness.start(command, setups[name])) for name in order}
@@ -61,15 +63,17 @@ def attach(plan: Plan) -> None:
     }
     held = harness.interleave({name: partial(_held, each) for name, each in hosts.items()}, rounds)
     goals = [target(f"ms that a thread is held: {name}", held[name], 100, 1) for name in held]
+    works = {
+        f"ns for a pair of {size:,} B, at {label}": ([*_pairs(size, _SECONDS), "wait"], label)
+        for size, label in _PAIRS
+    }
+    script = str(harness.ROOT / "bench/work/hashes.pl")
+    works["seconds of perl, at 512 KiB"] = (["perl", "-e", _PERL, script, "2"], "512 KiB")
     rows = []
-    for column, size in _SIZES.items():
-        for label, period in PERIODS.items():
-            found = [_nanoseconds(size, period) for _ in range(rounds)]
-            times = {
-                name: [each[name] for each in found] for name in ("glibc", _IN_PLACE, "attached")
-            }
-            rows.append([f"{column}, at {label}", *(spread(each, 1) for each in times.values())])
-            multiples = ratios(times["attached"], times[_IN_PLACE])
-            goals.append(target(f"attached over preloaded: {rows[-1][0]}", multiples, 1.05))
-    table("Nanoseconds for a malloc and free pair", ["", "glibc", _IN_PLACE, "attached"], rows)
+    for work, (command, label) in works.items():
+        found = [_costs(command, PERIODS[label]) for _ in range(rounds)]
+        costs = [[each[name] for each in found] for name in _SETUPS]
+        rows.append([work, *map(spread, costs)])
+        goals.append(target(f"attached over preloaded: {work}", ratios(costs[2], costs[1]), 1.05))
+    table("An attached host and a preloaded one", ["", *_SETUPS], rows)
     targets(goals)

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -19,13 +20,16 @@ from typing import Any
 from field import busy_hosts
 from field.busy_hosts import NOBODY, Load, Starter, Yard
 from field.harness import ROOT, Check, FieldError
+from field.reports import profile
 from poireau.sources.ledger import period
 from poireau.system import library, procfs
 
 # Of each thousand. Those that take long to start get fewer.
 _HOSTS: dict[str, tuple[Callable[[Yard, ExitStack], Starter], int]] = {
     "threaded C++": (busy_hosts.cxx, 250),
-    "Python": (busy_hosts.python, 120),
+    "Python": (busy_hosts.python, 80),
+    "Python in a Debian 11 container": (partial(busy_hosts.contained_python, "11"), 20),
+    "Python in a Debian 13 container": (partial(busy_hosts.contained_python, "13"), 20),
     "node": (busy_hosts.node, 70),
     "Java": (busy_hosts.java, 60),
     "Redis": (busy_hosts.redis, 120),
@@ -48,9 +52,9 @@ class _Analyzer:
         self._command = ["/usr/bin/python3", "-S", str(folder / "scripts/poireau.py"), "attach"]
         self._options: dict[str, Any] = {} if is_root else NOBODY
 
-    def start(self, pid: int) -> subprocess.Popen[str]:
+    def start(self, pid: int, *words: str) -> subprocess.Popen[str]:
         return subprocess.Popen(
-            [*self._command, str(pid), "--timeout", "30s"],
+            [*self._command, str(pid), "--timeout", "30s", *words],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -103,13 +107,26 @@ class _Trial:
             raise FieldError("it died")
         self.tally["attaches"] += 1
 
+    def take_all(self, load: Load, root: int) -> None:
+        """Attaches to the rest of a server too, and reads the report."""
+        process = self._analyzers[0].start(root, "--children")
+        said = process.communicate()[0]
+        if process.returncode:
+            raise FieldError(said)
+        load.check()
+        kinds = {spot["kind"] for spot in profile("snapshot", root, "--children")["blind_spots"]}
+        if "late" not in kinds or "copied_free" in kinds:
+            raise FieldError(f"its report has the blind spots {kinds}")
+
     def run(self, start: Starter, wanted: int) -> None:
         while self.tally["attaches"] < wanted:
             with ExitStack() as stack:
-                load, pids = start(stack)
+                load, pids, root = start(stack)
                 load.check()
                 for pid in pids[: wanted - self.tally["attaches"]]:
                     self.attach(load, pid)
+                if self.tally["attaches"] == wanted:
+                    self.take_all(load, root)
                 self.tally["right answers"] += load.answers
 
     def __str__(self) -> str:

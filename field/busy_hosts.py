@@ -13,7 +13,9 @@ from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from field import debian
 from field.harness import ROOT, FieldError, wait_for
+from field.sandbox import SHARED, only_child, sandbox
 
 NOBODY: dict[str, Any] = {"user": 65534, "group": 65534, "extra_groups": []}
 _SOURCES = ROOT / "field/busy"
@@ -77,6 +79,7 @@ class Load:
 class Busy(NamedTuple):
     load: Load
     pids: list[int]  # to attach to
+    root: int  # of the process tree
 
 
 def _free_port() -> int:
@@ -138,7 +141,7 @@ Starter = Callable[[ExitStack], Busy]
 def _program(yard: Yard, *words: str) -> Starter:
     def start(stack: ExitStack) -> Busy:
         load = Load(yard.start(stack, *words))
-        return Busy(load, [load.pid])
+        return Busy(load, [load.pid], load.pid)
 
     return start
 
@@ -150,6 +153,25 @@ def cxx(yard: Yard, shared: ExitStack) -> Starter:
 
 def python(yard: Yard, shared: ExitStack) -> Starter:
     return _program(yard, "/usr/bin/python3", "-S", "busy.py")
+
+
+def contained_python(release: str, yard: Yard, shared: ExitStack) -> Starter:
+    """On another glibc, with a read-only root and namespaces of its own."""
+    box = shared.enter_context(sandbox(debian.system(release)))
+    shutil.copy(_SOURCES / "busy.py", box.shared)
+    command = box.command(["python3", "-S", f"{SHARED}/busy.py"])
+
+    def start(stack: ExitStack) -> Busy:
+        load = Load(yard.start(stack, *command, user=None, group=None))
+        load.check()
+        pid = only_child(load.pid)
+        # The child goes first, or nobody would be left to reap it.
+        stack.callback(wait_for, lambda: not os.path.exists(f"/proc/{pid}"), "it to end")
+        stack.enter_context(suppress(ProcessLookupError))
+        stack.callback(os.kill, pid, signal.SIGKILL)
+        return Busy(load, [pid], pid)
+
+    return start
 
 
 def node(yard: Yard, shared: ExitStack) -> Starter:
@@ -167,7 +189,7 @@ def redis(yard: Yard, shared: ExitStack) -> Starter:
         server = yard.start(stack, "redis-server", "--bind", "127.0.0.1", "--port", port)
         _wait_for_port(port)
         client = ["redis-cli", "-h", "127.0.0.1", "-p", port, "-r", -1, "eval", _LUA, 0]
-        return Busy(Load(yard.start(stack, *client)), [server.pid])
+        return Busy(Load(yard.start(stack, *client)), [server.pid], server.pid)
 
     return start
 
@@ -183,7 +205,7 @@ def nginx(yard: Yard, shared: ExitStack) -> Starter:
         load = Load(yard.start(stack, "/usr/bin/python3", "-S", "fetch.py", port, _WORKERS))
         load.check()
         workers = Path(f"/proc/{master}/task/{master}/children").read_text()
-        return Busy(load, list(map(int, workers.split())))
+        return Busy(load, list(map(int, workers.split())), master)
 
     return start
 
@@ -202,6 +224,6 @@ def postgres(yard: Yard, shared: ExitStack) -> Starter:
     def start(stack: ExitStack) -> Busy:
         psql = ["psql", *address, "-XAtq", "-U", "shop", "-f", "load.sql", "postgres"]
         load = Load(yard.start(stack, *psql))
-        return Busy(load, [int(load.line())])
+        return Busy(load, [int(load.line())], server.pid)
 
     return start

@@ -1,5 +1,5 @@
-// Four threads that never wait: they allocate, throw, load a library and fork, under a timer signal.
-// It prints the same digest whenever all four have done another round.
+// Four threads that never wait: they allocate, throw, load a library and fork, under a timer
+// signal. It prints the same digest whenever all four have done another round.
 #include <atomic>
 #include <csignal>
 #include <cstdio>

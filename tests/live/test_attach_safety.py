@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from poireau.attach import loading, ptrace
+from poireau.attach import injection, loading, ptrace
 from tests.support import build, poireau, wait_for
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="attach refuses others")
@@ -143,6 +143,21 @@ def test_a_stopped_or_traced_process_is_refused(start):
     with loading._borrowed(host.pid):
         assert "is tracing it" in poireau("attach", host.pid, status=2).stderr
     assert ends_well(host, "read")
+
+
+def test_only_an_empty_memory_file_of_ours_is_filled(tmp_path, monkeypatch):
+    with (
+        open(os.memfd_create("libpoireau-attach.so"), "wb", buffering=0) as ours,
+        open(os.memfd_create("other"), "wb") as other,
+        open(tmp_path / "plain", "wb") as plain,
+    ):
+        assert injection.is_our_memory_file(ours.fileno())
+        assert not injection.is_our_memory_file(other.fileno())
+        ours.write(b"x")
+        assert not injection.is_our_memory_file(ours.fileno())
+        name = os.readlink(f"/proc/self/fd/{ours.fileno()}")
+        monkeypatch.setattr(os, "readlink", lambda path: name)
+        assert not injection.is_our_memory_file(plain.fileno())
 
 
 def test_another_architecture_is_refused(start, monkeypatch):

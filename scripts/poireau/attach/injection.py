@@ -54,6 +54,15 @@ def _resumed(registers: Registers) -> bytes:
     return struct.pack("<17q", *registers[:15], registers.flags, registers.rip)
 
 
+def is_our_memory_file(handle: int) -> bool:
+    """A name proves nothing by itself, but only memfd_create puts named files on its device."""
+    with open(os.memfd_create("sample"), "rb") as sample:
+        device = os.fstat(sample.fileno()).st_dev
+    status, name = os.fstat(handle), os.readlink(f"/proc/self/fd/{handle}")
+    expected = f"/memfd:{library.ATTACHED}{procfs.DELETED}"
+    return (status.st_dev, status.st_size, name) == (device, 0, expected)
+
+
 class Injection:
     def __init__(self, host: Host, thread: Thread, payload: Payload) -> None:
         self._host, self._image, self._thread, self._payload = host, host.image, thread, payload
@@ -106,12 +115,11 @@ class Injection:
         return None
 
     def _fill(self, descriptor: int) -> None:
-        """Another thread may have reused the number, so the file is checked before it is opened."""
+        """The host decides what the number leads to, so that is checked before it is opened."""
         handle = os.open(f"/proc/{self._thread.id}/fd/{descriptor}", os.O_PATH)
         try:
-            ours = f"/proc/self/fd/{handle}"
-            if os.readlink(ours) == f"/memfd:{library.ATTACHED}{procfs.DELETED}":
-                with open(ours, "wb") as file:
+            if is_our_memory_file(handle):
+                with open(f"/proc/self/fd/{handle}", "wb") as file:
                     file.write(self._payload.content)
                 # Spelt as no host would, since the loader knows an object by its name for ever.
                 name = f"/proc/thread-self/fd/././{descriptor}"
