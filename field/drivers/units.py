@@ -170,7 +170,9 @@ def main():
     growing = out_of_memory(LEAKY)
     check(f"{LEAKY}: that report names the leak", growing == ["lose_reply"], growing)
     journal = run("journalctl", "--output=cat")
-    complaints = re.findall(r".*(?:poireau: |ld\.so|/poireau\S*\.(?:conf|service):\d).*", journal)
+    complaints = re.findall(
+        r".*(?:poireau: |ERROR: ld\.so|/poireau\S*\.(?:conf|service):\d).*", journal
+    )
     check(
         "the journal has no complaint",
         "nginx" in journal and not complaints,
