@@ -1,4 +1,4 @@
-// The layout of a trace, version 1. docs/formats.md describes it, and stored traces rely on it.
+// The layout of a trace, version 2. docs/formats.md describes it, and stored traces rely on it.
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +8,8 @@
 
 #define TRACE_MAGIC "poireau trace\n"
 
-enum { TRACE_VERSION = 1, TRACE_CHECK_BITS = 16, TRACE_LONGEST_RECORD = 64 };
+enum { TRACE_WITHOUT_THREAD_ENDS = 1, TRACE_VERSION = 2 };
+enum { TRACE_CHECK_BITS = 16, TRACE_LONGEST_RECORD = 64 };
 
 struct trace_header {
     char magic[16];
@@ -32,8 +33,9 @@ enum trace_kind {
     TRACE_ALIGNED_ALLOC,
     TRACE_MEMALIGN,
     TRACE_REALLOC_FROM,
-    TRACE_THREAD, // the number of the thread that makes the calls which follow
-    TRACE_CHECK,  // the check of all the records so far
+    TRACE_THREAD,     // the number of the thread that makes the calls which follow
+    TRACE_CHECK,      // the check of all the records so far
+    TRACE_THREAD_END, // its destructors may still make calls
     TRACE_KIND_MASK = 15,
 };
 

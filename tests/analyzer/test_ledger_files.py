@@ -49,6 +49,12 @@ def test_a_trace_of_format_1_opens_whole():
     assert result["peak_live_bytes"] == 9_000_000
 
 
+def test_a_trace_of_format_2_opens_whole():
+    result = profile("replay", FORMATS / "trace-2.gz", "--allocator", "glibc", "--runs", "1")
+    assert (result["complete"], result["threads"]) == (True, 5)
+    assert result["calls_by_function"]["malloc"] == 1 + 4 * 4001
+
+
 def test_a_torn_record_spoils_only_itself(tmp_path):
     torn = bytearray(LEDGER)
     torn[FIRST_SAMPLE + 24] ^= 1

@@ -68,6 +68,16 @@ def test_each_allocator_is_really_loaded_and_measured(trace, tmp_path):
     )
 
 
+def test_a_thread_keeps_its_arena_until_it_ends(tmp_path):
+    def arenas(fate):
+        record(tmp_path / fate, build("programs/turns.c"), fate)
+        (trial,) = profile("replay", tmp_path / fate, *ONCE)["allocators"]
+        return round(trial["peak_rss_bytes"] / 16e6)
+
+    assert arenas("idle") == 4
+    assert arenas("end") < 4  # a replayed thread may start just before the last has ended
+
+
 def test_a_spoiled_trace_gives_an_error_or_a_stated_prefix(trace, tmp_path):
     whole, generator = trace.read_bytes(), random.Random(9)
     calls = profile("replay", trace, *ONCE)["calls"]

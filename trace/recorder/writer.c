@@ -3,6 +3,7 @@
 // kept. One lock puts the threads' calls in order.
 #include "writer.h"
 
+#include "../../libpoireau/base/symbols.h"
 #include "../old_glibc.h"
 
 #include <errno.h>
@@ -23,7 +24,6 @@
 #ifndef MADV_WIPEONFORK
 #define MADV_WIPEONFORK 18
 #endif
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 enum {
     LARGEST_PAGE = 65536,
@@ -50,12 +50,14 @@ static _Atomic(struct writer *) shared;
 static unsigned generation;
 static char base_path[PATH_MAX - 32], path[PATH_MAX];
 static long root_process;
+static pthread_key_t end_key;
+static __typeof__(&pthread_setspecific) set_key; // NULL: the ends of threads cannot be seen
 
 static THREAD_LOCAL struct {
     uint64_t last_address;
     uint32_t number;
     unsigned generation;
-    bool inside;
+    bool inside, is_watched;
 } thread;
 
 // Another preloaded library may wrap libc's functions, and allocate under its own lock.
@@ -75,13 +77,25 @@ static void forget(void) {
         memset(shared, 0, sizeof *shared);
 }
 
+static void record_end(void *unused) { writer_record(TRACE_THREAD_END, 0, 0, NULL); }
+
+// Before glibc 2.34, only a program that is linked with libpthread has these.
+static void create_end_key(void) {
+    const struct link_map *after_us = symbols_own_object()->l_next;
+    __typeof__(&pthread_key_create) create = symbols_from(after_us, "pthread_key_create").address;
+    if (create && create(&end_key, record_end) == 0)
+        set_key = symbols_from(after_us, "pthread_setspecific").address;
+}
+
 static struct writer *create(void) {
     struct writer *first = NULL;
     struct writer *writer = map(sizeof *writer, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (!writer)
         return NULL;
     syscall(SYS_madvise, writer, sizeof *writer, MADV_WIPEONFORK);
-    if (!atomic_compare_exchange_strong(&shared, &first, writer))
+    if (atomic_compare_exchange_strong(&shared, &first, writer))
+        create_end_key();
+    else
         syscall(SYS_munmap, writer, sizeof *writer);
     return shared;
 }
@@ -135,8 +149,9 @@ static bool begin(struct writer *writer, int file, ino_t inode) {
     if (!header)
         return false;
     syscall(SYS_flock, file, LOCK_SH | LOCK_NB);
-    *header = (struct trace_header){TRACE_MAGIC, TRACE_VERSION, 0,
-                                    sizeof *header << TRACE_CHECK_BITS, (uint32_t)process_id()};
+    *header =
+        (struct trace_header){TRACE_MAGIC, set_key ? TRACE_VERSION : TRACE_WITHOUT_THREAD_ENDS, 0,
+                              sizeof *header << TRACE_CHECK_BITS, (uint32_t)process_id()};
     (void)snprintf(header->name, sizeof header->name, "%s", program_invocation_short_name);
     writer->header = header;
     writer->inode = inode;
@@ -253,6 +268,10 @@ void writer_record(unsigned kind, size_t alignment, size_t size, const void *add
     if (writer->cursor < writer->limit || make_room(writer))
         append(writer, (struct trace_call){kind, 0, alignment, size, (uintptr_t)address});
     atomic_store_explicit(&writer->locked, false, memory_order_release);
+    if (UNLIKELY(!thread.is_watched) && set_key) {
+        thread.is_watched = true;
+        set_key(end_key, &thread);
+    }
     thread.inside = false;
 }
 

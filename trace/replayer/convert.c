@@ -16,6 +16,7 @@ struct thread {
     uint64_t last_record;
     struct block moving; // between the two halves of a realloc
     uint32_t lane;       // plus one
+    bool allocates, has_end;
 };
 
 static struct thread *threads;
@@ -118,6 +119,8 @@ static void convert_call(struct thread *thread, const struct trace_call *call) {
     struct block old = {0};
     if (call->size > LARGEST_SIZE && call->address)
         fail("it has a block of over 256 TiB");
+    if (call->kind == TRACE_THREAD_END)
+        return;
     if (call->kind == TRACE_REALLOC_FROM) {
         thread->moving = blocks_take(call->address);
         return;
@@ -143,6 +146,13 @@ static bool round_is_full(void) {
     return pending.head.steps >= ROUND_STEPS - 2 || pending.drift > allowed;
 }
 
+// An idle thread keeps its arena from the next. One that only frees may have come too late for its
+// end to be seen, since libc frees after the destructors have run.
+static bool stays_idle(const struct thread *thread) {
+    static uint32_t idle;
+    return thread->allocates && !thread->has_end && idle++ < MOST_LANES / 2;
+}
+
 static void summarize(const struct reader *survey) {
     printf("end %d\nstopped_by %u\nthreads %u\nslots %u\n", survey->end, survey->header.stopped_by,
            survey->threads, slots_needed());
@@ -160,15 +170,20 @@ void convert(const char *path, int descriptor) {
     struct reader *survey = reader_open(path);
     output = descriptor;
     threads = reserve(MOST_THREADS * sizeof *threads);
-    while (reader_next(survey, &call))
-        threads[call.thread].last_record = survey->records;
+    while (reader_next(survey, &call)) {
+        struct thread *thread = &threads[call.thread];
+        thread->last_record = survey->records;
+        thread->allocates |= trace_has_size(call.kind);
+        thread->has_end |=
+            call.kind == TRACE_THREAD_END || survey->header.version == TRACE_WITHOUT_THREAD_ENDS;
+    }
     totals.trusted = survey->trusted;
     struct reader *reader = reader_open(path);
     while (totals.records < totals.trusted && reader_next(reader, &call)) {
         struct thread *thread = &threads[call.thread];
         share_of(thread);
         convert_call(thread, &call);
-        if (++totals.records == thread->last_record && thread->lane > 1)
+        if (++totals.records == thread->last_record && thread->lane > 1 && !stays_idle(thread))
             pending.shares[share_of(thread)].is_last = true;
         if (round_is_full())
             end_round();

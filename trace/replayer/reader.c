@@ -13,8 +13,8 @@ struct reader *reader_open(const char *path) {
         memcmp(header->magic, TRACE_MAGIC, sizeof TRACE_MAGIC) != 0 ||
         header->end >> TRACE_CHECK_BITS < sizeof *header)
         fail("its header is cut short or damaged");
-    if (header->version != TRACE_VERSION)
-        fail("its format is not version 1, so it may need a newer Poireau");
+    if (header->version != TRACE_VERSION && header->version != TRACE_WITHOUT_THREAD_ENDS)
+        fail("its format is not version 1 or 2, so it may need a newer Poireau");
     reader->unread = (header->end >> TRACE_CHECK_BITS) - sizeof *header;
     reader->cursor = reader->limit = reader->buffer;
     reader->last_address = reserve(MOST_THREADS * sizeof *reader->last_address);
@@ -88,7 +88,8 @@ bool reader_next(struct reader *reader, struct trace_call *call) {
             return finish(reader, true);
         unsigned first = *reader->cursor++;
         unsigned kind = first & TRACE_KIND_MASK;
-        bool is_call = kind >= TRACE_FREE && kind <= TRACE_REALLOC_FROM;
+        bool is_call =
+            (kind >= TRACE_FREE && kind <= TRACE_REALLOC_FROM) || kind == TRACE_THREAD_END;
         bool is_sound = is_call;
         if (is_call)
             take_call(reader, first, call);
