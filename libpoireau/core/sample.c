@@ -85,8 +85,14 @@ struct block *sample_track(void *address) {
     return register_or_release(block);
 }
 
+// One block can be all that keeps glibc from trimming its heap and faulting it in again, and auto's
+// first periods are so short that they would often take that block away.
+static bool is_too_likely(size_t size) {
+    return !settings.guard && period_chosen() == PERIOD_AUTO && size > period_now() / 256;
+}
+
 struct block *sample_divert(size_t size, size_t alignment, bool zeroed) {
-    if (!lifecycle_diverting())
+    if (!lifecycle_diverting() || is_too_likely(size))
         return NULL;
     struct block *block = settings.guard ? guard_allocate(size, alignment) : NULL;
     // In guard mode the allocator may be one that promises its own rounding.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import SURE, Puppet, build, names, preloaded, profile, run, sites_of
+from tests.support import SURE, Puppet, build, names, need, preloaded, profile, run, sites_of
 
 
 def figure(name, **options):
@@ -16,6 +16,16 @@ def figure(name, **options):
 def test_small_samples_are_diverted_and_large_ones_are_not():
     assert figure("diverted") == figure("diverted", env=preloaded(1, DIVERT=0)) == 0
     assert figure("diverted", env=preloaded(1)) == 1
+
+
+def test_auto_leaves_the_blocks_that_may_pin_the_heap():
+    need("perl")
+    script = r"""for (1..60) { my @a = map { "x" x 8000 } 1..500; undef @a }
+        open F, "/proc/self/stat"; print((split " ", <F>)[9])"""
+    plain = int(run(["perl", "-e", script]).stdout)
+    for seed in range(1, 6):
+        faults = int(run(["perl", "-e", script], env=preloaded("auto", SEED=seed)).stdout)
+        assert faults < 1.3 * plain
 
 
 def test_large_buffers_take_no_more_page_faults():
