@@ -9,7 +9,17 @@ import pytest
 
 from poireau.sources.memory import census
 from poireau.system import procfs
-from tests.support import LIBRARY, allocator, build, names, poireau, preloaded, profile, wait_for
+from tests.support import (
+    LIBRARY,
+    allocator,
+    build,
+    names,
+    need,
+    poireau,
+    preloaded,
+    profile,
+    wait_for,
+)
 
 MIB = 2**20
 
@@ -46,9 +56,32 @@ def test_each_kind_is_named_and_no_page_is_brought_in(host, env):
     parts = found["memory"]
     assert rss(process) - before <= (MIB if env else 0)  # reading the ledger may map its pages
     assert sum(parts.values()) - parts["returnable"] == found["rss_bytes"]
-    for part, size in {"heap": 32, "mappings": 16, "shared": 40, "unknown": 0}.items():
+    for part, size in {"heap": 44, "mappings": 16, "shared": 40, "unknown": 0}.items():
         assert parts[part] == pytest.approx(size * MIB, abs=2.5 * MIB), part
     assert bool(parts["profiler"]) == bool(env)
+
+
+def test_a_thread_stands_for_its_process_even_when_the_main_one_has_ended(host):
+    process = host("ended")
+    wait_for(lambda: not procfs.is_running(process.pid))
+    (found,) = profile("memory", *procfs.threads(process.pid))["processes"]
+    assert found["pid"] == process.pid
+    assert found["memory"]["heap"] == pytest.approx(24 * MIB, abs=MIB)
+
+
+def test_a_zombie_is_called_one(spawn):
+    process = spawn(["true"])
+    wait_for(lambda: not procfs.task(process.pid))
+    assert "has ended" in poireau("memory", process.pid, status=2).stderr
+
+
+def test_webassembly_memory_is_not_v8s_heap(spawn):
+    script = """kept = new WebAssembly.Memory({initial: 800}); new Uint8Array(kept.buffer).fill(1)
+        console.log(); process.stdin.resume()"""
+    need("node")
+    process = spawn(["node", "-e", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    assert profile("memory", process.pid)["memory_cause"].startswith("50 MiB is WebAssembly")
 
 
 def test_what_trimming_returns_is_foretold_and_a_diff_shows_it(host, tmp_path):

@@ -29,6 +29,7 @@ static void *fragment(void *unused) {
     return blocks;
 }
 
+static void *linger(void *unused) { return puts("ready"), fflush(stdout), pause(), NULL; }
 static void *nothing(void *unused) { return NULL; }
 static void *detach_self(void *unused) { return (void *)(long)pthread_detach(pthread_self()); }
 
@@ -90,6 +91,8 @@ static void storm(void) {
 
 int main(int count, char **words) {
     pthread_t thread;
+    static char input[BUFSIZ];
+    setbuf(stdin, input); // or the first read would allocate, after "ready"
     switch (words[1][0]) {
     case 'f':
         pthread_create(&thread, NULL, fragment, NULL);
@@ -100,6 +103,8 @@ int main(int count, char **words) {
         filled(malloc(24 * MIB), 24 * MIB);
         filled(MAP(0, 16 * MIB, MAP_PRIVATE), 16 * MIB);
         filled(aligned_alloc(MIB, 8 * MIB), 8 * MIB);
+        sink = filled(malloc(12 * MIB), 12 * MIB); // split from its header, as numpy's arrays are
+        madvise((char *)((long)sink | 4095) + 1, 11 * MIB, MADV_DONTDUMP);
         filled(MAP(0, 256 * MIB, MAP_SHARED), 40 * MIB);
         break;
     case 'w': // workers that share all of a segment
@@ -123,6 +128,10 @@ int main(int count, char **words) {
     case 't':
         forgotten(), joined(), detached(), self_detached();
         break;
+    case 'e': // the main thread ends first
+        filled(malloc(24 * MIB), 24 * MIB);
+        pthread_create(&thread, NULL, linger, NULL);
+        pthread_exit(NULL);
     case 'd':
         for (int i = 0; i < 1000; i++, usleep(20000)) {
             drip(), reserved();

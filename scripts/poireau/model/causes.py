@@ -5,8 +5,9 @@ from poireau.units import MIB, counted, size_text
 
 Look = tuple[Parts, Details]
 _NOTABLE = 32 * MIB
-V8, JAVA, PYMALLOC, PHP, GO, JIT = (
+V8, WASM, JAVA, PYMALLOC, PHP, GO, JIT = (
     "V8's heap",
+    "WebAssembly memory",
     "the Java heap",
     "Python's small objects",
     "PHP's heap",
@@ -15,6 +16,7 @@ V8, JAVA, PYMALLOC, PHP, GO, JIT = (
 )
 _STEPS = {
     V8: "Take a heap snapshot (node --heapsnapshot-signal), or cap it with --max-old-space-size.",
+    WASM: "It never shrinks. Look for instances that are kept, or for a leak inside the module.",
     JAVA: "`jcmd PID GC.class_histogram` lists what it holds, and -Xmx caps it.",
     PYMALLOC: "Under `poireau env python` they are sampled, and listed with malloc's blocks.",
     PHP: "With USE_ZEND_ALLOC=0 its blocks are sampled like any other.",

@@ -122,6 +122,9 @@ def totals(profile: Profile) -> str:
         label += f" older than {duration_text(profile.min_age_seconds)}"
     sites = counted(len(profile.sites) + profile.ignored_sites, "site")
     rss = f" RSS: {size_text(profile.rss_bytes)}." if profile.rss_bytes else ""
+    if sum(bool(process.rss_bytes) for process in profile.processes) > 1:
+        # The breakdown, which counts a shared page once, has a line of its own.
+        rss = "" if profile.memory else rss.replace("RSS", "Sum of RSS")
     samples = counted(profile.estimate.samples, "sample")
     return f"{label}: {amount(profile.estimate)}, from {samples} at {sites}.{rss}"
 

@@ -34,6 +34,8 @@ def summary(profile: Profile) -> str:
 
 
 def largest(profile: Profile) -> str:
+    if not profile.processes:
+        return "No process matches --comm."
     if not (profile.memory and profile.memory.total):
         return "Its memory could not be read. It may have just ended."
     part, size = _ranked(profile.memory)[0]

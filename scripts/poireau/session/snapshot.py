@@ -30,6 +30,7 @@ def take(heap: Heap, pids: Sequence[int], *, with_children: bool) -> list[int]:
 
 def take_any(heap: Heap, pids: Sequence[int], *, with_children: bool) -> list[int]:
     """The same, but a process with no ledger is listed too, for its memory."""
+    pids = list(dict.fromkeys(map(procfs.process_of, pids)))
     for pid in pids:
         try:
             check_access(pid)

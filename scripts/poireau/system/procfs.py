@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 DELETED = " (deleted)"
-_EXITING, _FORKED = 4, 0x40  # the kernel's PF_EXITING and PF_FORKNOEXEC
+_EXITING, _FORKED, _KERNEL = 4, 0x40, 0x200000  # PF_EXITING, PF_FORKNOEXEC and PF_KTHREAD
 
 
 class Task(NamedTuple):
@@ -62,6 +62,16 @@ def is_running(pid: int) -> bool:
     return bool(fields) and not int(fields[6]) & _EXITING
 
 
+def is_kernel_thread(pid: int) -> bool:
+    fields = _stat(pid)
+    return bool(fields and int(fields[6]) & _KERNEL)
+
+
+def process_of(thread: int) -> int:
+    """The same number, if it is a process's or nobody's."""
+    return int(status(thread).get("Tgid", [str(thread)])[0])
+
+
 def forked_from(pid: int) -> int | None:
     """Its parent, if it has run no other program since the fork."""
     fields = _stat(pid)
@@ -100,7 +110,8 @@ def name(pid: int) -> str | None:
 
 def memory(pid: int) -> tuple[int, int] | None:
     """Resident bytes, and the anonymous part of them."""
-    pages = [int(field) * os.sysconf("SC_PAGE_SIZE") for field in _read(pid, "statm").split()]
+    fields = _read(live_thread(pid), "statm").split()
+    pages = [int(field) * os.sysconf("SC_PAGE_SIZE") for field in fields]
     return (pages[1], pages[1] - pages[2]) if pages and pages[1] else None
 
 

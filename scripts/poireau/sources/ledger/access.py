@@ -107,8 +107,14 @@ def paths_in(directory: str, also: str | None = None) -> list[str]:
 
 
 def no_such_process(pid: int) -> PoireauError:
+    if procfs.is_kernel_thread(pid):
+        return PoireauError(
+            f"{pid} is a kernel thread, and has no memory of its own. Check the pid."
+        )
+    is_zombie = procfs.status(pid).get("State", [])[:1] == ["Z"]
+    state = f"process {pid} has ended" if is_zombie else f"there is no process {pid}"
     return PoireauError(
-        f"there is no process {pid}. Check the pid; for one that has died, run `poireau report` "
+        f"{state}. Check the pid; for one that has died, run `poireau report` "
         "on its POIREAU_LEDGER_DIR."
     )
 

@@ -1,7 +1,7 @@
 """Tells apart what lies in anonymous mappings, by flags, by address and by a few words."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, pairwise
 
 from poireau.model import causes
@@ -60,10 +60,10 @@ def mapped_chunk_size(words: Sequence[int]) -> int:
 
 
 def _claim_by_header(
-    tally: Tally, region: Region, page: int, words: Sequence[int], *, has_python: bool
+    tally: Tally, page: int, limit: int, words: Sequence[int], *, has_python: bool
 ) -> int:
-    """Returns where the claim ends, or 0."""
-    if 0 < (size := mapped_chunk_size(words)) <= region.end - page:
+    """Returns where the claim ends, at `limit` or before, or 0."""
+    if 0 < (size := mapped_chunk_size(words)) <= limit - page:
         tally.claim(page, end := page + size, LARGE_BLOCKS)
         return end
     pool = (words[5] >> 32) + 16 * ((words[4] >> 32) + 1)
@@ -73,7 +73,7 @@ def _claim_by_header(
     return 0
 
 
-def _scan(tally: Tally, region: Region, rest: Place, *, has_python: bool) -> None:
+def _scan(tally: Tally, region: Region, limit: int, rest: Place, *, has_python: bool) -> None:
     """Looks at the start of each resident page. Those that it cannot read get no name."""
     pages, index, count = tally.unclaimed(region), 0, 1
     while (index := pages.find(1, index)) >= 0:
@@ -82,10 +82,10 @@ def _scan(tally: Tally, region: Region, rest: Place, *, has_python: bool) -> Non
         end = min(first + count * PAGE, region.end)
         batch = list(compress(range(first, end, PAGE), pages[index : index + count]))
         words, done = tally.memory.gather(batch, _WORDS), 0
-        for n, (size, limit) in enumerate(zip(words[1::_WORDS], words[5::_WORDS], strict=True)):
-            if (size & 15 == _IS_MAPPED or (has_python and limit)) and batch[n] >= done:
+        for n, (size, pool) in enumerate(zip(words[1::_WORDS], words[5::_WORDS], strict=True)):
+            if (size & 15 == _IS_MAPPED or (has_python and pool)) and batch[n] >= done:
                 header = words[n * _WORDS : (n + 1) * _WORDS]
-                done = _claim_by_header(tally, region, batch[n], header, has_python=has_python)
+                done = _claim_by_header(tally, batch[n], limit, header, has_python=has_python)
         if words:
             tally.claim(first, end, rest)
         # In a run of large blocks, only the first page of each need be read.
@@ -100,15 +100,30 @@ def runs_v8(modules: set[str]) -> bool:
     return any(name.startswith(("node", "libnode", "libv8", "deno")) for name in modules)
 
 
+def _runs(regions: Sequence[Region]) -> Iterator[list[Region]]:
+    """Neighbours that one block could span: madvise, mlock and mprotect split its mapping."""
+    run: list[Region] = []
+    for region in regions:
+        if region.is_anonymous and region.path != "[heap]" and "nr" not in region.flags:
+            if run and run[-1].end != region.start:
+                yield run
+                run = []
+            run.append(region)
+    if run:
+        yield run
+
+
 def claim_by_headers(tally: Tally, modules: set[str], rest: Place) -> None:
     """`rest` gets the pages that are in no block that glibc mapped, and no pool of Python."""
     has_python = runs_python(modules)
-    regions = [r for r in tally.open_regions() if r.is_anonymous and r.path != "[heap]"]
-    for region in sorted(regions, key=lambda region: region.end - region.start):
-        if region.access[0] != "r" or "nr" in region.flags:  # neither of them maps memory so
+    runs = list(_runs(tally.memory.regions))
+    scanned = {region.start for run in runs for region in run if region.access[0] == "r"}
+    for region in tally.open_regions():
+        if region.is_anonymous and region.path != "[heap]" and region.start not in scanned:
             tally.claim_rest(region, rest)
-        else:
-            _scan(tally, region, rest, has_python=has_python)
+    for run in sorted(runs, key=lambda run: sum(map(tally.left, run))):
+        for region in filter(tally.left, run):
+            _scan(tally, region, run[-1].end, rest, has_python=has_python)
 
 
 def _claim_php(tally: Tally, region: Region) -> None:
@@ -120,6 +135,13 @@ def _claim_php(tally: Tally, region: Region) -> None:
             tally.claim(chunk, chunk + _PHP_CHUNK, ("mappings", causes.PHP))
 
 
+def _is_webassembly(memory: ProcessMemory, region: Region) -> bool:
+    """V8 checks no bounds: it reserves all that a 32-bit address and offset can reach."""
+    after = memory.overlapping(region.end, region.end + 1)
+    is_fenced = bool(after) and after[0].access == "---p"
+    return is_fenced and "dc" in region.flags and after[0].end - region.start >= 8 * GIB
+
+
 def claim_runtimes(tally: Tally, modules: set[str]) -> None:
     has_v8 = runs_v8(modules)
     has_java, has_php = "libjvm.so" in modules, any("php" in name for name in modules)
@@ -129,6 +151,8 @@ def claim_runtimes(tally: Tally, modules: set[str]) -> None:
             continue
         if "x" in region.access:
             tally.claim_rest(region, ("mappings", causes.JIT))
+        elif has_v8 and _is_webassembly(tally.memory, region):
+            tally.claim_rest(region, ("mappings", causes.WASM))
         elif has_v8 and "dc" in region.flags:
             tally.claim_rest(region, ("mappings", causes.V8))
         elif has_java and GIB // 16 < region.end <= _COMPRESSED_POINTERS:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from itertools import pairwise
 
+from poireau.model import causes
 from poireau.model.breakdown import Breakdown, Details, Place
 from poireau.model.events import Birth
 from poireau.sources.ledger.decoder import ADDRESS_MARK
@@ -50,6 +51,8 @@ def _claim_by_kind(tally: Tally) -> None:
             tally.claim_rest(region, ours[region.start])
         elif region.path == "[stack]":
             tally.claim_rest(region, anonymous.STACKS)
+        elif region.path.startswith("/memfd:java_heap"):  # ZGC's
+            tally.claim_rest(region, ("mappings", causes.JAVA))
         elif region.access[3] == "s" and (region.path.startswith(_SHARED) or not region.inode):
             tally.claim_rest(region, ("shared", ""))
         elif region.path.startswith("/dev/zero"):
