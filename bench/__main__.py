@@ -12,6 +12,7 @@ from bench import (
     attaching,
     calls,
     harness,
+    page,
     processes,
     programs,
     python,
@@ -41,6 +42,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "breakdown": resident.breakdown,
     "mappings": resident.hooks,
     "watch": analyzer.idle_watch,
+    "page": page.large_report,
     "verdicts": lambda _: verdicts.error_rates(),
 }
 

@@ -19,7 +19,7 @@ use) ;;
 bench)
     wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4'
         nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres' curl:curl
-        default-jdk-headless:javac)
+        default-jdk-headless:javac chromium:chromium)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
@@ -40,6 +40,7 @@ test)
         'python3-dev:/usr/include/python3*/Python.h' php-cli:php
         'php-xml:/usr/lib/php/*/dom.so' nodejs:node golang-go:go
         rustc:rustc default-jdk-headless:javac prometheus:prometheus chromium:chromium
+        firefox-esr:firefox-esr
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64
         musl-tools:musl-gcc dwz:dwz curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql)
@@ -102,7 +103,7 @@ fi
 
 # scripts/poireau.py finds .venv by the version of python3, so a change of either renews it.
 lists='^dependencies'
-[[ $purpose != @(test|field) ]] || lists='^(dependencies|test) '
+[[ $purpose != @(test|bench|field) ]] || lists='^(dependencies|test) '
 mapfile -t requirements < <(grep -E "$lists" pyproject.toml | grep -o '"[^"]*"' | tr -d '"')
 version=$(python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 stamp=.venv/lib/$version/.has-$(echo "${requirements[*]}" | cksum | cut -d' ' -f1)

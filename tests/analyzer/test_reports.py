@@ -133,10 +133,11 @@ def test_an_ignored_site_is_silent_but_counted(saved_profile, tmp_path):
 
 @pytest.mark.parametrize("form", ["text", "samples", "folded", "html"])
 def test_a_saved_profile_renders_as_its_source_did(saved_profile, form):
-    assert (
-        poireau(saved_profile, "--format", form).stdout
-        == poireau("--format", form, input=recording()).stdout
-    )
+    def undated(*source, **options):
+        report = poireau(*source, "--format", form, **options).stdout
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "", report)
+
+    assert undated(saved_profile) == undated(input=recording())
 
 
 def test_a_saved_profile_can_be_narrowed(saved_profile):

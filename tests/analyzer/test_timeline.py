@@ -1,5 +1,7 @@
 """The past of the whole heap."""
 
+import time
+
 import pytest
 
 from tests.analyzer.test_perf_text import event
@@ -36,3 +38,22 @@ def test_the_peak_view_says_how_long_the_whole_observation_was():
     report = profile("report", "--view", "peak", input=spike(1))
     assert report["observed_seconds"] == report["processes"][0]["observed_seconds"] == 1000
     assert max(site["oldest_seconds"] for site in report["sites"]) == 500
+
+
+def test_a_steady_leak_is_a_slope_however_coarse_its_old_history():
+    events = [event("malloc", 1, 1, MB, *ORIGIN, time=0), event("free", 1, 1, MB, *ORIGIN, time=0)]
+    events += (event("malloc", n + 2, n, MB, *ORIGIN, time=n) for n in range(1001))
+    report = profile("report", input="".join(events))
+    for level in (*report["levels"], *report["findings"][0]["history"]):
+        assert level["bytes"] == pytest.approx((1001 - level["seconds_ago"]) * MB, abs=10 * MB)
+
+
+def test_one_snapshot_shows_a_spike_that_nobody_watched(puppet):
+    host = puppet()
+    host.tell("a", 20)
+    for words in (("b", 300), ("b", 13), ("free", 313)):
+        host.tell(*words)
+        time.sleep(0.4)
+    levels = profile("snapshot", host.pid)["levels"]
+    assert max(level["highest_bytes"] for level in levels) == pytest.approx(333 * MB, rel=0.01)
+    assert levels[-1]["bytes"] == pytest.approx(20 * MB, rel=0.01)

@@ -144,7 +144,7 @@ def test_every_format_opens_with_it(tmp_path):
     assert headline(rendered("text").decode()).startswith(
         "Cannot rule out a leak. Not seen: hidden"
     )
-    assert b'<section class="alarm"><h1>Cannot rule out a leak.' in rendered("html")
+    assert b'<section class="doubt"><h1>Cannot rule out a leak.' in rendered("html")
     assert rendered("samples").startswith(b"# Not seen: ")
     assert said in rendered("folded")
     assert said in gzip.decompress(rendered("pprof"))

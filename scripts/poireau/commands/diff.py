@@ -1,7 +1,8 @@
 """Rank the growth between two saved JSON profiles, also across restarts and rebuilds.
 
-example:
+examples:
   poireau diff monday.json tuesday.json --fail-on-growth
+  poireau diff monday.json tuesday.json -o diff.html
 """
 
 import argparse
@@ -12,17 +13,19 @@ from poireau.messages import PoireauError, say
 from poireau.model import filters
 from poireau.model.diff import compare
 from poireau.model.profile import Profile
-from poireau.render import comparison
+from poireau.render import comparison, html_diff
 from poireau.session.output import Output
 from poireau.session.reporter import status_for
 from poireau.sources.files import saved
 from poireau.sources.files.inputs import Input
 
+_FORMATS = ("text", "json", "html")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD")
     parser.add_argument("new", metavar="NEW")
-    options.add_output(parser, ("text", "json"))
+    options.add_output(parser, _FORMATS)
     options.add_ignore(parser)
     options.add_layout(parser)
 
@@ -38,7 +41,7 @@ def _load(path: str) -> Profile:
 
 def main(arguments: argparse.Namespace) -> int:
     output, ignored = Output(options.output_config(arguments)), options.ignored(arguments)
-    output.require("text", "json")
+    output.require(*_FORMATS)
     output.spare([arguments.old, arguments.new])
     old, new = _load(arguments.old), _load(arguments.new)
     if old.view != new.view:
@@ -46,9 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
     if old.min_age_seconds != new.min_age_seconds or old.ignored_sites or new.ignored_sites:
         say("these were saved with --min-age or --ignore, so a site may only seem to change.")
     result = compare(filters.ignore(old, ignored), filters.ignore(new, ignored))
-    is_json = output.format == "json"
-    output.write(
-        comparison.as_json(result) if is_json else comparison.as_text(result, output.style)
-    )
+    renderer = {"json": comparison.as_json, "html": html_diff.render}.get(output.format)
+    output.write(renderer(result) if renderer else comparison.as_text(result, output.style))
     spots = old.blind_spots + new.blind_spots
     return status_for(bool(result.grown), spots) if arguments.fail_on_growth else 0

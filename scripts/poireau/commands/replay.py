@@ -36,6 +36,8 @@ def main(arguments: argparse.Namespace) -> int:
     replay = comparison.compare(arguments.trace, arguments.allocator, arguments.runs)
     if output.format == "text":
         output.write(render.as_text(replay, output.style))
+    elif output.format == "json":
+        output.write(render.as_json(replay))
     else:
-        output.write(render.as_json(replay) if output.format == "json" else render.as_html(replay))
+        output.write(render.as_html(replay, arguments.trace))
     return 0

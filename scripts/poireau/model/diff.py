@@ -23,6 +23,7 @@ class Change:
     low: int  # the 95% interval of new_bytes - old_bytes
     high: int
     is_real: bool  # neither a trifle nor, among so many sites, likely to be chance
+    cut: bool = False
 
     @property
     def bytes(self) -> int:
@@ -136,9 +137,8 @@ def compare(old: Profile, new: Profile) -> Comparison:
         below, above = hypot(new_below, old_above), hypot(new_above, old_below)
         least = max(caution * (below if growth > 0 else above), gone_bytes / 100, _TRIFLE)
         low, high = round(growth - below), round(growth + above)
-        return Change(
-            (after or before)[0].frames, old_bytes, new_bytes, low, high, abs(growth) > least
-        )
+        site = (after or before)[0]
+        return Change(site.frames, old_bytes, new_bytes, low, high, abs(growth) > least, site.cut)
 
     profiles = (old, new, only_old, only_new)
     changes = [change(*sides) for sides in _by_names(*profiles).values()]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from math import hypot
 
@@ -64,14 +64,19 @@ def _with_sites(profile: Profile, kept: dict[int, Site]) -> Profile:
     return replace(profile, sites=[kept[index] for index in order], findings=findings)
 
 
+def by_lead(sites: Mapping[int, Site]) -> list[Finding]:
+    """Findings for sites, given by their indexes, that came without any."""
+    by_frame: defaultdict[Hashable, dict[int, Site]] = defaultdict(dict)
+    for index, site in sites.items():
+        by_frame[blame.place(blame.lead_frame(site.frames))][index] = site
+    return [_from_sites(blame.lead_frame(s[min(s)].frames), s) for s in by_frame.values()]
+
+
 def with_findings(profile: Profile) -> Profile:
     """For a profile that was saved before there were findings."""
     if profile.findings or profile.view != "live":
         return profile
-    by_frame: defaultdict[Hashable, dict[int, Site]] = defaultdict(dict)
-    for index, site in enumerate(profile.sites):
-        by_frame[blame.place(blame.lead_frame(site.frames))][index] = site
-    findings = [_from_sites(blame.lead_frame(s[min(s)].frames), s) for s in by_frame.values()]
+    findings = by_lead(dict(enumerate(profile.sites)))
     findings.sort(key=lambda finding: -(finding.growth_bytes_per_second or 0))
     return replace(profile, findings=findings)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
-from poireau.model import blame, growth, inlining, trends
+from poireau.model import blame, growth, inlining, timeline, trends
 from poireau.model.course import Course, Track
 from poireau.model.estimates import UNSEEN_PERIODS, total
 from poireau.model.profile import Finding, Level
@@ -234,9 +234,9 @@ def _history(cause: Cause) -> tuple[Level, ...]:
     if cause.verdict.seconds and cause.verdict.seconds < course.seconds / 4:
         lengths.append(2 * cause.verdict.seconds)
     for length, shorter in zip(lengths, [*lengths[1:], 0], strict=True):
-        for n, mean in enumerate(course.means(course.seconds - length, _HISTORY_POINTS)):
+        for n, mean in enumerate(timeline.means(course.tracks, length, _HISTORY_POINTS)):
             if (ago := length * (1 - (n + 0.5) / _HISTORY_POINTS)) > shorter:
-                levels.append(Level(ago, max(round(mean), 0)))
+                levels.append(Level(ago, round(mean)))
     return (*levels, Level(0.0, round(course.held)))
 
 

@@ -128,6 +128,7 @@ class HistoryPoint(NamedTuple):
     seconds: float
     bytes: int
     anonymous_bytes: int | None = None
+    seconds_ago: float | None = None
 
 
 @dataclass(slots=True)
@@ -183,6 +184,10 @@ class Profile:
     @property
     def growing(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.growing]
+
+    @property
+    def is_running(self) -> bool:
+        return any(process.state == "running" for process in self.processes)
 
     def stacks_of(self, kind: str) -> list[Site]:
         return {"mapping": self.mappings, "thread": self.threads}.get(kind, [])

@@ -304,8 +304,9 @@ def summarize(heap: Heap, selection: Selection, name: Namer) -> Profile:
     profile.recent_frees = incidents.frees(heap, chosen if selection.with_frees else died, name)
     if len(heap.history) > 2 and len(chosen) == len(heap.processes):
         start = heap.history[0].time
+        end = max((window.end for window in lives.values() if window), default=heap.now or 0)
         profile.history = [
-            HistoryPoint(point.time - start, round(point.bytes), point.anonymous)
-            for point in heap.history
+            HistoryPoint(time - start, round(size), anonymous, max(end - time, 0.0))
+            for time, size, anonymous in heap.history
         ]
     return profile

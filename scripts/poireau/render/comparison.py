@@ -8,14 +8,16 @@ from poireau.render import json_profile
 from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, size_text
 
+SMALL_PRINT = "Ranges are 95% intervals. Sites are matched by their functions' names."
 
-def _signed(size: int) -> str:
+
+def signed(size: int) -> str:
     return ("-" if size < 0 else "+") + size_text(abs(size))
 
 
-def _described(change: Change) -> str:
+def described(change: Change) -> str:
     return (
-        f"{_signed(change.bytes)} ({_signed(change.low)} to {_signed(change.high)}), "
+        f"{signed(change.bytes)} ({signed(change.low)} to {signed(change.high)}), "
         f"from {size_text(change.old_bytes)} to {size_text(change.new_bytes)}"
     )
 
@@ -24,37 +26,48 @@ def _blind_spots(comparison: Comparison) -> list[BlindSpot]:
     return comparison.new.blind_spots + comparison.old.blind_spots
 
 
+def warnings(comparison: Comparison) -> list[str]:
+    return list(dict.fromkeys(spot.message for spot in _blind_spots(comparison)))
+
+
+def word(change: Change) -> str:
+    if change.is_real:
+        return "grew" if change.grew else "shrank"
+    return "slight, or chance" if change.bytes else "unchanged"
+
+
+def verdict(comparison: Comparison) -> str:
+    if not (grown := comparison.grown):
+        return "No site grew by more than sampling explains."
+    opening = "1 site grew:" if len(grown) == 1 else f"{len(grown)} sites grew. The most:"
+    return f"{opening} {blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}."
+
+
 def as_text(comparison: Comparison, style: Style) -> bytes:
     page = Page(style)
-    if grown := comparison.grown:
-        most = f"{blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}"
-        opening = "1 site grew:" if len(grown) == 1 else f"{len(grown)} sites grew. The most:"
-        page.prose(f"{opening} {most}.", RED)
-    else:
-        page.prose("No site grew by more than sampling explains.", BOLD)
-    for message in dict.fromkeys(spot.message for spot in _blind_spots(comparison)):
+    page.prose(verdict(comparison), RED if comparison.grown else BOLD)
+    for message in warnings(comparison):
         page.prose(message, YELLOW)
     if cause := comparison.memory_cause:
         page.prose(cause, RED)
     page.gap()
-    page.prose(f"In all: {_described(comparison.total)}.")
+    page.prose(f"In all: {described(comparison.total)}.")
     if parts := comparison.memory_changes:
         moved = sorted(filter(parts.__getitem__, parts), key=lambda part: -abs(parts[part]))
-        listed = "".join(f", {PARTS[part]} {_signed(parts[part])}" for part in moved)
-        page.prose(f"RSS: {_signed(sum(parts.values()))}{listed}.")
+        listed = "".join(f", {PARTS[part]} {signed(parts[part])}" for part in moved)
+        page.prose(f"RSS: {signed(sum(parts.values()))}{listed}.")
     changed = [change for change in comparison.changes if change.bytes]
     largest = sorted(changed, key=lambda c: (not c.grew, -abs(c.bytes)))[: style.top or None]
     for change in sorted(largest, key=lambda change: -change.bytes):
-        word = "grew" if change.grew else "shrank" if change.is_real else "slight, or chance"
         page.gap()
-        page.line(f"{_described(change)}: {word}", RED if change.grew else BOLD)
-        page.stack(change.frames)
+        page.line(f"{described(change)}: {word(change)}", RED if change.grew else BOLD)
+        page.stack(change.frames, cut=change.cut)
     page.gap()
     if len(changed) > len(largest):
         page.line(
             f"And {counted(len(changed) - len(largest), 'smaller change')}; --top 0 shows all."
         )
-    page.prose("Ranges are 95% intervals. Sites are matched by their functions' names.", DIM)
+    page.prose(SMALL_PRINT, DIM)
     return page.encode()
 
 

@@ -15,6 +15,11 @@ def amount(estimate: Estimate) -> str:
     return interval_text(estimate.bytes, estimate.bytes_low, estimate.bytes_high)
 
 
+def interval(estimate: Estimate) -> str:
+    """What `amount` has in brackets."""
+    return amount(estimate).partition("(")[2].removesuffix(")")
+
+
 def growth(grower: Site | Finding, profile: Profile) -> str:
     seconds = grower.growing_for_seconds if isinstance(grower, Finding) else grower.observed_seconds
     return rate_text(grower.growth_bytes_per_second or 0, seconds or profile.observed_seconds or 0)
@@ -135,8 +140,12 @@ def process_name(process: ProcessSummary) -> str:
     return f"{process.name or 'process'} (pid {process.pid})"
 
 
+def state(process: ProcessSummary) -> str:
+    return _STATES.get(process.state, process.state)
+
+
 def process_state(process: ProcessSummary) -> str:
-    parts = [_STATES.get(process.state, process.state)]
+    parts = [state(process)]
     if process.observed_seconds is not None:
         parts.append(f"observed for {duration_text(process.observed_seconds)}")
     return ", ".join(filter(None, parts))

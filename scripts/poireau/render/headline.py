@@ -14,7 +14,7 @@ def _deaths(profile: Profile) -> list[Death]:
     return profile.deaths or [Death(process.pid, process.name) for process in killed]
 
 
-def _ending(profile: Profile) -> list[str]:
+def ending(profile: Profile) -> list[str]:
     if deaths := _deaths(profile):
         pid, name, when = deaths[0].pid, deaths[0].name, deaths[0].time
         sentence = f"{name or 'A process'}{f' (pid {pid})' if pid else ''} was killed or crashed"
@@ -33,10 +33,10 @@ def parts(profile: Profile) -> tuple[list[str], list[str]]:
     verdict, unseen = findings.verdict(profile), [spot.message for spot in profile.blind_spots]
     cause = [profile.memory_cause] if profile.memory_cause else []
     if profile.growing or not blind_spots.hides_a_process(profile.blind_spots):
-        return [*_ending(profile), verdict], [*cause, *unseen]
+        return [*ending(profile), verdict], [*cause, *unseen]
     doubt = ["Cannot rule out a leak."] * (profile.view == "live")
     seen = [f"Of what was seen: {verdict}"] * bool(profile.sites)
-    return [*_ending(profile), *doubt], [*unseen, *cause, *seen]
+    return [*ending(profile), *doubt], [*unseen, *cause, *seen]
 
 
 def text(profile: Profile) -> str:
@@ -46,12 +46,12 @@ def text(profile: Profile) -> str:
 
 def warnings(profile: Profile) -> list[str]:
     """For formats that carry no verdict."""
-    return _ending(profile) + [spot.message for spot in profile.blind_spots]
+    return ending(profile) + [spot.message for spot in profile.blind_spots]
 
 
 def is_alarming(profile: Profile) -> bool:
     is_blind = blind_spots.hides_a_process(profile.blind_spots)
-    return bool(profile.growing or is_blind or _ending(profile))
+    return bool(profile.growing or is_blind or ending(profile))
 
 
 def other_notes(profile: Profile) -> list[str]:

@@ -1,72 +1,106 @@
-"""The profile as one page that needs no network. report.js draws the flame graph and the table."""
+"""The profile as one page that needs no network: the answer, its picture, then the stacks."""
 
-import json
+from collections.abc import Iterator
+from dataclasses import replace
 
-from poireau.messages import printable
-from poireau.model import blame
-from poireau.model.profile import Profile
+from poireau.model import blame, filters
+from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frames
-from poireau.render import findings, headline, markup, memory
-from poireau.render.markup import tag
-from poireau.units import duration_text, size_text
+from poireau.render import (
+    charts,
+    explorer,
+    findings,
+    headline,
+    holding,
+    html_findings,
+    markup,
+    memory,
+)
+from poireau.render.markup import part, tag, tags
+from poireau.render.names import Names
+from poireau.render.text import MEMORY_ONLY
+from poireau.units import counted, duration_text, rate_text, size_text
 
-_CONTROLS = """
-<div class="bar"><h2>Flame graph</h2>
-<input id="search" type="search" placeholder="Search functions and files" aria-label="Search">
-<label><input id="invert" type="checkbox"> Invert</label>
-<button id="reset" disabled>Reset zoom</button></div>
-<div id="flame"></div><p id="status" class="faint"></p>
-<h2>Sites</h2><table id="sites"><thead></thead><tbody></tbody></table>
-<p><button id="more" hidden>Show more</button></p>
-"""
+_VIEWS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
+_MOST_PROCESSES = 200
 
 
-def _data(profile: Profile) -> str:
-    labels: dict[tuple[str, str], int] = {}
-    owners = profile.owners()
-    stacks = [
-        findings.folded(site.frames, findings.lead(site, owners.get(index)))
-        for index, site in enumerate(profile.sites)
-    ]
-    sites = [
-        {
-            "frames": [
-                labels.setdefault((frame.brief, frame.place), len(labels)) for frame in frames
-            ]
-            or [labels.setdefault(("[no stack]", ""), len(labels))],
-            "lead": lead,
-            "bytes": site.estimate.bytes,
-            "amount": findings.amount(site.estimate),
-            "samples": site.estimate.samples,
-            "verdict": printable(site.verdict or ""),
-            "growing": bool(site.growing),
-            "growth": site.growth_bytes_per_second or 0,
-            "pace": findings.growth(site, profile) if site.growing else "",
-            "oldest": site.oldest_seconds or 0,
-            "age": duration_text(site.oldest_seconds) if site.oldest_seconds else "",
-            "ages": site.bytes_by_age,
-            "details": findings.site_details(site, profile.view),
-        }
-        for site, (frames, lead) in zip(profile.sites, stacks, strict=True)
-    ]
-    frames = [[printable(name), printable(place)] for name, place in labels]
-    text = json.dumps({"frames": frames, "sites": sites}, separators=(",", ":"))
-    return text.replace("<", "\\u003c").replace(">", "\\u003e").replace("&", "\\u0026")
+def subject(profile: Profile) -> str:
+    processes = profile.processes
+    if not processes:
+        return "no process"
+    others = f" and {counted(len(processes) - 1, 'other')}" * bool(processes[1:])
+    eldest = max(processes, key=lambda process: process.observed_seconds or 0)
+    return findings.process_name(eldest) + others
+
+
+def about(profile: Profile) -> list[str]:
+    """The process, the host and the moment. A file may have come from another machine."""
+    where = [f"{'on' if profile.is_running else 'read on'} {profile.host}"] * bool(profile.host)
+    when = [markup.moment(profile.time)] if profile.time is not None else []
+    return [subject(profile), *where, *when]
+
+
+def _tone(profile: Profile) -> markup.Tone:
+    if profile.growing or headline.ending(profile):
+        return "alarm"
+    if profile.occasion == MEMORY_ONLY:
+        return "doubt" if profile.memory_cause else "plain"
+    if profile.blind_spots or profile.memory_cause:
+        return "doubt"
+    if profile.view != "live" or profile.faults:
+        return "plain"
+    return "calm" if findings.is_cleared(profile) else "doubt"
+
+
+def _verdict(profile: Profile) -> str:
+    answer, rest = headline.parts(profile)
+    notes = headline.other_notes(profile)
+    if profile.occasion == MEMORY_ONLY:
+        growth = [findings.verdict(profile)] * bool(profile.growing)
+        answer, rest, notes = [*growth, profile.memory_cause or memory.largest(profile)], [], []
+    elif not answer:
+        answer, rest = rest[:1], rest[1:]
+    jump = explorer.JUMP * bool(profile.growing)
+    more = markup.prose([*rest, holding.summary(profile)]), markup.prose(notes, "note"), jump
+    return markup.verdict(_tone(profile), answer[0], tags("p", answer[1:], "strong"), *more)
+
+
+def _figures(profile: Profile) -> Iterator[tuple[str, str, str]]:
+    estimate, seconds = profile.estimate, profile.observed_seconds
+    if estimate.samples or profile.occasion != MEMORY_ONLY:
+        age = f" older than {duration_text(profile.min_age_seconds)}" * bool(
+            profile.min_age_seconds
+        )
+        remark = f"{findings.interval(estimate)}, from {counted(estimate.samples, 'sample')}"
+        yield _VIEWS[profile.view] + age, size_text(estimate.bytes), remark
+    if growing := profile.growing:
+        rate = sum(finding.growth_bytes_per_second or 0 for finding in growing)
+        shortest = min(finding.growing_for_seconds or seconds or 0 for finding in growing)
+        yield "Growing by", rate_text(rate, shortest), f"in {counted(len(growing), 'finding')}"
+    if profile.peak_bytes and profile.view != "peak":
+        yield "Heap's peak", size_text(profile.peak_bytes), "as sampled"
+    if profile.rss_bytes:
+        yield "RSS", size_text(profile.rss_bytes), "summed" * (len(profile.processes) > 1)
+    if seconds is not None:
+        states = dict.fromkeys(map(findings.state, profile.processes))
+        yield "Observed for", duration_text(seconds), "; ".join(filter(None, states))
 
 
 def _stack(heading: str, frames: Frames) -> str:
+    frames, lead = findings.folded(frames, blame.lead(frames))
     items = "".join(
-        tag("li", frame.label) for frame in findings.folded(frames, blame.lead(frames))[0]
+        f"<li{' class=lead' * (n == lead)}>{tag('span', frame.name)} "
+        f"{tag('span', frame.place, 'faint')}</li>"
+        for n, frame in enumerate(frames)
     )
     return f'{tag("p", heading + ":")}<ol class="stack">{items}</ol>'
 
 
-def _incidents(profile: Profile) -> str:
-    return "".join(
-        f'<section class="alarm">{tag("h1", findings.fault(fault))}'
-        f"{''.join(_stack(*step) for step in findings.fault_steps(fault))}</section>"
-        for fault in profile.faults
-    )
+def _faults(profile: Profile) -> Iterator[str]:
+    for fault in profile.faults:
+        stacks = (_stack(*step) for step in findings.fault_steps(fault))
+        yield markup.verdict("alarm", findings.fault(fault), *stacks)
 
 
 def _frees(profile: Profile) -> str:
@@ -78,27 +112,27 @@ def _frees(profile: Profile) -> str:
     return f"<h2>Recent frees, latest first</h2>{items}" if items else ""
 
 
-def _history(profile: Profile) -> str:
-    series: list[markup.Series] = [("live heap", [(p.seconds, p.bytes) for p in profile.history])]
-    if resident := [(p.seconds, p.anonymous_bytes) for p in profile.history if p.anonymous_bytes]:
-        whose = " of the largest process" * (len(profile.processes) > 1)
-        series.append((f"anonymous RSS{whose}", resident))
-    return f"<h2>Heap over time</h2>{markup.chart(series)}" if profile.history else ""
-
-
 def _memory(profile: Profile) -> str:
-    parts = []
-    if profile.memory:
-        parts += ["<h2>Resident memory</h2>", markup.table(memory.rows(profile), right=(1, 2))]
-        parts += [tag("p", text, "note") for text in [memory.caveat(profile)] if text]
-    for kind in memory.TITLES:
-        if stacks := memory.notable_stacks(profile, kind, 20):
-            parts.append(tag("h2", memory.title(profile, kind)))
-            parts += (_stack(heading, site.frames) for heading, site in stacks)
-    return "".join(parts)
+    if not profile.memory:
+        return ""
+    (whole, total, *_), *rows = memory.rows(profile)
+    sizes = sorted(filter(None, profile.memory.sizes.values()), reverse=True)
+    least = profile.memory.total / 100
+    bars = (
+        charts.Bar(
+            name,
+            [size],
+            f"{value}, {share}",
+            f"of which {inside}" * (size > least and bool(inside)),
+        )
+        for size, (name, value, share, inside) in zip(sizes, rows, strict=True)
+    )
+    return charts.bars(f"{whole}: {total}", bars, [memory.caveat(profile)])
 
 
 def _processes(profile: Profile) -> str:
+    if len(profile.processes) < 2:
+        return ""
     rows = [
         [
             findings.process_name(process),
@@ -106,28 +140,40 @@ def _processes(profile: Profile) -> str:
             size_text(process.rss_bytes) if process.rss_bytes else "",
             findings.process_state(process),
         ]
-        for process in profile.processes[:200]
+        for process in profile.processes[:_MOST_PROCESSES]
     ]
     table = markup.table([["Process", "Heap", "RSS", "State"], *rows], right=(1, 2))
-    return f"<h2>Processes</h2>{table}" if rows else ""
+    cut = [f"Showing the {len(rows)} largest of {len(profile.processes):,} processes."]
+    return f"<h2>Processes</h2>{table}{tags('p', cut * (len(rows) < len(profile.processes)))}"
 
 
-def render(profile: Profile) -> bytes:
+def _as_in_the_table(profile: Profile, names: Names) -> Profile:
+    """So that the headline and the chart speak of rows, by the names that those have."""
+    if profile.view == "live" or not profile.sites:
+        leads = [replace(each, lead=names.renamed(each.lead)) for each in profile.findings]
+        return replace(profile, findings=leads)
+    places = filters.by_lead(dict(enumerate(profile.sites)))
+    largest = max(places, key=lambda place: place.estimate.bytes)
+    return replace(profile, sites=[Site((names.renamed(largest.lead),), largest.estimate)])
+
+
+def render(profile: Profile, *, is_live: bool = False) -> bytes:
     small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
+    names = Names([*profile.sites, *profile.mappings, *profile.threads])
+    told = _as_in_the_table(profile, names)
     body = (
-        _incidents(profile),
-        f'<section class="{"alarm" if headline.is_alarming(profile) else "calm"}">',
-        tag("h1", headline.text(profile)),
-        tag("p", findings.totals(profile)),
-        *(tag("p", note, "note") for note in headline.other_notes(profile)),
-        "</section>",
-        _memory(profile),
-        _history(profile),
-        _CONTROLS,
-        _processes(profile),
-        _frees(profile),
-        f"<footer>{''.join(tag('p', line) for line in small_print)}</footer>",
-        f'<script id="data" type="application/json">{_data(profile)}</script>',
-        f"<script>{markup.asset('report.js')}</script>",
+        part("answer", *_faults(profile), _verdict(told)),
+        part("pictures", markup.figures(_figures(profile)), charts.heap(told), _memory(profile)),
+        html_findings.render(profile, names),
+        part("processes", _processes(profile)),
+        part("frees", _frees(profile)),
+        part("small-print", tags("p", small_print, "faint")),
     )
-    return markup.document(f"Poireau: {profile.view} heap", "".join(body))
+    title = f"{subject(profile)}: {_VIEWS[profile.view].lower()}"
+    status = markup.live_status(is_running=profile.is_running) if is_live else ""
+    return markup.document(title, about(profile), "".join(body), status)
+
+
+def render_live(profile: Profile) -> bytes:
+    """The same page, which keeps itself up to date from the address that it was served at."""
+    return render(profile, is_live=True)

@@ -86,9 +86,12 @@ def notable_stacks(profile: Profile, kind: str, most: int) -> list[tuple[str, Si
     return found
 
 
+def unit(profile: Profile) -> str:
+    return "address space, not all of it resident" if profile.is_address_space else "resident bytes"
+
+
 def title(profile: Profile, kind: str) -> str:
-    unit = "address space, not all of it resident" if profile.is_address_space else "resident bytes"
-    return f"{TITLES[kind]}, by {unit}"
+    return f"{TITLES[kind]}, by {unit(profile)}"
 
 
 def add_table(page: Page, profile: Profile) -> None:

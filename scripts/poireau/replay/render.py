@@ -1,10 +1,12 @@
 """A replay as text, JSON or HTML."""
 
 import dataclasses
+import os
+import time
 
 from poireau.model.profile import FORMAT
-from poireau.render import json_profile, markup
-from poireau.render.markup import tag
+from poireau.render import charts, json_profile, markup
+from poireau.render.markup import tags
 from poireau.render.page import BOLD, DIM, YELLOW, Page, Style
 from poireau.replay.replayer import settings_of
 from poireau.replay.results import Replay, Trial
@@ -108,23 +110,23 @@ def as_json(replay: Replay) -> bytes:
     )
 
 
-def as_html(replay: Replay) -> bytes:
+def as_html(replay: Replay, trace: str) -> bytes:
     """The curves share the first allocator's clock, so an instant is one place in the trace."""
-    first = replay.allocators[0].history
-    series: list[markup.Series] = [
-        (
-            trial.name,
-            [(clock.seconds, m.rss_bytes) for clock, m in zip(first, trial.history, strict=False)],
-        )
-        for trial in replay.allocators
-    ]
-    series.append(("live bytes", [(moment.seconds, moment.live_bytes) for moment in first]))
+    first = replay.allocators[0]
+    clock = [moment.seconds for moment in first.history]
+    series = []
+    for number, trial in enumerate(replay.allocators):
+        points = [*zip(clock, (moment.rss_bytes for moment in trial.history), strict=False)]
+        dashes = number if settings_of(trial.name) else 0  # it often lies on its allocator's line
+        series.append(charts.Series(trial.name, points, number, dashes=dashes))
+    live = [(moment.seconds, moment.live_bytes) for moment in first.history]
+    series.append(charts.Series("live bytes", live, None, "area"))
+    more = tags("p", _facts(replay)), tags("p", replay.notes, "note")
     body = (
-        f"<section>{tag('h1', recommendation(replay))}",
-        *(tag("p", fact) for fact in _facts(replay)),
-        *(tag("p", note, "note") for note in replay.notes),
-        f"</section><h2>RSS over time</h2>{markup.chart(series)}",
+        markup.verdict("plain", recommendation(replay), *more),
+        charts.lines("RSS over time", f"Time into the replay under {first.name}", series),
         f"<h2>Allocators</h2>{markup.table(_rows(replay), _NUMBERS)}",
-        f"<footer>{tag('p', LIMITS)}</footer>",
+        markup.part("small-print", tags("p", [LIMITS], "faint")),
     )
-    return markup.document("Poireau: replay", "".join(body))
+    about = [f"a replay of {trace}", f"on {os.uname().nodename}", markup.moment(time.time())]
+    return markup.document(about[0], about, "".join(body))

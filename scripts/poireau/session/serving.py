@@ -40,7 +40,7 @@ class _Site:
 
 def serve(cache: ProfileCache, host: str, port: int, max_age: float, top: int) -> None:
     pages: _Pages = {
-        "/": (html_profile.render, "text/html; charset=utf-8"),
+        "/": (html_profile.render_live, "text/html; charset=utf-8"),
         "/metrics": (lambda p: metrics.render(p, top), "text/plain; version=0.0.4; charset=utf-8"),
         "/profile.json": (json_profile.render, "application/json"),
     }

@@ -1,0 +1,56 @@
+"""The page that `serve` keeps up to date."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.page.pages import box, boxes, focused, texts
+from tests.support import CLI
+
+pytestmark = pytest.mark.xdist_group("browser")
+expect.set_options(timeout=60_000)
+
+
+def test_it_follows_the_process_keeps_the_view_and_owns_up_when_stale(page, puppet, spawn, scratch):
+    host = puppet(LEDGER_DIR=scratch)
+    host.tell("a", 100)
+    host.tell("b", 10)
+    words = ["serve", host.pid, "--listen", "0", "--cache", "0"]
+    server = spawn([*CLI, *words], stderr=subprocess.PIPE)
+    page.clock.install()
+    page.goto(re.search(r"http://\S+", server.stderr.readline())[0])
+    status = page.locator("#live span")
+    assert texts(page, "#about p")[:2] == [f"puppet (pid {host.pid})", f"on {os.uname().nodename}"]
+    box(page, "leak_a").click()
+    page.fill("#search", "puppet.c")
+    page.click(".row .opener")
+    page.focus("th.bytes button")
+    before = boxes(page)
+
+    def is_as_it_was_left():
+        assert (boxes(page), page.input_value("#search")) == (before, "puppet.c")
+        assert (focused(page), page.locator(".opened .stack").count()) == ("Bytes", 1)
+
+    host.tell("a", 100)
+    expect(page.locator("#count")).to_contain_text("191 MiB")
+    assert status.inner_text() == "Live"
+    is_as_it_was_left()
+
+    page.locator(".row .name").select_text()
+    host.tell("a", 100)
+    page.clock.run_for(10_000)
+    assert status.inner_text().startswith("Paused while text is selected")
+    assert "191 MiB" in page.inner_text("#count")
+    page.evaluate("getSelection().removeAllRanges()")
+    page.focus("th.bytes button")
+
+    host.end("kill")
+    expect(page.locator("h1")).to_contain_text("was killed or crashed")
+    expect(status).to_have_text("Nothing is running; this is the last state")
+    assert "286 MiB" in page.inner_text("#count")
+    server.terminate()
+    expect(status).to_have_text(re.compile(r"Stale, \d+ s old: the server does not answer"))
+    is_as_it_was_left()
