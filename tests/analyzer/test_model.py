@@ -9,7 +9,7 @@ from poireau.model import blame, trends
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import Birth, Release
 from poireau.model.heap import Heap
-from poireau.model.stacks import GENERATED, NO_STACK, Frame
+from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack
 from poireau.units import interval_text, parse_duration, parse_size
 from tests.analyzer import simulation
 
@@ -38,6 +38,18 @@ def test_the_heap_agrees_with_a_naive_one(steps):
     assert table(heap.at_peak()) == sorted(peak.items())
     assert heap.level == sum(naive.values())
     assert sum(t.freed.bytes for process in processes for t in process.turnover.values()) == freed
+
+
+def test_the_totals_of_ended_processes_are_bounded_and_keep_their_sum(monkeypatch):
+    monkeypatch.setattr("poireau.model.heap.MOST_RETIRED_STACKS", 10)
+    heap = Heap()
+    for size in range(1, 101):
+        process, stack = heap.process(size, size, None, 1, "recorded"), Stack((GENERATED,))
+        heap.apply([(process, Birth(1, 0, size, size, size, None, stack, 1))])
+        heap.retire(process)
+    assert len(heap.retired) <= 10
+    assert heap.retired[stack].freed.bytes == 100
+    assert sum(turnover.freed.bytes for turnover in heap.retired.values()) == 5050
 
 
 @pytest.mark.parametrize(

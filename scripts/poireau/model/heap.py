@@ -20,10 +20,11 @@ from poireau.model.events import (
 from poireau.model.history import Followed
 from poireau.model.packed import Packed
 from poireau.model.process import Process, Sample
-from poireau.model.stacks import Stack, StackTable
+from poireau.model.stacks import NO_STACK, Stack, StackTable
 from poireau.model.table import Table
 
 HISTORY_POINTS = 256
+MOST_RETIRED_STACKS = 100_000
 _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Python
 
 
@@ -201,6 +202,11 @@ class Heap:
         process.histories, process.holdings = None, {}
         process.recent.clear()
         self.processes.pop(process.key, None)
+        if len(self.retired) > MOST_RETIRED_STACKS:
+            ranked = sorted(self.retired, key=lambda stack: -self.retired[stack].freed.bytes)
+            for stack in ranked[MOST_RETIRED_STACKS // 2 :]:
+                freed = self.retired.pop(stack).freed
+                self.retired[NO_STACK].freed.merge(freed)
 
     def discard(self, process: Process) -> None:
         """Forgets a process altogether."""
