@@ -149,6 +149,17 @@ def test_a_leaked_mapping_grows_and_a_reservation_does_not(host):
     assert [(f["kind"], f["lead"]["function"]) for f in found] == [("mapping", "drip")]
 
 
+def test_a_diff_names_the_mapping_that_grew(host, tmp_path):
+    looks = tmp_path / "old.json", tmp_path / "new.json"
+    for kind, look in zip(("kinds", "mappings"), looks, strict=True):
+        poireau("snapshot", host(kind, preloaded()).pid, "-o", look)
+    said = poireau("diff", *looks, "--fail-on-growth", status=1).stdout
+    assert "cut_up (resident.c" in said.split("\n\n")[0]
+    assert "by 44 MiB in mappings" in " ".join(said.split())
+    changes = by_function(profile("diff", *looks)["mappings"], "change_bytes")
+    assert changes["cut_up"] == pytest.approx(44 * MIB, rel=0.001)
+
+
 def test_only_threads_that_are_neither_joined_nor_detached_count(host):
     process = host("threads", preloaded())
     wait_for(lambda: len(procfs.threads(process.pid)) == 1)

@@ -3,11 +3,12 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot
 from statistics import NormalDist
 
 from poireau.model import causes, filters
+from poireau.model.events import HOLDING_KINDS
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 
@@ -24,6 +25,7 @@ class Change:
     high: int
     is_real: bool  # neither a trifle nor, among so many sites, likely to be chance
     cut: bool = False
+    kind: str = "malloc"
 
     @property
     def bytes(self) -> int:
@@ -38,7 +40,7 @@ class Change:
 class Comparison:
     old: Profile
     new: Profile
-    total: Change
+    total: Change  # of malloc alone
     changes: list[Change]  # most growth first
 
     @property
@@ -115,10 +117,10 @@ def _unshared(old: Profile, new: Profile) -> tuple[Profile, Profile]:
     )
 
 
-def _by_names(*profiles: Profile) -> dict[Hashable, list[list[Site]]]:
-    sides: defaultdict[Hashable, list[list[Site]]] = defaultdict(lambda: [[] for _ in profiles])
-    for side, profile in enumerate(profiles):
-        for site in profile.sites:
+def _by_names(*lists: list[Site]) -> dict[Hashable, list[list[Site]]]:
+    sides: defaultdict[Hashable, list[list[Site]]] = defaultdict(lambda: [[] for _ in lists])
+    for side, sites in enumerate(lists):
+        for site in sites:
             sides[_names(site)][side].append(site)
     return sides
 
@@ -141,7 +143,10 @@ def compare(old: Profile, new: Profile) -> Comparison:
         return Change(site.frames, old_bytes, new_bytes, low, high, abs(growth) > least, site.cut)
 
     profiles = (old, new, only_old, only_new)
-    changes = [change(*sides) for sides in _by_names(*profiles).values()]
+    changes = [change(*sides) for sides in _by_names(*(p.sites for p in profiles)).values()]
+    for kind in HOLDING_KINDS.values() if old.memory and new.memory else ():  # so both are weighed
+        pairs = _by_names(old.stacks_of(kind), new.stacks_of(kind)).values()
+        changes += (replace(each, kind=kind) for p in pairs if (each := change(*p, *p)).is_real)
     # Ignored sites are in the totals, but their samples are not listed.
     wholes = (old, new, old, new) if old.ignored_sites or new.ignored_sites else profiles
     whole = change(*([Site((), profile.estimate)] for profile in wholes))

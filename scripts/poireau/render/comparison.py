@@ -30,9 +30,13 @@ def warnings(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys(spot.message for spot in _blind_spots(comparison)))
 
 
+def _outside(change: Change) -> str:
+    return "" if change.kind == "malloc" else f" in {change.kind}s"
+
+
 def word(change: Change) -> str:
     if change.is_real:
-        return "grew" if change.grew else "shrank"
+        return ("grew" if change.grew else "shrank") + _outside(change)
     return "slight, or chance" if change.bytes else "unchanged"
 
 
@@ -40,7 +44,8 @@ def verdict(comparison: Comparison) -> str:
     if not (grown := comparison.grown):
         return "No site grew by more than sampling explains."
     opening = "1 site grew:" if len(grown) == 1 else f"{len(grown)} sites grew. The most:"
-    return f"{opening} {blame.title(grown[0].frames)}, by {size_text(grown[0].bytes)}."
+    most = grown[0]
+    return f"{opening} {blame.title(most.frames)}, by {size_text(most.bytes)}{_outside(most)}."
 
 
 def as_text(comparison: Comparison, style: Style) -> bytes:
@@ -51,7 +56,8 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
     if cause := comparison.memory_cause:
         page.prose(cause, RED)
     page.gap()
-    page.prose(f"In all: {described(comparison.total)}.")
+    is_mixed = any(map(_outside, comparison.changes))
+    page.prose(f"{'In the heap' if is_mixed else 'In all'}: {described(comparison.total)}.")
     if parts := comparison.memory_changes:
         moved = sorted(filter(parts.__getitem__, parts), key=lambda part: -abs(parts[part]))
         listed = "".join(f", {PARTS[part]} {signed(parts[part])}" for part in moved)
@@ -82,7 +88,11 @@ def as_json(comparison: Comparison) -> bytes:
             "grew": change.grew,
         }
 
-    sites = [{"frames": json_profile.plain(c.frames)} | fields(c) for c in comparison.changes]
+    def listed(kind: str) -> list[dict[str, object]]:
+        changes = (change for change in comparison.changes if change.kind == kind)
+        return [{"frames": json_profile.plain(each.frames)} | fields(each) for each in changes]
+
+    lists = {"sites": listed("malloc"), "mappings": listed("mapping"), "threads": listed("thread")}
     opening = {
         "format": FORMAT,
         "view": "diff",
@@ -90,4 +100,4 @@ def as_json(comparison: Comparison) -> bytes:
         "memory_cause": comparison.memory_cause,
         "blind_spots": json_profile.plain(_blind_spots(comparison)),
     }
-    return json_profile.encode(opening | fields(comparison.total) | {"sites": sites})
+    return json_profile.encode(opening | fields(comparison.total) | lists)

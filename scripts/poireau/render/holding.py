@@ -75,7 +75,7 @@ def summary(profile: Profile) -> str:
     """To follow the headline: the whole heap's shares, and the finding that matters most."""
     sizes = {part: _bytes(profile.sites, part) for part in ("lost", "held", "unknown")}
     if not any(sizes.values()):
-        return next((text for each in profile.growing for text in _pointer(each, profile)), "")
+        return next((text for each in profile.growing[:1] for text in _pointer(each, profile)), "")
     shares = ", ".join(f"{size_text(size)} {part}" for part, size in sizes.items() if size)
     text = f"By the pointers to it, the heap is about {shares}."
     by_loss = sorted(profile.findings, key=lambda each: -_bytes(_sites(each, profile), "lost"))

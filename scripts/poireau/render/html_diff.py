@@ -51,7 +51,7 @@ def _cells(changes: list[Change]) -> list[Cell]:
         Cell(signed(new - old), new - old, f"{signed(low)} to {signed(high)}"),
         Cell(size_text(old), old),
         Cell(size_text(new), new),
-        Cell(word, 2 if not words else 0 if words[0] == "grew" else 1),
+        Cell(word, 2 if not words else 0 if words[0].startswith("grew") else 1),
     ]
 
 
