@@ -53,7 +53,7 @@ enum ledger_flag {
 
 // For `requested_period`, beside 0 for no request and a number of bytes.
 #define LEDGER_REQUEST_AUTO UINT64_MAX
-#define LEDGER_REQUEST_DETACH (UINT64_MAX - 1)
+#define LEDGER_REQUEST_DETACH UINT64_C(0xfffffffffffffffe)
 
 // Times are nanoseconds of CLOCK_MONOTONIC, and offsets count from the header.
 struct ledger_header {
