@@ -1,6 +1,8 @@
 import contextlib
 import json
+import os
 import re
+import signal
 import socket
 import subprocess
 import urllib.error
@@ -137,6 +139,18 @@ def test_the_last_profile_outlives_its_process(puppet, serve, scratch, has_file)
     assert f'<section class="alarm"><h1>{opening}' in get(f"http://{address}/").decode()
 
 
+def test_a_leak_is_still_told_after_its_worker_has_gone(puppet, serve):
+    leaking, other = puppet(), puppet()
+    leaking.send("steady", 20_000, 100_000)
+    address = serve(leaking.pid, other.pid, "--cache", "0")
+    wait_for(lambda: metrics(address)["poireau_growing_sites",])
+    os.kill(leaking.pid, signal.SIGKILL)
+    wait_for(lambda: metrics(address)["poireau_processes",] == 1)
+    (spot,) = json.loads(get(f"http://{address}/profile.json"))["blind_spots"]
+    assert spot["kind"] == "ended_growing"
+    assert re.match(rf"Process {leaking.pid} ended while \w+ \(puppet.c", spot["message"])
+
+
 def test_a_death_is_still_told_after_a_restart(puppet, serve, scratch):
     first = puppet(LEDGER_DIR=scratch)
     first.tell("a", 3)
@@ -144,4 +158,6 @@ def test_a_death_is_still_told_after_a_restart(puppet, serve, scratch):
     first.end("kill")
     puppet(LEDGER_DIR=scratch).tell("b", 1)
     wait_for(lambda: ("poireau_site_live_bytes", "leak_b") in metrics(address))
-    assert f"<h1>puppet (pid {first.pid}) was killed" in get(f"http://{address}/").decode()
+    page = get(f"http://{address}/").decode()
+    assert f"<h1>puppet (pid {first.pid}) was killed" in page
+    assert "The rest is about what runs now." in page

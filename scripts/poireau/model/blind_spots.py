@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from poireau.model import late, resident, teardown
+from poireau.model import blame, late, resident, teardown
 from poireau.model.heap import Heap, Unseen
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Death, Profile
@@ -55,7 +55,7 @@ _ABOUT_PROCESSES = {
 }
 # These leave the growth of what was asked for in plain sight. Any other kind could hide it all.
 _PARTIAL = (
-    *("children", "late", "gap", "turnover"),
+    *("children", "late", "gap", "turnover", "ended_growing"),
     *("inherited", "freed_at_exit", "unexplained_growth"),
 )
 # Readers of format 1 have always found these among the notes.
@@ -186,6 +186,21 @@ def deaths(processes: list[Process]) -> list[Death]:
     killed = [p for p in processes if p.state == "killed" and (p.live or len(processes) == 1)]
     found = [Death(process.pid, process.name, process.ended_wall) for process in killed]
     return sorted(found, key=lambda death: -(death.time or 0))
+
+
+def ended_while_growing(last: Profile, ended: set[int | None]) -> BlindSpot | None:
+    """For a follower, whose later profiles leave those processes out. `last` still had them."""
+    for finding in last.growing:
+        stacks = last.stacks_of(finding.kind)
+        sites = [*(last.sites[n] for n in finding.sites), *(stacks[n] for n in finding.stacks)]
+        if (pids := {pid for site in sites for pid in site.pids}) and pids <= ended:
+            message = (
+                f"Process {min(pids)} ended while {blame.label(finding.lead, finding.native)} was "
+                f"growing, at {size_text(finding.estimate.bytes)} or more. A successor may leak "
+                "there too."
+            )
+            return BlindSpot("ended_growing", message)
+    return None
 
 
 def add_to(profile: Profile, spots: list[BlindSpot]) -> None:

@@ -83,6 +83,8 @@ def heap(profile: Profile) -> str:
         highs = _past((level.seconds_ago, level.highest_bytes) for level in levels)
         series += [Series("brief highs", highs, None, "area")] * (highs != means)
         series.append(Series("live heap", means))
+        if profile.is_running and profile.history and (profile.deaths or profile.processes[1:]):
+            captions.append("The line is the past of the processes that are listed, not of others.")
         peak = profile.estimate.bytes if profile.view == "peak" else profile.peak_bytes or 0
         if peak > 1.5 * max(level.highest_bytes for level in levels):
             step = " `--view peak` shows what held it." * (profile.view != "peak")

@@ -22,7 +22,11 @@ def ending(profile: Profile) -> list[str]:
             clock = time.localtime(min(max(when, 0), 2**35))
             sentence += time.strftime(", last seen alive at %Y-%m-%d %H:%M:%S %Z", clock)
         others = counted(len(deaths) - 1, "other process", "other processes")
-        return [sentence + f", and {others} before it" * bool(deaths[1:]) + "."]
+        sentence += f", and {others} before it" * bool(deaths[1:]) + "."
+        is_left_out = all(process.pid != pid for process in profile.processes)
+        return [
+            sentence + " The rest is about what runs now." * (is_left_out and profile.is_running)
+        ]
     if profile.processes and all(process.state == "ended" for process in profile.processes):
         return [f"{findings.process_name(profile.processes[0])} has ended; this is its last state."]
     return []

@@ -81,7 +81,11 @@ def _figures(profile: Profile) -> Iterator[tuple[str, str, str]]:
     if profile.peak_bytes and profile.view != "peak":
         yield "Heap's peak", size_text(profile.peak_bytes), "as sampled"
     if profile.rss_bytes:
-        yield "RSS", size_text(profile.rss_bytes), "summed" * (len(profile.processes) > 1)
+        remarks = (
+            "summed" * (len(profile.processes) > 1),
+            "not at the peak" * (profile.view == "peak"),
+        )
+        yield "RSS", size_text(profile.rss_bytes), ", ".join(filter(None, remarks))
     if seconds is not None:
         states = dict.fromkeys(map(findings.state, profile.processes))
         yield "Observed for", duration_text(seconds), "; ".join(filter(None, states))

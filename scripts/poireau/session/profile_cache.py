@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from poireau.model import blind_spots
 from poireau.model.allocations import Allocations
-from poireau.model.profile import Death, Profile
+from poireau.model.profile import BlindSpot, Death, Profile
 from poireau.model.summary import chosen_processes
 from poireau.session.ledgers import Ledgers
 from poireau.session.process_set import ProcessSet
@@ -32,6 +32,7 @@ class ProfileCache:
         self._profile: Profile | None = None
         self._final: Profile | None = None  # of the last processes to end
         self._deaths: list[Death] = []
+        self._ended_growing: tuple[BlindSpot, float] | None = None  # the latest, and when
         self.read_at = 0.0  # when the latest reading began
         self._taken = self._cost = 0.0
 
@@ -77,8 +78,12 @@ class ProfileCache:
         self._deaths[:0] = blind_spots.deaths(chosen)
         since = time.time() - _DEATH_NEWS_SECONDS
         self._deaths = [death for death in self._deaths if (death.time or 0) > since][:_MOST_DEATHS]
+        last = self._profile
         if chosen and all(process.is_over for process in chosen):
-            self._final = profiler.profile(selection)
+            last = self._final = profiler.profile(selection)
+        ended = {process.pid for process in chosen if process.is_over}
+        if last and ended and (spot := blind_spots.ended_while_growing(last, ended)):
+            self._ended_growing = spot, time.time()
         for process in [process for process in heap.processes.values() if process.is_over]:
             self._declined_before += process.declined
             heap.retire(process)
@@ -86,5 +91,7 @@ class ProfileCache:
         profile.declined_samples += self._declined_before
         if not profile.processes and not profile.blind_spots:
             blind_spots.add_to(profile, [blind_spots.ALL_GONE])
+        if self._ended_growing and self._ended_growing[1] > since:
+            blind_spots.add_to(profile, [self._ended_growing[0]])
         profile.deaths = list(self._deaths)
         return profile

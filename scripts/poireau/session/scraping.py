@@ -14,6 +14,7 @@ from poireau.system.http import Answer, Later, Reply, refusal
 ROUTES = {"/debug/pprof/allocs": "alloc_space", "/debug/pprof/heap": "inuse_space"}
 CONTENT_TYPE = "application/octet-stream"
 _LONGEST_SECONDS = 3600
+_STEP_SECONDS = 0.5
 
 
 def whole(cache: ProfileCache, path: str, profile: Profile) -> bytes:
@@ -25,6 +26,14 @@ def _afresh(cache: ProfileCache, since: float, then: Callable[[pprof.Table], Ans
     if wait := cache.wait_for_reading(since):
         return Later(wait, lambda: _afresh(cache, since, then))
     return then(pprof.counted(cache.latest(float("inf")), cache.allocations.counts))
+
+
+def _until(cache: ProfileCache, end: float, then: Callable[[pprof.Table], Answer]) -> Answer:
+    """Reads on the way too, or workers that come and go meanwhile would not be counted."""
+    cache.latest(_STEP_SECONDS / 2)
+    if time.monotonic() + _STEP_SECONDS < end:
+        return Later(_STEP_SECONDS, lambda: _until(cache, end, then))
+    return _afresh(cache, end, then)
 
 
 def change(cache: ProfileCache, path: str, query: Mapping[str, str]) -> Answer:
@@ -41,6 +50,6 @@ def change(cache: ProfileCache, path: str, query: Mapping[str, str]) -> Answer:
             table = pprof.change(first, last, cache.read_at - began)
             return Reply(pprof.encode(table, ROUTES[path]), CONTENT_TYPE)
 
-        return _afresh(cache, began + seconds, end)
+        return _until(cache, began + seconds, end)
 
     return _afresh(cache, time.monotonic(), begin)
