@@ -1,6 +1,7 @@
 """Scans each running process for pointers, and enters in its books what holds each sample."""
 
 import contextlib
+import ctypes
 import os
 import sys
 import time
@@ -21,7 +22,9 @@ from poireau.sources.pointers import origins, verdicts
 from poireau.sources.pointers.origins import Origin
 from poireau.symbols import variables
 from poireau.system import procfs
-from poireau.units import duration_text, size_text
+from poireau.units import MIB, duration_text, size_text
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Progress:
@@ -133,6 +136,10 @@ def scan(
     """One process after another. None is stopped if `longest_pause` is None."""
     with contextlib.suppress(OSError):  # if memory runs out, we go first
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # Or each of the scan's many short-lived arrays would be fetched from the kernel anew.
+    with contextlib.suppress(AttributeError):
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 16 * MIB)
     profiler.hold_modules()
     for process in processes:
         if process.live and not process.is_over:

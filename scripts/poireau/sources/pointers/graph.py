@@ -35,25 +35,25 @@ class Places:
         self.count = sum(counts)
         if self.count > _MOST_PLACES:
             raise PoireauError(_TOO_LARGE)
-        self._firsts = np.cumsum([0, 0, *counts[:-1]], dtype=np.uint64)
+        self._firsts = np.cumsum([0, 0, *counts[:-1]], dtype=np.uint32)
         self._lasts = np.array([0, *(count - 1 for count in counts)], np.uint64)
         low, high = (heaps[0].start, heaps[-1].end) if heaps else (0, 0)
         self._low, self._span = np.uint64(low), np.uint64(high - low)
         self._address_mask = np.uint64(2 ** max(high.bit_length(), 47) - 1)
-        # Any few bytes next to zeroes look like an address below 4 GiB.
-        least = next((area.start for area in heaps if area.start >> 32), high)
-        self._least_packed, self._packed_span = np.uint64(least), np.uint64(high - least)
+        # Nearly any bytes that come before zeroes look like an address below 1 TiB.
+        tops = {top for area in heaps for top in range(area.start >> 40, (area.end >> 40) + 1)}
+        self._top_bytes = sorted(top for top in tops if 0 < top < 256)
 
     def of(self, words: Array) -> tuple[Array, Array]:
         """The indexes of the words that point into a heap, and their places."""
         indexes = np.flatnonzero(words - self._low < self._span)
-        words = words[indexes]
-        heaps = np.searchsorted(self._starts, words, "right") - 1
-        offsets = words - self._starts[heaps]
-        if not (inside := offsets < self._lengths[heaps]).all():
+        offsets = words.take(indexes)
+        heaps = self._starts.searchsorted(offsets, "right") - 1
+        offsets -= self._starts.take(heaps)
+        if not (inside := offsets < self._lengths.take(heaps)).all():
             indexes, heaps, offsets = indexes[inside], heaps[inside], offsets[inside]
-        places = self._firsts[heaps] + np.minimum(offsets >> np.uint64(3), self._lasts[heaps])
-        return indexes, places.astype(np.uint32)
+        places = np.minimum(offsets >> np.uint64(3), self._lasts.take(heaps)).astype(np.uint32)
+        return indexes, places + self._firsts.take(heaps)
 
     def of_loose(self, words: Sequence[int]) -> Array:
         """The places of a few words, tagged or not."""
@@ -61,15 +61,17 @@ class Places:
 
     def disguised(self, piece: Piece) -> tuple[Array, Array]:
         """The same for pointers with a tag in their top bits, and for those in packed structs."""
-        indexes = np.flatnonzero(piece.words > self._address_mask)
-        where, values = [indexes], [piece.words[indexes] & self._address_mask]
-        for shift in range(1, 8):
-            words = piece.content[shift : shift - 8].view(np.uint64)
-            indexes = np.flatnonzero(words - self._least_packed < self._packed_span)
-            where.append(indexes)
-            values.append(words[indexes])
+        tagged, content = np.flatnonzero(piece.words > self._address_mask), piece.content
+        is_packed = np.zeros(len(content) - 8, bool)
+        for top in self._top_bytes:
+            is_packed |= content[5:-3] == top
+        is_packed &= content[6:-2] | content[7:-1] == 0
+        is_packed[::8] = False
+        packed = np.flatnonzero(is_packed)
+        at_each_byte: Array = np.ndarray(len(is_packed), np.uint64, content.data, strides=(1,))
+        values = (piece.words.take(tagged) & self._address_mask, at_each_byte[packed])
         found, places = self.of(np.concatenate(values))
-        return np.concatenate(where)[found], places
+        return np.concatenate((tagged, packed >> 3))[found], places
 
 
 class Graph:
@@ -91,7 +93,7 @@ class Graph:
         self.spans: dict[int, tuple[int, int]] = {}  # of its edges, likewise
 
     def nodes_at(self, places: Array) -> Array:
-        entries = self._index[places >> 5]
+        entries = self._index.take(places >> 5)
         before = entries.astype(np.uint32) << (31 - (places & 31))
         return np.asarray(
             (entries >> np.uint64(32)).astype(np.uint32) + np.bitwise_count(before) - 1
@@ -211,15 +213,15 @@ class Graph:
 
     def out_of(self, nodes: Array) -> Iterator[tuple[Array, Array]]:
         """Their edges, in batches: for each, its source's index in `nodes`, and its target."""
-        starts = self.offsets[nodes].astype(np.int64)
-        counts = self.offsets[nodes + 1] - starts
+        starts = self.offsets.take(nodes).astype(np.int64)
+        counts = self.offsets[1:].take(nodes) - starts
         ends = np.cumsum(counts)
         shifts, total = starts - (ends - counts), int(counts.sum())
-        for low in range(0, total, 4 * BATCH):
-            high = min(low + 4 * BATCH, total)
+        for low in range(0, total, BATCH):
+            high = min(low + BATCH, total)
             some = counts if high - low == total else np.diff(np.clip(ends, low, high), prepend=low)
             sources = np.repeat(np.arange(len(nodes)), some)
-            yield sources, self.edges[shifts[sources] + np.arange(low, high)]
+            yield sources, self.edges.take(shifts.take(sources) + np.arange(low, high))
 
 
 def _batches(array: Array) -> Iterator[Array]:

@@ -11,7 +11,6 @@ _FEW = 48  # below which a plain loop beats numpy
 _NARROW = 2048
 _SPACING = 251  # of waypoints; a prime, since blocks of different kinds often alternate
 _LINKS = (0, -1, 1, 2)  # which of a node's pointers may be a list's link
-_HALF = np.uint64(32)
 
 
 class Search:
@@ -19,31 +18,39 @@ class Search:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._queue: deque[tuple[Array, Array]] = deque()
+        # Batches of nodes, then their holders and how many nodes in a row have each.
+        self._queue: deque[tuple[Array, Array, Array]] = deque()
+        self._table = np.zeros(16 * BATCH, np.int32)
         self._narrow_steps = self._leaps = 0
         self.holders: dict[int, int] = {}  # of samples, each after that of its own holder
         graph.flags[::_SPACING] |= WAYPOINT
 
+    def _distinct(self, nodes: Array) -> Array:
+        """Whether each is the one chosen among its equals. Sorting them would take far longer."""
+        slots, order = nodes & len(self._table) - 1, np.arange(len(nodes), dtype=np.int32)
+        self._table[slots] = order
+        winners = self._table.take(slots)
+        is_chosen = winners == order
+        losers = np.flatnonzero(~is_chosen)
+        others = losers[nodes.take(winners.take(losers)) != nodes.take(losers)]
+        is_chosen[others[np.unique(nodes.take(others), return_index=True)[1]]] = True
+        return np.asarray(is_chosen)
+
     def _arrive(self, nodes: Array, holders: Array) -> None:
         flags = self._graph.flags
-        is_new = flags[nodes] & (SEEN | FREE) == 0
-        pairs = nodes[is_new].astype(np.uint64) << _HALF | holders[is_new]
-        pairs.sort()
-        nodes, holders = (pairs >> _HALF).astype(np.int64), pairs.astype(np.uint32)
-        if len(again := np.flatnonzero(nodes[1:] == nodes[:-1])):
-            nodes, holders = np.delete(nodes, again), np.delete(holders, again)
-        found = flags[nodes]
+        new = np.flatnonzero(flags.take(nodes) & (SEEN | FREE) == 0)
+        new = new[self._distinct(nodes.take(new))]
+        nodes, holders = nodes.take(new).astype(np.int64), holders.take(new)
+        found = flags.take(nodes)
         flags[nodes] = found | SEEN
         if len(samples := np.flatnonzero(found & SAMPLED != 0)):
-            self.holders.update(
-                zip(nodes[samples].tolist(), holders[samples].tolist(), strict=True)
-            )
+            pairs = zip(nodes[samples].tolist(), holders[samples].tolist(), strict=True)
+            self.holders.update(pairs)
             holders[samples] = nodes[samples]
-        if (leads_on := found & LEAF == 0).any():
-            nodes, holders = nodes[leads_on], holders[leads_on]
-            if len(holders) > _NARROW and holders.min() == holders.max():
-                holders = np.broadcast_to(holders[0], len(holders))  # which takes no memory
-            self._queue.append((nodes.astype(np.uint32), holders))
+        if len(onward := np.flatnonzero(found & LEAF == 0)):
+            nodes, holders = nodes.take(onward).astype(np.uint32), holders.take(onward)
+            ends = np.append(np.flatnonzero(holders[1:] != holders[:-1]), len(holders) - 1)
+            self._queue.append((nodes, holders[ends], np.diff(ends, prepend=-1).astype(np.int32)))
 
     def _crawl(self, nodes: Array, holders: Array) -> tuple[Array, Array]:
         """One node at a time, for as long as there are few. Returns those that are left."""
@@ -73,10 +80,9 @@ class Search:
         graph, nodes, marks = self._graph, starts, starts
         found: dict[int, int] = {}
         for step in range(1, 16 * _SPACING):
-            begins, ends = graph.offsets[nodes].astype(np.int64), graph.offsets[nodes + 1]
-            edges = np.clip((ends if link < 0 else begins) + np.int64(link), begins, ends - 1)
-            nodes = graph.edges[edges].astype(np.int64)
-            flags = graph.flags[nodes]
+            begins, ends = graph.offsets.take(nodes), graph.offsets[1:].take(nodes) - 1
+            nodes = graph.edges.take(ends if link < 0 else np.minimum(begins + link, ends))
+            flags = graph.flags.take(nodes)
             stops = (flags & (SEEN | FREE | LEAF | WAYPOINT) != 0) | (nodes == marks)
             there = np.flatnonzero(flags & (SEEN | FREE | WAYPOINT) == WAYPOINT)
             found.update(zip(starts[there].tolist(), nodes[there].tolist(), strict=True))
@@ -107,8 +113,8 @@ class Search:
         while self._queue and count < BATCH // 2:
             batches.append(self._queue.popleft())
             count += len(batches[-1][0])
-        nodes, holders = map(np.concatenate, zip(*batches, strict=True))
-        return nodes, holders
+        nodes, holders, repeats = map(np.concatenate, zip(*batches, strict=True))
+        return nodes, np.repeat(holders, repeats)
 
     def spread(self, nodes: Array, holders: Array) -> None:
         """Marks these nodes, and all that they reach which is not yet marked."""
@@ -122,4 +128,4 @@ class Search:
                 if self._narrow_steps > (BATCH + len(self._graph.flags) // 512) << self._leaps:
                     self._leap(nodes, holders)
             for sources, targets in self._graph.out_of(nodes.astype(np.int64)):
-                self._arrive(targets, holders[sources])
+                self._arrive(targets, holders.take(sources))

@@ -1,0 +1,56 @@
+"""What `poireau why` costs, on heaps that are hard to scan."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from time import perf_counter
+
+from bench import harness
+from bench.harness import CLI, Plan, built, ratios, target, targets
+
+_SHAPES = {
+    "list": "one list of 32-byte blocks",
+    "tree": "a tree of 48-byte blocks with three pointers each",
+    "data": "4 KiB blocks of random bytes",
+}
+_WHOLE, _PART = 2048, 512  # MiB
+
+
+@contextmanager
+def _host(shape: str, size: int) -> Iterator[subprocess.Popen[str]]:
+    with harness.start([built("pointers"), shape, str(size)], harness.poireau("512K")) as host:
+        yield host
+
+
+def _ask(pid: int) -> tuple[float, float]:
+    """Seconds, and the analyzer's peak RSS in MiB. Only a right answer counts."""
+    began = perf_counter()
+    usage = harness.run([*CLI, "why", "--format=json", str(pid)])
+    seconds = perf_counter() - began
+    sites = {site["frames"][0]["function"]: site for site in json.loads(usage.output)["sites"]}
+    kept, lost = sites["kept"], sites["lost"]
+    held = sum(root["samples"] for root in kept["holding"]["roots"] if root["name"] == "held")
+    if held != kept["samples"] or lost["holding"]["lost"] < 0.8 * lost["samples"]:
+        raise SystemExit(f"the answer is wrong: {kept['holding']}, {lost['holding']}")
+    return seconds, usage.peak_rss
+
+
+def why(plan: Plan) -> None:
+    rows: list[list[str]] = []
+    for shape, name in _SHAPES.items():
+        with ExitStack() as stack:
+            hosts = {str(size): stack.enter_context(_host(shape, size)) for size in (_WHOLE, _PART)}
+            if not all(host.stdout and host.stdout.readline() for host in hosts.values()):
+                raise SystemExit("this section needs 5 GiB of free memory")
+            asks = {size: partial(_ask, host.pid) for size, host in hosts.items()}
+            whole, part = harness.interleave(asks, plan.rounds or 2).values()
+        seconds, peaks = zip(*whole, strict=True)
+        growth = ratios(seconds, [each * _WHOLE / _PART for each, _ in part])
+        rows += (
+            target(f"2 GiB in {name}: seconds", seconds, 30, 1),
+            target("the analyzer's peak RSS over the heap", [p / _WHOLE for p in peaks], 0.5, 2),
+            target("seconds a GiB, over those at 512 MiB", growth, 1.25, 2),
+        )
+    targets(rows)

@@ -1,0 +1,156 @@
+"""What `poireau why` calls lost in real programs, against what LeakSanitizer does.
+
+Each program runs twice and gets the same requests, once under each tool. A site is known by the
+offsets of its innermost frames.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from field import subjects
+from field.harness import LIBRARY, ROOT, Check, FieldError, wait_for
+from field.reports import Json, profile
+from field.subjects import SUBJECTS, Subject
+from poireau.units import counted, size_text
+
+_PERIOD, _FRAMES = 2048, 4
+_CLEAR = 20 * _PERIOD  # a leak of this size is sure to be sampled many times
+_SECONDS_BETWEEN_REQUESTS = 0.005
+_NOT_THE_PROGRAM = re.compile(r"lib(?:c|stdc\+\+|lsan|poireau)\.so|plant\.so|ld-linux")
+_LEAK = re.compile(r"irect leak of (\d+) byte.*\n((?:@.*\n)+)")
+_OPTIONS = (
+    "symbolize=0:fast_unwind_on_malloc=0:malloc_context_size=14:leak_check_at_exit=0:"
+    "use_unaligned=1:stack_trace_format='@%m %o'"
+)
+
+Place = tuple[tuple[str, int], ...]
+
+
+class _Ours(NamedTuple):
+    idle: list[Json]  # without a pause, and with one
+    busy: list[Json]
+    requests: int
+
+
+def _place(frames: Iterable[tuple[str, int]]) -> Place:
+    named = ((os.path.basename(os.path.realpath(module)), offset) for module, offset in frames)
+    return tuple(frame for frame in named if not _NOT_THE_PROGRAM.match(frame[0]))[:_FRAMES]
+
+
+def _sites(report: Json) -> Iterator[tuple[Place, Json]]:
+    for site in report["sites"]:
+        calls = (frame for frame in site["frames"] if not frame.get("inlined"))
+        yield _place((f["module"] or "", f.get("address", 0)) for f in calls), site
+
+
+def _lost(report: Json) -> Counter[Place]:
+    """In bytes."""
+    found: Counter[Place] = Counter()
+    for place, site in _sites(report):
+        found[place] += site["bytes"] * site["holding"]["lost"] // site["samples"]
+    return +found
+
+
+def _ask(pid: int) -> list[Json]:
+    return [profile("why", str(pid), *flags) for flags in ([], ["--pause"])]
+
+
+def _make_requests(request: Callable[[int], None], numbers: range) -> None:
+    for number in numbers:
+        request(number)
+    time.sleep(0.3)
+
+
+def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> _Ours:
+    preload = f"{folder}/plant.so {LIBRARY}"
+    settings = settings | {"LD_PRELOAD": preload, "POIREAU_SAMPLE_PERIOD_BYTES": str(_PERIOD)}
+    with subjects.started(subject, folder, settings) as (pid, request):
+        _make_requests(request, range(count := subject.requests))
+        idle = _ask(pid)
+        with ThreadPoolExecutor(1) as pool:
+            busy = pool.submit(_ask, pid)
+            while not busy.done():
+                request(count)
+                count += 1
+                time.sleep(_SECONDS_BETWEEN_REQUESTS)
+        return _Ours(idle, busy.result(), count)
+
+
+def _under_sanitizer(
+    subject: Subject, folder: Path, settings: dict[str, str], requests: int
+) -> Iterator[Counter[Place]]:
+    """Its lost bytes when we looked at the idle host, and again after all the requests."""
+    flag, log = folder / "check", folder / "leaks"
+    settings = settings | {
+        "LD_PRELOAD": f"{folder}/plant.so liblsan.so.0",
+        "LSAN_OPTIONS": f"{_OPTIONS}:log_path={log}",
+        "PLANT_CHECK": str(flag),
+    }
+    with subjects.started(subject, folder, settings) as (pid, request):
+        log, done = log.with_suffix(f".{pid}"), 0
+        for numbers in (range(subject.requests), range(subject.requests, requests)):
+            _make_requests(request, numbers)
+            flag.touch()
+            wait_for(lambda: not flag.exists(), "LeakSanitizer")
+            text = log.read_text() if log.exists() else ""
+            found: Counter[Place] = Counter()
+            for size, stack in _LEAK.findall(text, done):
+                frames = (line[1:].rpartition(" ") for line in stack.splitlines())
+                found[_place((module, int(at, 16)) for module, _, at in frames)] += int(size)
+            done = len(text)
+            yield found
+
+
+def _no_false_loss(title: str, reports: list[Json], truth: Counter[Place]) -> Check:
+    lost = set[Place]().union(*map(_lost, reports))
+    wrong = sorted(lost - set(truth))
+    samples = sum(report["samples"] for report in reports)
+    unknown = sum(site["holding"]["unknown"] for report in reports for site in report["sites"])
+    seen = (
+        f"{counted(len(lost), 'site')} lost; {unknown / samples:.1%} of {samples:,} samples unknown"
+    )
+    seen += "".join(f"; not lost: {place}" for place in wrong[:3])
+    return Check(f"{title}: each lost site is lost to LeakSanitizer", not wrong, seen)
+
+
+def _agreement(title: str, reports: list[Json], truth: Counter[Place]) -> Check:
+    clear = [place for place, size in truth.items() if size >= _CLEAR]
+    whole, found = sum(truth[place] for place in clear), [_lost(report) for report in reports]
+    counts = [sum(place in lost for place in clear) for lost in found]
+    shares = [sum(lost[place] for place in clear) / (whole or 1) for lost in found]
+    seen = f"of {counted(len(clear), 'site')} with {size_text(whole)}, " + " and ".join(
+        f"{count} with {share:.0%} {how}"
+        for count, share, how in zip(counts, shares, ("running", "paused"), strict=True)
+    )
+    held = min(counts) >= 0.9 * len(clear) and all(0.75 < share < 1.25 for share in shares)
+    return Check(f"{title}: LeakSanitizer's large leaks are lost", held, seen)
+
+
+def _trial(name: str, *, is_planted: bool) -> Iterator[Check]:
+    title = f"{name}, {'with planted leaks' if is_planted else 'as it is'}"
+    subject, settings = SUBJECTS[name], {"PLANT_LEAKS": "1"} if is_planted else {}
+    with tempfile.TemporaryDirectory(prefix="poireau-") as directory:
+        folder = Path(directory)
+        build = ["cc", "-O2", "-shared", "-fPIC", ROOT / "field/plant.c", "-o", folder / "plant.so"]
+        if subprocess.run(build, check=False).returncode:
+            raise FieldError("field/plant.c did not compile")
+        ours = _under_poireau(subject, folder, settings)
+        idle, busy = _under_sanitizer(subject, folder, settings, ours.requests)
+    yield _no_false_loss(f"{title}, idle", ours.idle, idle)
+    yield _no_false_loss(f"{title}, under load", ours.busy, busy)
+    if is_planted or max(idle.values(), default=0) >= _CLEAR:
+        yield _agreement(title, ours.idle, idle)
+
+
+def against_leak_sanitizer() -> Iterator[Check]:
+    for name in SUBJECTS:
+        for is_planted in (False, True):
+            yield from _trial(name, is_planted=is_planted)
