@@ -23,7 +23,7 @@ from poireau.units import counted, size_text
 
 _PERIOD, _FRAMES = 2048, 4
 _CLEAR = 20 * _PERIOD  # a leak of this size is sure to be sampled many times
-_SECONDS_BETWEEN_REQUESTS = 0.005
+_SECONDS_FOR_AS_MANY = 2  # under load, for as many requests again as came before
 _NOT_THE_PROGRAM = re.compile(r"lib(?:c|stdc\+\+|lsan|poireau)\.so|plant\.so|ld-linux")
 _LEAK = re.compile(r"irect leak of (\d+) byte.*\n((?:@.*\n)+)")
 _OPTIONS = (
@@ -80,7 +80,7 @@ def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> 
             while not busy.done():
                 request(count)
                 count += 1
-                time.sleep(_SECONDS_BETWEEN_REQUESTS)
+                time.sleep(_SECONDS_FOR_AS_MANY / subject.requests)
         return _Ours(idle, busy.result(), count)
 
 
@@ -139,7 +139,7 @@ def _trial(name: str, *, is_planted: bool) -> Iterator[Check]:
     subject, settings = SUBJECTS[name], {"PLANT_LEAKS": "1"} if is_planted else {}
     with tempfile.TemporaryDirectory(prefix="poireau-") as directory:
         folder = Path(directory)
-        build = ["cc", "-O2", "-shared", "-fPIC", ROOT / "field/plant.c", "-o", folder / "plant.so"]
+        build = ["cc", "-O2", "-shared", "-fPIC", f"{ROOT}/field/plant.c", f"-o{folder}/plant.so"]
         if subprocess.run(build, check=False).returncode:
             raise FieldError("field/plant.c did not compile")
         ours = _under_poireau(subject, folder, settings)

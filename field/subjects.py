@@ -69,7 +69,7 @@ _HAPROXY = """global\n maxconn 200\n nbthread 4\nfrontend shop\n mode http\n bin
  http-request return status 200 content-type text/plain lf-string "%[var(txn.path)]"\n"""
 
 SUBJECTS = {
-    "sqlite3": Subject("sqlite3", _typed(_SQL, b"over"), 200),
+    "sqlite3": Subject("sqlite3", _typed(_SQL, b"over"), 40),
     "bash": Subject("bash --norc", _typed(_SHELL, b"over"), 200),
     "nginx": Subject("nginx -p $here -e stderr -c input.c", _web, 200, _NGINX),
     "lighttpd": Subject("lighttpd -D -f input.c", _web, 200, _LIGHTTPD),

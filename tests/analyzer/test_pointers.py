@@ -5,7 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from poireau.sources.pointers import bounds, search, structures
+from poireau.model.events import Birth
+from poireau.model.stacks import NO_STACK
+from poireau.sources.pointers import bounds, registers, search
 from poireau.sources.pointers.areas import Area, Kind
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.pieces import Piece
@@ -41,7 +43,7 @@ def shaped(shape, rng, count=30000):
 
 
 @pytest.mark.parametrize("shape", ["single", "double", "random"])
-def test_the_search_and_the_structures_are_exact(shape, monkeypatch):
+def test_the_search_is_exact(shape, monkeypatch):
     monkeypatch.setattr(search, "BATCH", 64)  # so that it leaps early
     monkeypatch.setattr(search, "_NARROW", 100)
     rng = random.Random(1)
@@ -57,17 +59,27 @@ def test_the_search_and_the_structures_are_exact(shape, monkeypatch):
     for node in list(searcher.holders)[-3:]:
         assert node in closure(targets, searcher.holders[node], free)
 
-    both_ways = [list(each) for each in targets]
-    for node, each in enumerate(targets):
-        for target in each:
-            both_ways[target].append(node)
-    barred = reached | free
-    lost = rng.sample(sorted(set(range(len(targets))) - barred), 12)
-    found = dict(zip(lost, structures.of(graph, np.array(lost)), strict=True))
-    for node, (number, size) in found.items():
-        members = closure(both_ways, node, barred)
-        assert size == len(members)
-        assert {n for n in lost if found[n][0] == number} == members & set(lost)
+
+def held_in_registers(targets, sampled, period=32, threads=1):
+    samples = {n: Birth(n, 0, 32, period, None, None, NO_STACK, period) for n in sampled}
+    return {sample.id for sample in registers.may_hold(graph_of(targets), samples, threads)}
+
+
+def test_only_what_a_few_registers_cannot_hold_is_lost():
+    alone, chain = [[] for _ in range(100)], [[n + 1] for n in range(100, 3000)] + [[]]
+    tree = [[n for n in (2 * k + 1, 2 * k + 2) if n < 4000] for k in range(4000)]
+    assert held_in_registers(alone, range(100)) == set()
+    assert held_in_registers(alone, range(100), threads=8) == set(range(100))
+    assert held_in_registers(alone, range(3), period=2**20, threads=8) == set()
+    assert held_in_registers(alone, range(2), period=2**20) == {0, 1}
+    assert held_in_registers(tree, range(3000, 3100), period=2**20) == set(range(3000, 3100))
+    # Lost blocks point into a list, which a register may hold. That does not make them one.
+    pointing = [[1500 + 10 * n] for n in range(100)]
+    in_chain = set(range(150, 3000, 50))
+    assert held_in_registers(pointing + chain, {*range(100), *in_chain}) == in_chain
+    # Each of three registers may hold a table, of which one entry was sampled.
+    tables = [list(range(3 + 2000 * n, 2003 + 2000 * n)) for n in range(3)] + [[]] * 6000
+    assert held_in_registers(tables, [5, 2500, 5000], period=64000) == {5, 2500, 5000}
 
 
 @pytest.mark.parametrize("is_torn", [False, True])

@@ -18,7 +18,7 @@ from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.units import MIB
 
 # A node's flags. A free one holds nothing, and a leaf has no pointers.
-SEEN, SAMPLED, LEAF, FREE, WAYPOINT = 1, 2, 4, 8, 16
+SEEN, SAMPLED, LEAF, FREE, WAYPOINT, WANTED = 1, 2, 4, 8, 16, 32
 BATCH = 1 << 16
 _MOST_PLACES = 2**32 - 64
 _TOO_LARGE = "the heap spans more than the 32 GiB that `why` can scan. Use `poireau snapshot`."

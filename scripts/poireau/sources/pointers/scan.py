@@ -9,7 +9,7 @@ import numpy as np
 
 from poireau.model.events import Birth
 from poireau.model.reach import MOST_HOLDERS
-from poireau.sources.pointers import areas, origins, structures
+from poireau.sources.pointers import areas, origins, registers
 from poireau.sources.pointers.graph import FREE, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Progress, Reader
@@ -79,12 +79,10 @@ class Scan:
         """By their nodes."""
         return {n: sample for n, sample in self._nodes.items() if n not in self._search.holders}
 
-    def structures(self) -> dict[int, tuple[int, int]]:
-        """By the ids of unreached samples: a number for the structure, and its count of blocks."""
-        if not (samples := self.unreached()):
-            return {}
-        found = structures.of(self._graph, np.array(list(samples), np.int64))
-        return dict(zip((sample.id for sample in samples.values()), found, strict=True))
+    def perhaps_in_registers(self, ids: set[int]) -> list[Birth]:
+        """Of the unreached samples with these ids."""
+        samples = {node: sample for node, sample in self.unreached().items() if sample.id in ids}
+        return registers.may_hold(self._graph, samples, len(procfs.threads(self._pid)) or 1)
 
     def _newly_reached(self, piece: Piece) -> Array:
         """Unreached nodes to which the piece has gained a pointer. A free chunk may be one."""

@@ -5,46 +5,24 @@ can move a pointer past the scan, or keep it in a register, and each of those mu
 """
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from poireau.model.events import Birth
-from poireau.model.stacks import Stack
 from poireau.sources.pointers import origins
 from poireau.sources.pointers.pieces import Progress
 from poireau.sources.pointers.scan import Path, Scan
-from poireau.system import pause, procfs
+from poireau.system import pause
 
 Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
 ENDED = Path(origins.doubt("the process ended during the scan"))
 _SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
-_REGISTERS = 16  # of a thread, that may hold the only pointer to something for long
-_FEWEST_STRUCTURES = 3
 
 
 class Answer(NamedTuple):
     paths: Paths
     paused_seconds: float | None = None  # if the pause lasted for as long as the reading
-
-
-def _in_registers(
-    samples: Sequence[Birth], structures: dict[int, tuple[int, int]], threads: int
-) -> list[int]:
-    """A register holds one structure. So a stack has lost some only if it has many of one size."""
-    kinds: defaultdict[tuple[Stack, int], list[Birth]] = defaultdict(list)
-    for sample in samples:
-        kinds[sample.stack, structures[sample.id][1].bit_length() // 3].append(sample)
-    doubted: list[int] = []
-    for alike in kinds.values():
-        # A small structure is seldom sampled, so it stands for many.
-        counts = {
-            structures[s.id][0]: max(s.weight / max(s.size, 1) / structures[s.id][1], 1)
-            for s in alike
-        }
-        if len(counts) < _FEWEST_STRUCTURES or sum(counts.values()) <= _REGISTERS * threads:
-            doubted += (sample.id for sample in alike)
-    return doubted
 
 
 def _look_again(scan: Scan) -> None:
@@ -100,7 +78,6 @@ def judge(
         }
     paths |= _freed(samples, live())
     paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
-    if lost := [sample for sample in samples if not paths[sample.id]]:
-        doubted = _in_registers(lost, scan.structures(), len(procfs.threads(pid)))
-        paths |= dict.fromkeys(doubted, Path(origins.REGISTERS))
+    doubted = scan.perhaps_in_registers({n for n, path in paths.items() if not path})
+    paths |= {sample.id: Path(origins.REGISTERS) for sample in doubted}
     return Answer(paths)
