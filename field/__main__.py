@@ -16,6 +16,7 @@ from field import (
     extensions,
     healthy,
     leaks,
+    lost,
     perfs,
     resident,
     sweep,
@@ -44,6 +45,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "java": engines.java,
     "node": engines.node,
     "leaks": leaks.real_leaks,
+    "why": lost.against_leak_sanitizer,
     "healthy": healthy.healthy_services,
 }
 

@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from math import sqrt
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,13 +23,13 @@ from field.subjects import SUBJECTS, Subject
 from poireau.units import counted, size_text
 
 _PERIOD, _FRAMES = 2048, 4
-_CLEAR = 20 * _PERIOD  # a leak of this size is sure to be sampled many times
+_LARGE_BYTES, _LARGE_BLOCKS = 20 * _PERIOD, 10  # such a leak is sure to have many samples
 _SECONDS_FOR_AS_MANY = 2  # under load, for as many requests again as came before
 _NOT_THE_PROGRAM = re.compile(r"lib(?:c|stdc\+\+|lsan|poireau)\.so|plant\.so|ld-linux")
-_LEAK = re.compile(r"irect leak of (\d+) byte.*\n((?:@.*\n)+)")
+_LEAK = re.compile(r"irect leak of (\d+) byte\(s\) in (\d+) .*\n((?:@.*\n)+)")
 _OPTIONS = (
     "symbolize=0:fast_unwind_on_malloc=0:malloc_context_size=14:leak_check_at_exit=0:"
-    "use_unaligned=1:stack_trace_format='@%m %o'"
+    "stack_trace_format='@%m %o'"
 )
 
 Place = tuple[tuple[str, int], ...]
@@ -38,6 +39,16 @@ class _Ours(NamedTuple):
     idle: list[Json]  # without a pause, and with one
     busy: list[Json]
     requests: int
+
+
+class _Theirs(NamedTuple):
+    bytes: Counter[Place]
+    blocks: Counter[Place]
+
+    @property
+    def large(self) -> list[Place]:
+        many = (place for place, count in self.blocks.items() if count >= _LARGE_BLOCKS)
+        return [place for place in many if self.bytes[place] >= _LARGE_BYTES]
 
 
 def _place(frames: Iterable[tuple[str, int]]) -> Place:
@@ -86,8 +97,8 @@ def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> 
 
 def _under_sanitizer(
     subject: Subject, folder: Path, settings: dict[str, str], requests: int
-) -> Iterator[Counter[Place]]:
-    """Its lost bytes when we looked at the idle host, and again after all the requests."""
+) -> Iterator[_Theirs]:
+    """What was lost when we looked at the idle host, and again after all the requests."""
     flag, log = folder / "check", folder / "leaks"
     settings = settings | {
         "LD_PRELOAD": f"{folder}/plant.so liblsan.so.0",
@@ -101,17 +112,19 @@ def _under_sanitizer(
             flag.touch()
             wait_for(lambda: not flag.exists(), "LeakSanitizer")
             text = log.read_text() if log.exists() else ""
-            found: Counter[Place] = Counter()
-            for size, stack in _LEAK.findall(text, done):
+            found = _Theirs(Counter(), Counter())
+            for size, count, stack in _LEAK.findall(text, done):
                 frames = (line[1:].rpartition(" ") for line in stack.splitlines())
-                found[_place((module, int(at, 16)) for module, _, at in frames)] += int(size)
+                place = _place((module, int(at, 16)) for module, _, at in frames)
+                found.bytes[place] += int(size)
+                found.blocks[place] += int(count)
             done = len(text)
             yield found
 
 
-def _no_false_loss(title: str, reports: list[Json], truth: Counter[Place]) -> Check:
+def _no_false_loss(title: str, reports: list[Json], truth: _Theirs) -> Check:
     lost = set[Place]().union(*map(_lost, reports))
-    wrong = sorted(lost - set(truth))
+    wrong = sorted(lost - set(truth.bytes))
     samples = sum(report["samples"] for report in reports)
     unknown = sum(site["holding"]["unknown"] for report in reports for site in report["sites"])
     seen = (
@@ -121,20 +134,23 @@ def _no_false_loss(title: str, reports: list[Json], truth: Counter[Place]) -> Ch
     return Check(f"{title}: each lost site is lost to LeakSanitizer", not wrong, seen)
 
 
-def _agreement(title: str, reports: list[Json], truth: Counter[Place]) -> Check:
-    clear = [place for place, size in truth.items() if size >= _CLEAR]
-    whole, found = sum(truth[place] for place in clear), [_lost(report) for report in reports]
-    counts = [sum(place in lost for place in clear) for lost in found]
-    shares = [sum(lost[place] for place in clear) / (whole or 1) for lost in found]
-    seen = f"of {counted(len(clear), 'site')} with {size_text(whole)}, " + " and ".join(
-        f"{count} with {share:.0%} {how}"
-        for count, share, how in zip(counts, shares, ("running", "paused"), strict=True)
+def _agreement(title: str, reports: list[Json], truth: _Theirs, tally: Counter[str]) -> Check:
+    """Without a pause one large structure stays unknown, so those counts are judged together."""
+    clear = truth.large
+    whole, found = sum(truth.bytes[place] for place in clear), [_lost(report) for report in reports]
+    running, paused = (sum(place in lost for place in clear) for lost in found)
+    sizes = [sum(lost[place] for place in clear) for lost in found]
+    tally.update(programs=1, sites=len(clear), running=running)
+    seen = (
+        f"of {counted(len(clear), 'site')} with {size_text(whole)}, {paused} with "
+        f"{sizes[1] / whole:.0%} paused, and {running} with {sizes[0] / whole:.0%} running"
     )
-    held = min(counts) >= 0.9 * len(clear) and all(0.75 < share < 1.25 for share in shares)
-    return Check(f"{title}: LeakSanitizer's large leaks are lost", held, seen)
+    is_close = abs(sizes[1] - whole) < whole / 8 + 3 * sqrt(whole * _PERIOD)
+    claim = f"{title}: LeakSanitizer's large leaks are lost"
+    return Check(claim, paused == len(clear) and is_close, seen)
 
 
-def _trial(name: str, *, is_planted: bool) -> Iterator[Check]:
+def _trial(name: str, tally: Counter[str], *, is_planted: bool) -> Iterator[Check]:
     title = f"{name}, {'with planted leaks' if is_planted else 'as it is'}"
     subject, settings = SUBJECTS[name], {"PLANT_LEAKS": "1"} if is_planted else {}
     with tempfile.TemporaryDirectory(prefix="poireau-") as directory:
@@ -146,11 +162,18 @@ def _trial(name: str, *, is_planted: bool) -> Iterator[Check]:
         idle, busy = _under_sanitizer(subject, folder, settings, ours.requests)
     yield _no_false_loss(f"{title}, idle", ours.idle, idle)
     yield _no_false_loss(f"{title}, under load", ours.busy, busy)
-    if is_planted or max(idle.values(), default=0) >= _CLEAR:
-        yield _agreement(title, ours.idle, idle)
+    if idle.large:
+        yield _agreement(title, ours.idle, idle, tally)
 
 
 def against_leak_sanitizer() -> Iterator[Check]:
+    tally: Counter[str] = Counter()
     for name in SUBJECTS:
         for is_planted in (False, True):
-            yield from _trial(name, is_planted=is_planted)
+            yield from _trial(name, tally, is_planted=is_planted)
+    yield Check(
+        "at least four programs had large leaks", tally["programs"] >= 4, str(tally["programs"])
+    )
+    seen = f"{tally['running']} of {tally['sites']}"
+    held = tally["running"] >= 0.75 * tally["sites"]
+    yield Check("three in four of those leaks are lost without a pause", held, seen)

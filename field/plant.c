@@ -3,18 +3,20 @@
 // Under LeakSanitizer, it runs a check each time that the file PLANT_CHECK appears, and removes it.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <unwind.h>
 
 enum { FRAMES = 5, ONE_IN = 4 };
 
 int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
+void __interceptor_free(void *) __attribute__((weak));
 
-static int is_planted;
-static void (*next_free)(void *);
+static int is_planted, has_started;
 
 struct place {
     uint64_t hash;
@@ -30,11 +32,20 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *data
 }
 
 void free(void *block) {
+    static void (*next_free)(void *);
     struct place place = {0};
-    if (block && is_planted)
+    if (!block)
+        return;
+    if (is_planted)
         _Unwind_Backtrace(add_frame, &place);
-    if (next_free && !(place.frames && (place.hash >> 40) % ONE_IN == 0))
-        next_free(block);
+    if (place.frames && (place.hash >> 40) % ONE_IN == 0)
+        return;
+    // Or the block's next owner would seem to LeakSanitizer to hold what the last one did.
+    if (__interceptor_free && has_started)
+        explicit_bzero(block, malloc_usable_size(block));
+    if (!next_free) // LeakSanitizer starts with calls to dlsym, which frees
+        next_free = __interceptor_free ? __interceptor_free : dlsym(RTLD_NEXT, "free");
+    next_free(block);
 }
 
 // C++'s operators delete and delete[], without and with a size.
@@ -55,7 +66,7 @@ static void *check_when_asked(void *path) {
 
 __attribute__((constructor)) static void start(void) {
     pthread_t thread;
-    next_free = dlsym(RTLD_NEXT, "free");
+    has_started = 1;
     is_planted = getenv("PLANT_LEAKS") != NULL;
     if (__lsan_do_recoverable_leak_check)
         pthread_create(&thread, NULL, check_when_asked, getenv("PLANT_CHECK"));

@@ -25,6 +25,7 @@ field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
         systemd-container:systemd-nspawn
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
+        llvm:llvm-symbolizer 'clang-tools:/usr/bin/clang-query*'
         memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
         haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
         python3-flask:/usr/lib/python3/dist-packages/flask curl:curl

@@ -51,7 +51,7 @@ def test_the_search_is_exact(shape, monkeypatch):
     free = set(rng.sample(range(1, len(targets)), 300 if shape == "random" else 0))
     graph.flags[list(free)] |= FREE
     graph.flags[7::50] |= SAMPLED
-    searcher = search.Search(graph)
+    searcher = search.Search(graph, lambda share: None)
     searcher.spread(np.zeros(1, np.uint32), np.zeros(1, np.uint32))
     reached = closure(targets, 0, free)
     assert set(np.flatnonzero(graph.flags & SEEN)) == reached

@@ -167,3 +167,24 @@ def test_mistakes_get_a_message(scratch):
     assert "Leave --view out" in poireau("why", 1, "--view", "peak", status=2).stderr
     assert "needs --pause" in poireau("why", 1, "--longest-pause", "1s", status=2).stderr
     assert "no process" in poireau("why", 999999999, status=2).stderr
+
+
+_PYTHON = """import ctypes
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
+def as_integers(): return [malloc(3000) for _ in range(300)]
+def as_objects(): return [str(n) * 30 for n in range(9000)]
+def dropped():
+    for _ in range(300): malloc(3000)
+kept = as_integers(), as_objects(), dropped()
+print(flush=True); input()"""
+
+
+def test_python_holds_its_objects_and_the_addresses_in_its_integers(spawn):
+    env = preloaded(16384, SEED=3, PYTHON_OBJECTS=1)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = spawn([sys.executable, "-c", _PYTHON], env=env, **pipes)
+    assert process.stdout.readline()
+    report = profile("why", process.pid, "--pause")
+    assert share(report, "dropped", "lost") > 0.8
+    assert share(report, "as_integers", "lost") == share(report, "as_objects", "lost") == 0

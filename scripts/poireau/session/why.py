@@ -7,7 +7,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from poireau.messages import say
 from poireau.model import reach
@@ -20,9 +19,10 @@ from poireau.session.reporter import Profiler
 from poireau.sources.ledger import access
 from poireau.sources.pointers import origins, verdicts
 from poireau.sources.pointers.origins import Origin
+from poireau.sources.pointers.scan import Path
 from poireau.symbols import variables
 from poireau.system import procfs
-from poireau.units import MIB, duration_text, size_text
+from poireau.units import MIB, duration_text
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -30,18 +30,16 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 class _Progress:
     """One line on a terminal. Elsewhere a line now and then, so a quick scan says nothing."""
 
-    def __init__(self, process: Process) -> None:
-        self._process, self._is_terminal = process, sys.stderr.isatty()
+    def __init__(self, pid: int) -> None:
+        self._pid, self._is_terminal = pid, sys.stderr.isatty()
         self._interval = 0.2 if self._is_terminal else 5.0
-        self._due, self._pass, self._done = time.monotonic() + self._interval, 1, 0
+        self._due = time.monotonic() + self._interval
 
-    def __call__(self, done: int) -> None:
-        self._pass, self._done = self._pass + (done < self._done), done
+    def __call__(self, activity: str, share: float) -> None:
         if time.monotonic() < self._due:
             return
-        self._due, memory = time.monotonic() + self._interval, self._process.memory
-        whole = f" of about {size_text(max(memory.anonymous, done))}" if memory else ""
-        text = f"reading process {self._process.pid}, pass {self._pass}: {size_text(done)}{whole}"
+        self._due = time.monotonic() + self._interval
+        text = f"process {self._pid}: {activity}, {min(share, 1):.0%}"
         if self._is_terminal:
             print(f"\rpoireau: {text}\x1b[K", end="", file=sys.stderr, flush=True)
         else:
@@ -104,8 +102,10 @@ def _holdings(
 
 def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Paths:
     pid = process.pid or 0
+    if process.histories is None:
+        return {sample.id: Path(origins.OLD_LIBRARY) for sample in samples}
     try:
-        with contextlib.closing(_Progress(process)) as progress:
+        with contextlib.closing(_Progress(pid)) as progress:
             answer = verdicts.judge(
                 pid,
                 samples,
@@ -113,10 +113,10 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
                 live=lambda: _live_ids(process),
                 progress=progress,
             )
-    except PermissionError as error:
-        raise access.refusal(pid) from error
-    except (ProcessLookupError, FileNotFoundError):
-        return dict.fromkeys((s.id for s in samples), verdicts.ENDED)
+    except (PermissionError, ProcessLookupError, FileNotFoundError) as error:
+        if isinstance(error, PermissionError) and procfs.task(pid):
+            raise access.refusal(pid) from error
+        return {sample.id: Path(origins.ENDED) for sample in samples}
     if answer.paused_seconds is not None:
         say(f"process {pid} was paused for {duration_text(answer.paused_seconds)}.")
     elif pause is not None:
@@ -134,8 +134,8 @@ def scan(
     directories: Sequence[str],
 ) -> None:
     """One process after another. None is stopped if `longest_pause` is None."""
-    with contextlib.suppress(OSError):  # if memory runs out, we go first
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")  # if memory runs out, we go before the host
     # Or each of the scan's many short-lived arrays would be fetched from the kernel anew.
     with contextlib.suppress(AttributeError):
         for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):

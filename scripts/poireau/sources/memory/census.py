@@ -26,15 +26,18 @@ LIBC = re.compile(r"/libc(\.so\.6|-2\.\d+\.so)")
 ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc")
 
 
-def library_regions(regions: Sequence[Region]) -> dict[int, Place]:
+def is_library(region: Region) -> bool:
+    return "libpoireau" in os.path.basename(region.path)
+
+
+def library_regions(regions: Sequence[Region], *, is_profiled: bool) -> dict[int, Place]:
     """The library's tables and its tracked heap, by their starts."""
-    is_profiled = any("libpoireau" in region.path for region in regions)
     ledgers = [r.start for r in regions if is_profiled and r.start % GIB == ADDRESS_MARK]
     found = {}
     for region in regions:
         is_ours = is_profiled and region.is_anonymous and "dc" not in region.flags
         is_ours = is_ours and ("nr" in region.flags or "wf" in region.flags)
-        if region.start in ledgers or "libpoireau" in region.path:
+        if region.start in ledgers or is_library(region):
             found[region.start] = _PROFILER
         elif is_ours and any(0 < ledger - region.start < _WINDOW for ledger in ledgers):
             found[region.start] = TRACKED_HEAP
@@ -45,7 +48,8 @@ def library_regions(regions: Sequence[Region]) -> dict[int, Place]:
 
 def _claim_by_kind(tally: Tally) -> None:
     """What smaps alone can tell."""
-    ours = library_regions(tally.memory.regions)
+    regions = tally.memory.regions
+    ours = library_regions(regions, is_profiled=any(map(is_library, regions)))
     for region in tally.open_regions():
         if region.start in ours:
             tally.claim_rest(region, ours[region.start])
@@ -82,7 +86,7 @@ def _claim_zeroed_data(tally: Tally) -> None:
         if follows and after.is_anonymous and tally.left(after):
             tally.check_time()
             end = base + image_size(tally.memory.pid, data)
-            place = _PROFILER if "libpoireau" in data.path else _STATIC_DATA
+            place = _PROFILER if is_library(data) else _STATIC_DATA
             if end > after.start:
                 tally.claim(after.start, end + -end % PAGE, place)
 

@@ -85,7 +85,7 @@ def _claim_globals(claims: _Claims) -> None:
         first, *others = run
         if any("x" in region.access for region in (first, *others)):
             end = first.start + census.image_size(memory.pid, first)
-            kind = Kind.IGNORED if "libpoireau" in first.path else Kind.ROOT
+            kind = Kind.IGNORED if census.is_library(first) else Kind.ROOT
             for region in memory.overlapping(first.start, end):
                 if region.anonymous and region.access[3] == "p":
                     last = min(region.end, end + -end % PAGE)
@@ -188,9 +188,10 @@ def _claim_file(claims: _Claims, region: Region) -> None:
 
 def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int]) -> list[Area]:
     """Those that are worth reading, in order. So are `samples`, which are addresses."""
-    claims, ours = _Claims(memory), census.library_regions(memory.regions)
+    claims, ours = _Claims(memory), census.library_regions(memory.regions, is_profiled=True)
     for region in memory.regions:
-        if place := ours.get(region.start):
+        # A stack or a block may happen to start where a ledger would.
+        if (place := ours.get(region.start)) and (region.inode or "nr" in region.flags):
             kind = Kind.SLOTS if place == census.TRACKED_HEAP else Kind.IGNORED
             claims.add(Area(region.start, region.end, kind))
     knows_glibc = _claim_glibc(claims)

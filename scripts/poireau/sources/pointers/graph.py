@@ -1,11 +1,13 @@
 """Every block of a process and every pointer to one, from one pass over its memory.
 
 Blocks and roots are nodes, numbered in the order read. It takes five bytes a node and four a
-pointer. A word of a heap is known by its place: its number among the words of all the heaps.
+pointer.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,72 +17,29 @@ from poireau.sources.pointers import bounds, origins
 from poireau.sources.pointers.areas import Area, Kind
 from poireau.sources.pointers.origins import GLOBAL, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
+from poireau.sources.pointers.places import MOST_PLACES, TOO_LARGE, Places
 from poireau.units import MIB
 
 # A node's flags. A free one holds nothing, and a leaf has no pointers.
 SEEN, SAMPLED, LEAF, FREE, WAYPOINT, WANTED = 1, 2, 4, 8, 16, 32
 BATCH = 1 << 16
-_MOST_PLACES = 2**32 - 64
-_TOO_LARGE = "the heap spans more than the 32 GiB that `why` can scan. Use `poireau snapshot`."
 
 
-class Places:
-    """Turns words into the places that they point to."""
+class Roots(NamedTuple):
+    """Nodes in a row, with one origin."""
 
-    def __init__(self, heaps: Sequence[Area]) -> None:
-        self._starts = np.array([0, *(area.start for area in heaps)], np.uint64)
-        self._lengths = np.array([0, *(area.end - area.start for area in heaps)], np.uint64)
-        # One place does for all of a mapped block.
-        counts = [1 if area.kind == Kind.BLOCK else (area.end - area.start) // 8 for area in heaps]
-        self.count = sum(counts)
-        if self.count > _MOST_PLACES:
-            raise PoireauError(_TOO_LARGE)
-        self._firsts = np.cumsum([0, 0, *counts[:-1]], dtype=np.uint32)
-        self._lasts = np.array([0, *(count - 1 for count in counts)], np.uint64)
-        low, high = (heaps[0].start, heaps[-1].end) if heaps else (0, 0)
-        self._low, self._span = np.uint64(low), np.uint64(high - low)
-        self._address_mask = np.uint64(2 ** max(high.bit_length(), 47) - 1)
-        # Nearly any bytes that come before zeroes look like an address below 1 TiB.
-        tops = {top for area in heaps for top in range(area.start >> 40, (area.end >> 40) + 1)}
-        self._top_bytes = sorted(top for top in tops if 0 < top < 256)
-
-    def of(self, words: Array) -> tuple[Array, Array]:
-        """The indexes of the words that point into a heap, and their places."""
-        indexes = np.flatnonzero(words - self._low < self._span)
-        offsets = words.take(indexes)
-        heaps = self._starts.searchsorted(offsets, "right") - 1
-        offsets -= self._starts.take(heaps)
-        if not (inside := offsets < self._lengths.take(heaps)).all():
-            indexes, heaps, offsets = indexes[inside], heaps[inside], offsets[inside]
-        places = np.minimum(offsets >> np.uint64(3), self._lasts.take(heaps)).astype(np.uint32)
-        return indexes, places + self._firsts.take(heaps)
-
-    def of_loose(self, words: Sequence[int]) -> Array:
-        """The places of a few words, tagged or not."""
-        return self.of(np.array(words, np.uint64) & self._address_mask)[1]
-
-    def disguised(self, piece: Piece) -> tuple[Array, Array]:
-        """The same for pointers with a tag in their top bits, and for those in packed structs."""
-        tagged, content = np.flatnonzero(piece.words > self._address_mask), piece.content
-        is_packed = np.zeros(len(content) - 8, bool)
-        for top in self._top_bytes:
-            is_packed |= content[5:-3] == top
-        is_packed &= content[6:-2] | content[7:-1] == 0
-        is_packed[::8] = False
-        packed = np.flatnonzero(is_packed)
-        at_each_byte: Array = np.ndarray(len(is_packed), np.uint64, content.data, strides=(1,))
-        values = (piece.words.take(tagged) & self._address_mask, at_each_byte[packed])
-        found, places = self.of(np.concatenate(values))
-        return np.concatenate((tagged, packed >> 3))[found], places
+    first: int
+    origin: Origin
+    words: Array = np.zeros(1, np.uint32)  # for each global, its distance from the origin's address
 
 
 class Graph:
-    def __init__(self, areas: Sequence[Area], resident: int) -> None:
+    def __init__(self, areas: Sequence[Area], resident: int, *, has_python: bool = False) -> None:
         self._heaps = [area for area in areas if area.has_blocks]
         self._others = [area for area in areas if not area.has_blocks]
-        self.places = Places(self._heaps)
+        self.places = Places(self._heaps, has_python=has_python)
         # Room that is never written takes no memory.
-        room = min(resident // 4 + 16 * MIB, _MOST_PLACES)
+        room = min(resident // 4 + 16 * MIB, MOST_PLACES)
         self.offsets = np.zeros(room // 2, np.uint32)  # where each node's edges begin
         self.flags = np.zeros(room // 2, np.uint8)
         self.edges = np.zeros(room, np.uint32)  # places, until the pass is over; then nodes
@@ -88,7 +47,7 @@ class Graph:
         # For each 32 places: how many nodes come before, above a bit for each that begins one.
         self._index = np.zeros(self.places.count // 32 + 1, np.uint64)
         self._disguised: list[tuple[Array, Array]] = []
-        self.roots: dict[int, Origin] = {}
+        self.roots: list[Roots] = []  # in order
         self.digests: dict[int, int] = {}  # of each piece, by its address
         self.spans: dict[int, tuple[int, int]] = {}  # of its edges, likewise
 
@@ -106,14 +65,14 @@ class Graph:
         """Returns the number of the first."""
         first, self._node_count = self._node_count, self._node_count + len(edges_before)
         if self._node_count >= len(self.offsets):
-            raise PoireauError(_TOO_LARGE)
+            raise PoireauError(TOO_LARGE)
         self.offsets[first : self._node_count] = self._edge_count + edges_before
         return first
 
     def _add_edges(self, places: Array) -> None:
         first, self._edge_count = self._edge_count, self._edge_count + len(places)
         if self._edge_count > len(self.edges):
-            raise PoireauError(_TOO_LARGE)
+            raise PoireauError(TOO_LARGE)
         self.edges[first : self._edge_count] = places
 
     def _add_blocks(self, places: Array, edges_before: Array) -> int:
@@ -142,7 +101,8 @@ class Graph:
         )
         chunks = bounds.Chunks(area) if area.kind == Kind.CHUNKS else None
         if area.origin:
-            self.roots |= dict.fromkeys((known.unbounded + self._node_count).tolist(), area.origin)
+            nodes = (known.unbounded + self._node_count).tolist()
+            self.roots += (Roots(node, area.origin) for node in nodes)
         waiting = known.starts
         for piece in pieces:
             found = chunks(piece) if chunks else bounds.Blocks()
@@ -154,22 +114,28 @@ class Graph:
             self._add_piece(piece, places, words, first)
             self.flags[first + cut + found.free] |= FREE
             torn = (first + cut + found.unbounded).tolist()
-            self.roots |= dict.fromkeys((n for n in torn if n < self._node_count), origins.TORN)
+            self.roots += (Roots(node, origins.TORN) for node in torn if node < self._node_count)
             waiting = waiting[cut:]
         self._add_blocks(base + ((waiting - area.start) >> 3), np.zeros(len(waiting), np.int64))
 
     def _read_root(self, origin: Origin, piece: Piece) -> None:
         """Each pointer among the globals is a node of its own, since each may have its own name."""
         indexes, places = self.places.of(piece.words)
-        each = indexes.tolist() if origin.kind == GLOBAL else []
+        each = indexes.astype(np.uint32) if origin.kind == GLOBAL else np.zeros(1, np.uint32)
         first = self._add_nodes(np.append(0, np.arange(len(each))))
-        self.roots[first] = origin
-        for node, index in enumerate(each, first + 1):
-            self.roots[node] = origin._replace(address=piece.address + 8 * index)
+        self.roots.append(Roots(first + 1, origin._replace(address=piece.address), each))
         self._add_piece(piece, places, np.zeros(1), first)
 
+    def origin_of(self, node: int) -> Origin | None:
+        first, origin, words = self.roots[bisect_right(self.roots, node, key=itemgetter(0)) - 1]
+        if not first <= node < first + len(words):
+            return None
+        if origin.kind != GLOBAL:
+            return origin._replace(address=0)
+        return origin._replace(address=origin.address + 8 * int(words[node - first]))
+
     def _add_root(self, origin: Origin, places: Array) -> None:
-        self.roots[self._add_nodes(np.zeros(1, np.int64))] = origin
+        self.roots.append(Roots(self._add_nodes(np.zeros(1, np.int64)), origin))
         self._add_edges(places)
 
     def read(

@@ -14,7 +14,6 @@ from poireau.system.memory import PAGE, ProcessMemory
 from poireau.units import GIB, MIB
 
 Array = NDArray[Any]
-Progress = Callable[[int], None]  # takes the bytes that a pass has read so far
 PIECE = MIB // 2
 # The top byte of an entry in /proc/PID/pagemap.
 _PRESENT, _SWAPPED, _OF_A_FILE, _GUARD = 0x80, 0x40, 0x20, 0x04
@@ -46,8 +45,9 @@ class Piece(NamedTuple):
 
 
 class Reader:
-    def __init__(self, memory: ProcessMemory, progress: Progress) -> None:
+    def __init__(self, memory: ProcessMemory, progress: Callable[[float], None]) -> None:
         self._memory, self._progress, self._done = memory, progress, 0
+        self._total = sum(region.anonymous for region in memory.regions) or 1
         self._buffer = np.zeros(1 + PIECE // 8, np.uint64)
         self._end = 0
         self._last_word = 0
@@ -68,7 +68,7 @@ class Reader:
             self._done += high - low
             if not is_read and _ABSENT not in self._states(area, low, high):  # else it was unmapped
                 self.gap = origins.UNREADABLE
-        self._progress(self._done)
+        self._progress(self._done / self._total)
         self._end, self._last_word = end, int(buffer[-1])
         return Piece(start, buffer[1:], buffer.view(np.uint8))
 

@@ -2,21 +2,25 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from poireau.model.events import Birth
 from poireau.model.reach import MOST_HOLDERS
+from poireau.sources.memory import anonymous
 from poireau.sources.pointers import areas, origins, registers
 from poireau.sources.pointers.graph import FREE, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
-from poireau.sources.pointers.pieces import Array, Piece, Progress, Reader
+from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.search import Search
 from poireau.system import pause, procfs
 from poireau.system.memory import ProcessMemory
 from poireau.system.pause import Thread
+
+Progress = Callable[[str, float], None]  # takes what is being done, and about what share of it is
 
 
 class Path(NamedTuple):
@@ -40,8 +44,11 @@ class Scan:
         self._addresses = [sample.address for sample in self._samples]
         self.changed: set[int] = set()  # the addresses of pieces
         with contextlib.closing(ProcessMemory(pid)) as memory:
-            found, reader = areas.find(memory, threads, self._addresses), Reader(memory, progress)
-            self._graph = Graph(found, sum(region.resident for region in memory.regions))
+            found = areas.find(memory, threads, self._addresses)
+            reader = Reader(memory, partial(progress, "reading its memory"))
+            resident = sum(region.resident for region in memory.regions)
+            has_python = anonymous.runs_python(anonymous.module_names(memory.regions))
+            self._graph = Graph(found, resident, has_python=has_python)
             self._graph.read(reader, self._samples, list(_outside(pid, threads)))
             self.gap = areas.hiding_place(memory) or reader.gap
         self._nodes: dict[int, Birth] = {}
@@ -55,7 +62,7 @@ class Scan:
             indexes, places = graph.places.of(np.array(addresses, np.uint64))
             row[indexes] = graph.nodes_at(places)
         for sample, node, last in zip(samples, *nodes.tolist(), strict=True):
-            is_block = node == last >= 0 and node not in graph.roots
+            is_block = node == last >= 0 and not graph.origin_of(node)
             if is_block and not graph.flags[node] & (FREE | SAMPLED):
                 graph.flags[node] |= SAMPLED
                 self._nodes[node] = sample
@@ -64,14 +71,14 @@ class Scan:
         graph = self._graph
         graph.link()
         self._place_samples()
-        self._search = Search(graph)
-        roots = defaultdict(list)
-        for node, origin in graph.roots.items():
-            roots[origin.kind].append(node)
+        self._search = Search(graph, partial(self._progress, "following its pointers"))
+        runs = defaultdict(list)
+        for first, origin, words in graph.roots:
+            runs[origin.kind].append(np.arange(first, first + len(words), dtype=np.uint32))
+        roots = [np.concatenate(runs[kind]) for kind in origins.KINDS if runs[kind]]
         # Were an unbounded stretch reached like a block, what is stale in it would pass for held.
-        graph.flags[roots[DOUBT]] |= FREE
-        for kind in origins.KINDS:
-            nodes = np.array(roots[kind], np.uint32)
+        graph.flags[np.concatenate(runs[DOUBT])] |= FREE
+        for nodes in roots:
             graph.flags[nodes] &= ~np.uint8(FREE)
             self._search.spread(nodes, nodes)
 
@@ -109,7 +116,7 @@ class Scan:
         loose = [word for _, words in _outside(self._pid, threads) for word in words]
         found = [graph.nodes_at(graph.places.of_loose(loose))]
         with contextlib.closing(ProcessMemory(self._pid)) as memory:
-            reader = Reader(memory, self._progress)
+            reader = Reader(memory, partial(self._progress, "looking for pointers that moved"))
             for area in areas.find(memory, threads, self._addresses):
                 for piece in reader.pieces(area, self.changed if only_changed else None):
                     if piece.digest != graph.digests.get(piece.address):
@@ -131,7 +138,7 @@ class Scan:
                     path = path._replace(through=(*path.through, sample))
                 by_node[node] = path
             else:
-                by_node[node] = Path(self._graph.roots.get(holder, origins.MOVED))
+                by_node[node] = Path(self._graph.origin_of(holder) or origins.MOVED)
         found: dict[int, Path | None] = {s.id: Path(origins.UNPLACED) for s in self._samples}
         unreached = Path(self.gap) if self.gap else None
         return found | {s.id: by_node.get(node, unreached) for node, s in self._nodes.items()}

@@ -1,6 +1,7 @@
 """Marks what the roots reach, nearest first, and notes what leads to each sample."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,8 +17,8 @@ _LINKS = (0, -1, 1, 2)  # which of a node's pointers may be a list's link
 class Search:
     """Each node in the queue has a holder: the last sample on the way to it, or else its root."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, progress: Callable[[float], None]) -> None:
+        self._graph, self._progress, self._done = graph, progress, 0
         # Batches of nodes, then their holders and how many nodes in a row have each.
         self._queue: deque[tuple[Array, Array, Array]] = deque()
         self._table = np.zeros(16 * BATCH, np.int32)
@@ -121,6 +122,8 @@ class Search:
         self._arrive(nodes, holders)
         while self._queue:
             nodes, holders = self._take()
+            self._done += len(nodes)
+            self._progress(self._done / len(self._graph.flags))
             if len(nodes) < _FEW:
                 nodes, holders = self._crawl(nodes, holders)
             if 0 < len(nodes) < _NARROW:

@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 from poireau.model.events import Birth
 from poireau.sources.pointers import origins
-from poireau.sources.pointers.pieces import Progress
-from poireau.sources.pointers.scan import Path, Scan
+from poireau.sources.pointers.scan import Path, Progress, Scan
 from poireau.system import pause
 
 Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
-ENDED = Path(origins.doubt("the process ended during the scan"))
 _SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
 
 
