@@ -2,7 +2,6 @@
 // in four of the places that free a block do not. The same places fail in every run.
 // Under LeakSanitizer, it runs a check each time that the file PLANT_CHECK appears, and removes it.
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -15,8 +14,9 @@ enum { FRAMES = 5, ONE_IN = 4 };
 
 int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
 void __interceptor_free(void *) __attribute__((weak));
+void __libc_free(void *); // Poireau has this too. dlsym is no use here, since it calls free.
 
-static int is_planted, has_started;
+static int is_planted, is_sanitized;
 
 struct place {
     uint64_t hash;
@@ -32,7 +32,6 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *data
 }
 
 void free(void *block) {
-    static void (*next_free)(void *);
     struct place place = {0};
     if (!block)
         return;
@@ -41,11 +40,9 @@ void free(void *block) {
     if (place.frames && (place.hash >> 40) % ONE_IN == 0)
         return;
     // Or the block's next owner would seem to LeakSanitizer to hold what the last one did.
-    if (__interceptor_free && has_started)
+    if (is_sanitized)
         explicit_bzero(block, malloc_usable_size(block));
-    if (!next_free) // LeakSanitizer starts with calls to dlsym, which frees
-        next_free = __interceptor_free ? __interceptor_free : dlsym(RTLD_NEXT, "free");
-    next_free(block);
+    (__interceptor_free ?: __libc_free)(block);
 }
 
 // C++'s operators delete and delete[], without and with a size.
@@ -66,8 +63,7 @@ static void *check_when_asked(void *path) {
 
 __attribute__((constructor)) static void start(void) {
     pthread_t thread;
-    has_started = 1;
     is_planted = getenv("PLANT_LEAKS") != NULL;
     if (__lsan_do_recoverable_leak_check)
-        pthread_create(&thread, NULL, check_when_asked, getenv("PLANT_CHECK"));
+        is_sanitized = !pthread_create(&thread, NULL, check_when_asked, getenv("PLANT_CHECK"));
 }
