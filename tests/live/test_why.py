@@ -97,6 +97,7 @@ def test_each_site_meets_its_fate(host, flags):
 def test_pointers_that_keep_moving_are_never_lost(host, flags):
     report = profile("why", host("busy").pid, *flags)
     assert lost_functions(report) == set(LOST)
+    assert share(report, "being_added", "list") > 0.9
     for function, root in {"being_shuffled": "deck", "being_relinked": "chain"}.items():
         assert share(report, function, root) > 0.9 or not flags
 

@@ -27,6 +27,7 @@ SITE(in_a_list) SITE(by_the_middle) SITE(by_the_slack) SITE(in_a_table) SITE(in_
 SITE(in_main_locals) SITE(in_thread_locals) SITE(on_a_stack) SITE(in_a_mapping) SITE(in_shared)
 SITE(in_epoll) SITE(in_a_register) SITE(by_a_tag) SITE(by_a_packed_field)
 SITE(being_shuffled) SITE(being_relinked) SITE(being_copied) SITE(in_an_inherited_block)
+SITE(being_added)
     // clang-format on
 
     void **list,
@@ -132,6 +133,16 @@ static void *stir(void *unused) {
     }
 }
 
+static void *prepend(void *unused) {
+    list = linked(being_added, 5 * COUNT, 0);
+    pthread_barrier_wait(&barrier);
+    for (;; usleep(200)) {
+        void **head = calloc(1, 16);
+        *head = list;
+        __atomic_store_n(&list, head, __ATOMIC_RELEASE);
+    }
+}
+
 static void start(void *(*routine)(void *)) {
     pthread_t thread;
     pthread_create(&thread, NULL, routine, NULL);
@@ -151,7 +162,7 @@ int main(int count, char **words) {
                 pause();
         EACH *parents[i] = in_an_inherited_block();
     } else if (!strcmp(words[1], "busy")) {
-        start(stir);
+        start(stir), start(prepend);
     } else {
         keep(), start(keep_in_thread), start(keep_in_register);
     }

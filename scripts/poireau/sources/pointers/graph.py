@@ -15,7 +15,7 @@ from poireau.messages import PoireauError
 from poireau.model.events import Birth
 from poireau.sources.pointers import bounds, origins
 from poireau.sources.pointers.areas import Area, Kind
-from poireau.sources.pointers.origins import GLOBAL, Origin
+from poireau.sources.pointers.origins import GLOBAL, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.places import MOST_PLACES, TOO_LARGE, Places
 from poireau.units import MIB
@@ -43,7 +43,7 @@ class Graph:
         self.offsets = np.zeros(room // 2, np.uint32)  # where each node's edges begin
         self.flags = np.zeros(room // 2, np.uint8)
         self.edges = np.zeros(room, np.uint32)  # places, until the pass is over; then nodes
-        self._node_count = self._edge_count = 0
+        self._node_count = self._edge_count = self._first_block = 0
         # For each 32 places: how many nodes come before, above a bit for each that begins one.
         self._index = np.zeros(self.places.count // 32 + 1, np.uint64)
         self._disguised: list[tuple[Array, Array]] = []
@@ -126,6 +126,12 @@ class Graph:
         self.roots.append(Roots(first + 1, origin._replace(address=piece.address), each))
         self._add_piece(piece, places, np.zeros(1), first)
 
+    def _read_roots(self, reader: Reader, kinds: Sequence[str]) -> None:
+        for area in self._others:
+            if area.origin and area.origin.kind in kinds:
+                for piece in reader.pieces(area):
+                    self._read_root(area.origin, piece)
+
     def origin_of(self, node: int) -> Origin | None:
         first, origin, words = self.roots[bisect_right(self.roots, node, key=itemgetter(0)) - 1]
         if not first <= node < first + len(words):
@@ -146,12 +152,13 @@ class Graph:
     ) -> None:
         """`samples` are in order of address. `outside` has the roots that are not in memory."""
         addresses = [sample.address for sample in samples]
+        # Read early, a root leads into a list that gains heads; read late, one that loses them.
+        self._read_roots(reader, (GLOBAL, THREAD))
+        self._first_block = self._node_count
         for area in self._heaps:
             own = samples[bisect_left(addresses, area.start) : bisect_left(addresses, area.end)]
             self._read_heap(area, reader.pieces(area), own)
-        for area in self._others:
-            for piece in reader.pieces(area):
-                self._read_root(area.origin or origins.TORN, piece)
+        self._read_roots(reader, origins.KINDS)
         for origin, words in outside:
             self._add_root(origin, self.places.of_loose(words))
 
@@ -165,7 +172,7 @@ class Graph:
         self.offsets[self._node_count] = self._edge_count
         self.offsets = self.offsets[: self._node_count + 1]
         self.flags, self.edges = self.flags[: self._node_count], self.edges[: self._edge_count]
-        total = 0
+        total = self._first_block
         for entries in _batches(self._index):
             counts = np.bitwise_count(entries)
             ends = np.cumsum(counts, dtype=np.uint64) + np.uint64(total)

@@ -15,6 +15,7 @@ from poireau.sources.pointers.scan import Path, Progress, Scan
 from poireau.system import pause
 
 Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
+_PASSING = (origins.MOVED, origins.TORN, origins.UNPLACED)  # doubts that a fresh scan may clear
 _SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
 
 
@@ -38,6 +39,13 @@ def _unsettled(samples: Sequence[Birth], paths: Paths) -> list[int]:
     still = Counter(sample.stack for sample in lost)
     moved = Counter(s.stack for s in samples if (p := paths[s.id]) and p.origin == origins.MOVED)
     return [sample.id for sample in lost if moved[sample.stack] >= still[sample.stack]]
+
+
+def _combined(first: Path | None, second: Path | None) -> Path | None:
+    """A sample is lost only if neither scan reached it."""
+    if not first:
+        return Path(origins.MOVED) if second else None
+    return second if second and first.origin in _PASSING else first
 
 
 def _freed(samples: Sequence[Birth], live: set[int]) -> Paths:
@@ -66,14 +74,12 @@ def judge(
         return Answer(scan.paths() | _freed(samples, alive), seconds)
     _look_again(scan)
     paths = scan.paths()
-    if scan.changed and None in paths.values():
+    if scan.changed and any(not path or path.origin in _PASSING for path in paths.values()):
         del scan  # The bounds of its blocks may have been torn, so a fresh one must agree.
         scan = Scan(pid, samples, pause.running_threads(pid), progress)
         scan.follow()
         _look_again(scan)
-        paths |= {
-            n: Path(origins.MOVED) for n, path in scan.paths().items() if path and not paths[n]
-        }
+        paths = {n: _combined(paths[n], path) for n, path in scan.paths().items()}
     paths |= _freed(samples, live())
     paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
     doubted = scan.perhaps_in_registers({n for n, path in paths.items() if not path})
