@@ -83,11 +83,12 @@ def test_each_site_meets_its_fate(host, flags):
     report = profile("why", host("still").pid, *flags)
     for function in [*LOST, "lost_in_a_thread"]:
         assert share(report, function, "lost") > 0.9, fates(report, function)
-    assert lost_functions(report) == {*LOST, "lost_in_a_thread"}
+    assert lost_functions(report) - {"behind_a_dangler"} == {*LOST, "lost_in_a_thread"}
     for function, root in HELD.items():
         assert share(report, function, root) > 0.9, fates(report, function)
     for function in ("by_a_tag", "by_a_packed_field"):
         assert share(report, function, "tagged or unaligned") > 0.9, fates(report, function)
+    assert 0.3 < share(report, "behind_a_dangler", "danglers") < 0.8
     assert share(report, "in_a_register", "a register of" if flags else "a register may") == 1
     (root,) = sites_of(report, "in_a_table")[0]["holding"]["roots"]
     assert [names(each["frames"])[0] for each in root["through"]] == ["make_table"]
@@ -115,7 +116,7 @@ def test_what_another_allocator_may_hold_is_unknown(host):
     env = preloaded(4096, SEED=3)
     env["LD_PRELOAD"] += f" {allocator('jemalloc')}"
     report = profile("why", host("still", env).pid, "--pause")
-    assert lost_functions(report) <= {*LOST, "lost_in_a_thread"}
+    assert lost_functions(report) <= {*LOST, "lost_in_a_thread", "behind_a_dangler"}
     assert share(report, "lost_alone", "lost") > 0.5  # its caches keep stale pointers
     assert share(report, "by_the_middle", "middles") == 1
     assert share(report, "in_a_list", "jemalloc's blocks") > 0.9

@@ -50,8 +50,8 @@ class _Progress:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _live_ids(process: Process) -> set[int]:
-    """From books of their own, so that the report stays that of the samples which were sought."""
+def _read_books(process: Process) -> verdicts.Books:
+    """Into a heap of their own, so that the report stays that of the samples which were sought."""
     ledgers = Ledgers(Heap())
     ledgers.look_at([process.pid or 0])
     same = [each for each in ledgers.open if each.key == process.key and not each.is_over]
@@ -59,7 +59,8 @@ def _live_ids(process: Process) -> set[int]:
         ledgers.close(each)
     if not same:
         raise ProcessLookupError
-    return set(same[0].live)
+    is_whole = not (same[0].is_forked or same[0].damaged or same[0].declined)
+    return verdicts.Books({each.id: each.address for each in same[0].live.values()}, is_whole)
 
 
 def _global_names(
@@ -110,7 +111,7 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
                 pid,
                 samples,
                 longest_pause=pause,
-                live=lambda: _live_ids(process),
+                read_books=lambda: _read_books(process),
                 progress=progress,
             )
     except (PermissionError, ProcessLookupError, FileNotFoundError) as error:

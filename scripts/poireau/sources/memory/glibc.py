@@ -12,7 +12,7 @@ from poireau.system.memory import PAGE, ProcessMemory, Region
 from poireau.units import MIB
 
 HEAP = ("heap", "glibc's arenas")
-_THREAD_HEAP = 64 * MIB  # its greatest size, and its alignment
+THREAD_HEAP = 64 * MIB  # its greatest size, and its alignment
 # Where the bins lie in an arena: in 2.27 to 2.42, before, and with no fast lists.
 _BIN_OFFSETS = (112, 104, 24)
 # The rest are measured from the bins.
@@ -41,7 +41,7 @@ class Arena(NamedTuple):
         if self.is_main:
             return heap
         end = self.lists[1]
-        if heap < end < heap + _THREAD_HEAP:
+        if heap < end < heap + THREAD_HEAP:
             return end + -end % 16
         # A heap's header is as long as what comes before the arena in the first one.
         return heap + (self.lists[0] - 8) % PAGE // 16 * 16
@@ -61,12 +61,12 @@ class FreeSpace:
 def _thread_heaps(memory: ProcessMemory, arena: int, top: int) -> list[Span]:
     """Empty unless the chain from the top's heap leads back to the one that holds the arena."""
     heaps: dict[int, int] = {}
-    heap = top - top % _THREAD_HEAP
+    heap = top - top % THREAD_HEAP
     while heap and heap not in heaps and len(heaps) < _MOST_HEAPS:
         if not any(region.is_anonymous for region in memory.overlapping(heap, heap + 1)):
             break
         owner, previous, size, accessible = memory.words(heap, 4)
-        if owner != arena or heap % _THREAD_HEAP or not size <= accessible <= _THREAD_HEAP:
+        if owner != arena or heap % THREAD_HEAP or not size <= accessible <= THREAD_HEAP:
             break
         heaps[heap] = heap + accessible - accessible % PAGE
         if not previous and arena - heap in (32, 48):
@@ -81,7 +81,7 @@ def _ring(tally: Tally, bins: int, offset: int, main_heap: list[Span]) -> list[A
     arena = memory.words(bins + _NEXT, 1)[0]
     while arena not in arenas and len(arenas) < _MOST_ARENAS:
         tally.check_time()
-        if arena % _THREAD_HEAP not in (32, 48):
+        if arena % THREAD_HEAP not in (32, 48):
             return []
         if not any(region.is_anonymous for region in memory.overlapping(arena, arena + 1)):
             return []

@@ -18,9 +18,9 @@ from poireau.sources.pointers.origins import GLOBAL, MAPPING, THREAD, Origin
 from poireau.system import procfs
 from poireau.system.memory import PAGE, ProcessMemory, Region
 from poireau.system.pause import Thread
-from poireau.units import GIB, KIB
+from poireau.units import GIB, KIB, MIB
 
-_RED_ZONE = 128
+_RED_ZONE, _SLACK = 128, 4 * MIB
 _LOADER_DATA = 128 * KIB
 _DEVICE_FLAGS = {"io", "pf", "mm"}
 
@@ -39,6 +39,7 @@ class Area(NamedTuple):
     kind: Kind
     origin: Origin | None = None
     is_shared: bool = False
+    slack: int = 0  # at its end, into which a heap may grow before it is read
 
     @property
     def has_blocks(self) -> bool:
@@ -74,7 +75,10 @@ def _claim_glibc(claims: _Claims) -> bool:
     _claim_globals(claims)  # a program's .bss may be part of [heap]
     for arena in arenas:
         for start, end in arena.heaps:
-            claims.add(Area(arena.first_chunk(start), end, Kind.CHUNKS))
+            used = (r.start for r in memory.overlapping(end, end + _SLACK) if r.access != "---p")
+            limit = end + _SLACK if arena.is_main else start + glibc.THREAD_HEAP
+            slack = max(min(end + _SLACK, limit, *used) - end, 0)
+            claims.add(Area(arena.first_chunk(start), end + slack, Kind.CHUNKS, slack=slack))
             claims.add(Area(start, end, Kind.IGNORED))
     return bool(arenas) or glibc.is_unused(memory, data)
 

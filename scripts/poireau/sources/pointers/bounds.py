@@ -9,6 +9,7 @@ import numpy as np
 from poireau.model.events import Birth
 from poireau.sources.pointers.areas import Area
 from poireau.sources.pointers.pieces import Array, Piece
+from poireau.system.memory import PAGE
 from poireau.units import MIB
 
 _SMALLEST, _PREVIOUS_IN_USE, _NEVER_IN_A_HEAP = 32, 1, 2 | 8
@@ -79,7 +80,7 @@ class Chunks:
     """glibc's chunks, each of which starts with its size. A busy heap can be read torn."""
 
     def __init__(self, area: Area) -> None:
-        self._end = area.end
+        self._end = area.end - area.slack
         self._next: int | None = area.start  # None while the chain is broken
 
     def _resume(self, heads: Array, room: int, broken: int) -> tuple[Array, int]:
@@ -99,7 +100,7 @@ class Chunks:
             return Blocks()
         if end >= 0:
             places, end = _Chain(heads, room, end).follow(end)
-        after = _NONE
+        after, last_end = _NONE, address + 16 * end
         if end < len(heads):
             # A break that came in a piece that was absent is put at the start of this one.
             torn = np.array([max(end, -1)] if self._next is not None else [], np.int64)
@@ -111,8 +112,8 @@ class Chunks:
         free = [np.flatnonzero(sizes & np.uint64(_PREVIOUS_IN_USE) == 0) - 1]
         if len(caches := np.flatnonzero(sizes >> np.uint64(4) == _CACHE_SIZE // 16)):
             free.append(caches[_are_caches(piece.words, 2 * every[caches] + 2)])
-        if self._next == self._end and len(every):  # the top, from which new chunks are cut
-            free.append(np.array([len(every) - 1]))
+        if len(places) and last_end >= self._end and not last_end % PAGE:
+            free.append(np.array([len(places) - 1]))  # the top, from which new chunks are cut
         unbounded = np.arange(len(torn)) + len(places)
         return Blocks(address + 16 + 16 * every, np.concatenate(free), unbounded)
 

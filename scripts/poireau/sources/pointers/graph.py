@@ -48,6 +48,7 @@ class Graph:
         self._index = np.zeros(self.places.count // 32 + 1, np.uint64)
         self._disguised: list[tuple[Array, Array]] = []
         self.roots: list[Roots] = []  # in order
+        self.vacant: list[int] = []  # the stretches of the tracked heap between its samples
         self.digests: dict[int, int] = {}  # of each piece, by its address
         self.spans: dict[int, tuple[int, int]] = {}  # of its edges, likewise
 
@@ -103,6 +104,8 @@ class Graph:
         if area.origin:
             nodes = (known.unbounded + self._node_count).tolist()
             self.roots += (Roots(node, area.origin) for node in nodes)
+        else:
+            self.vacant += (known.unbounded + self._node_count).tolist()
         waiting = known.starts
         for piece in pieces:
             found = chunks(piece) if chunks else bounds.Blocks()

@@ -29,6 +29,7 @@ def hidden_by(runtime: str) -> Origin:
 
 EPOLL = Origin(KERNEL, "an epoll set")
 DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
+FREED_SLOT = doubt("only a block that seems to have been freed points to them")
 DISGUISED = doubt("only what may be a tagged or unaligned pointer reaches them")
 TORN = doubt("the pointers to them lie in a part of the heap whose blocks could not be bounded")
 UNPLACED = doubt("their own blocks could not be bounded")

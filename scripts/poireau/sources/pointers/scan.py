@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from poireau.model.events import Birth
 from poireau.model.reach import MOST_HOLDERS
 from poireau.sources.memory import anonymous
 from poireau.sources.pointers import areas, origins, registers
-from poireau.sources.pointers.graph import FREE, SAMPLED, SEEN, Graph
+from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.search import Search
@@ -67,7 +67,12 @@ class Scan:
                 graph.flags[node] |= SAMPLED
                 self._nodes[node] = sample
 
-    def follow(self) -> None:
+    def _nodes_at(self, addresses: Iterable[int]) -> Array:
+        graph = self._graph
+        return graph.nodes_at(graph.places.of_loose(list(addresses)))
+
+    def follow(self, occupied: Iterable[int] | None) -> None:
+        """`occupied` has the address of each block in the tracked heap by now, if that is known."""
         graph = self._graph
         graph.link()
         self._place_samples()
@@ -75,11 +80,18 @@ class Scan:
         runs = defaultdict(list)
         for first, origin, words in graph.roots:
             runs[origin.kind].append(np.arange(first, first + len(words), dtype=np.uint32))
-        roots = [np.concatenate(runs[kind]) for kind in origins.KINDS if runs[kind]]
-        # Were an unbounded stretch reached like a block, what is stale in it would pass for held.
-        graph.flags[np.concatenate(runs[DOUBT])] |= FREE
-        for nodes in roots:
-            graph.flags[nodes] &= ~np.uint8(FREE)
+        doubts = np.concatenate(runs.pop(DOUBT))
+        freed = np.array([] if occupied is None else graph.vacant, np.uint32)
+        freed = np.setdiff1d(freed[graph.flags[freed] & LEAF == 0], self._nodes_at(occupied or ()))
+        # What is stale in either must not pass for held, so they wait until the end.
+        graph.flags[doubts] |= FREE
+        graph.flags[freed] |= LEAF
+        for kind in filter(runs.get, origins.KINDS):
+            self._search.spread(nodes := np.concatenate(runs[kind]), nodes)
+        self._freed = set(freed[graph.flags[freed] & SEEN != 0].tolist())
+        graph.flags[doubts] &= ~np.uint8(FREE)
+        graph.flags[freed] &= ~np.uint8(LEAF | SEEN)
+        for nodes in (doubts, np.array(list(self._freed), np.uint32)):
             self._search.spread(nodes, nodes)
 
     def unreached(self) -> dict[int, Birth]:
@@ -114,7 +126,7 @@ class Scan:
         """What is lost can gain no pointer. Whatever does is in doubt, with all that it holds."""
         graph, threads = self._graph, pause.running_threads(self._pid)
         loose = [word for _, words in _outside(self._pid, threads) for word in words]
-        found = [graph.nodes_at(graph.places.of_loose(loose))]
+        found = [self._nodes_at(loose)]
         with contextlib.closing(ProcessMemory(self._pid)) as memory:
             reader = Reader(memory, partial(self._progress, "looking for pointers that moved"))
             for area in areas.find(memory, threads, self._addresses):
@@ -138,7 +150,8 @@ class Scan:
                     path = path._replace(through=(*path.through, sample))
                 by_node[node] = path
             else:
-                by_node[node] = Path(self._graph.origin_of(holder) or origins.MOVED)
+                other = origins.FREED_SLOT if holder in self._freed else origins.MOVED
+                by_node[node] = Path(self._graph.origin_of(holder) or other)
         found: dict[int, Path | None] = {s.id: Path(origins.UNPLACED) for s in self._samples}
         unreached = Path(self.gap) if self.gap else None
         return found | {s.id: by_node.get(node, unreached) for node, s in self._nodes.items()}

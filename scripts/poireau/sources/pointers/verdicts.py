@@ -6,7 +6,7 @@ can move a pointer past the scan, or keep it in a register, and each of those mu
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from poireau.model.events import Birth
@@ -17,6 +17,17 @@ from poireau.system import pause
 Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
 _PASSING = (origins.MOVED, origins.TORN, origins.UNPLACED)  # doubts that a fresh scan may clear
 _SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
+
+
+class Books(NamedTuple):
+    """A process's live samples at some later moment."""
+
+    addresses: dict[int, int]  # by id
+    is_whole: bool  # else the tracked heap has other blocks too, as after a fork
+
+    @property
+    def occupied(self) -> Iterable[int] | None:
+        return self.addresses.values() if self.is_whole else None
 
 
 class Answer(NamedTuple):
@@ -45,11 +56,13 @@ def _combined(first: Path | None, second: Path | None) -> Path | None:
     """A sample is lost only if neither scan reached it."""
     if not first:
         return Path(origins.MOVED) if second else None
-    return second if second and first.origin in _PASSING else first
+    return second if second and first.origin.kind == origins.DOUBT else first
 
 
-def _freed(samples: Sequence[Birth], live: set[int]) -> Paths:
-    return {sample.id: Path(origins.FREED) for sample in samples if sample.id not in live}
+def _freed(samples: Sequence[Birth], books: Books) -> Paths:
+    return {
+        sample.id: Path(origins.FREED) for sample in samples if sample.id not in books.addresses
+    }
 
 
 def judge(
@@ -57,30 +70,30 @@ def judge(
     samples: Sequence[Birth],
     *,
     longest_pause: float | None,
-    live: Callable[[], set[int]],
+    read_books: Callable[[], Books],
     progress: Progress,
 ) -> Answer:
-    """`live` gives the ids of the samples that are live by then. Raises OSError."""
+    """Raises OSError."""
     began, seconds = time.monotonic(), None
     if longest_pause is None:
-        scan = Scan(pid, samples, pause.running_threads(pid), progress)
+        scan, books = Scan(pid, samples, pause.running_threads(pid), progress), read_books()
     else:
         with pause.paused(pid, longest_pause) as stop:
             scan = Scan(pid, samples, stop.threads or pause.running_threads(pid), progress)
-            alive = live()
+            books = read_books()
             seconds = time.monotonic() - began if stop.has_lasted() else None
-    scan.follow()
+    scan.follow(books.occupied)
     if seconds is not None:
-        return Answer(scan.paths() | _freed(samples, alive), seconds)
+        return Answer(scan.paths() | _freed(samples, books), seconds)
     _look_again(scan)
     paths = scan.paths()
     if scan.changed and any(not path or path.origin in _PASSING for path in paths.values()):
         del scan  # The bounds of its blocks may have been torn, so a fresh one must agree.
         scan = Scan(pid, samples, pause.running_threads(pid), progress)
-        scan.follow()
+        scan.follow(read_books().occupied)
         _look_again(scan)
         paths = {n: _combined(paths[n], path) for n, path in scan.paths().items()}
-    paths |= _freed(samples, live())
+    paths |= _freed(samples, read_books())
     paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
     doubted = scan.perhaps_in_registers({n for n, path in paths.items() if not path})
     paths |= {sample.id: Path(origins.REGISTERS) for sample in doubted}
