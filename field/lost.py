@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from math import sqrt
 from pathlib import Path
 from typing import NamedTuple
@@ -20,13 +21,21 @@ from field import subjects
 from field.harness import LIBRARY, ROOT, Check, FieldError, wait_for
 from field.reports import Json, profile
 from field.subjects import SUBJECTS, Subject
+from poireau.system import library, procfs
 from poireau.units import counted, size_text
 
 _PERIOD, _FRAMES = 2048, 4
 _LARGE_BYTES, _LARGE_BLOCKS = 20 * _PERIOD, 10  # such a leak is sure to have many samples
 _SECONDS_FOR_AS_MANY = 2  # under load, for as many requests again as came before
-_NOT_THE_PROGRAM = re.compile(r"lib(?:c|stdc\+\+|lsan|poireau)\.so|plant\.so|ld-linux")
+_NOT_THE_PROGRAM = re.compile(r"lib(?:c|stdc\+\+|lsan|poireau)\.so|plant\.so|ld-linux|vgpreload")
 _LEAK = re.compile(r"irect leak of (\d+) byte\(s\) in (\d+) .*\n((?:@.*\n)+)")
+_VALGRIND_LEAK = re.compile(
+    r"(\d+) (?:\(.*\) )?bytes in (\d+) blocks are (?:definitely|indirectly) lost.*\n((?:.*0x.*\n)+)"
+)
+_VALGRIND = (
+    "valgrind --leak-check=full --show-leak-kinds=definite,indirect --num-callers=24 --vgdb=no "
+    "--undef-value-errors=no --read-inline-info=no --soname-synonyms=somalloc=nouserintercepts"
+)
 _OPTIONS = (
     "symbolize=0:fast_unwind_on_malloc=0:malloc_context_size=14:leak_check_at_exit=0:"
     "stack_trace_format='@%m %o'"
@@ -95,43 +104,59 @@ def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> 
         return _Ours(idle, busy.result(), count)
 
 
-def _under_sanitizer(
-    subject: Subject, folder: Path, settings: dict[str, str], requests: int
+def _sanitizer_leaks(text: str, _: int) -> Iterator[tuple[Place, int, int]]:
+    for size, count, stack in _LEAK.findall(text):
+        frames = (line[1:].rpartition(" ") for line in stack.splitlines())
+        yield _place((module, int(at, 16)) for module, _, at in frames), int(size), int(count)
+
+
+def _valgrind_leaks(text: str, pid: int) -> Iterator[tuple[Place, int, int]]:
+    files = sorted(library.mapped_files(procfs.mappings(pid)), reverse=True)
+    for size, count, stack in _VALGRIND_LEAK.findall(text.replace(",", "")):
+        calls = dict.fromkeys(int(address, 16) for address in re.findall(r" (0x\w+):", stack))
+        frames = ((next(file for file in files if file.start <= at), at) for at in calls)
+        yield _place((file.path, at - file.start) for file, at in frames), int(size), int(count)
+
+
+def _under_checker(
+    subject: Subject, folder: Path, settings: dict[str, str], requests: int, *, is_valgrind: bool
 ) -> Iterator[_Theirs]:
     """What was lost when we looked at the idle host, and again after all the requests."""
     flag, log = folder / "check", folder / "leaks"
     settings = settings | {
-        "LD_PRELOAD": f"{folder}/plant.so liblsan.so.0",
+        "LD_PRELOAD": f"{folder}/plant.so{'' if is_valgrind else ' liblsan.so.0'}",
         "LSAN_OPTIONS": f"{_OPTIONS}:log_path={log}",
         "PLANT_CHECK": str(flag),
     }
-    with subjects.started(subject, folder, settings) as (pid, request):
+    wrapper = [*_VALGRIND.split(), f"--log-file={log}.%p"] * is_valgrind
+    leaks_in = _valgrind_leaks if is_valgrind else _sanitizer_leaks
+    with subjects.started(subject, folder, settings, wrapper) as (pid, request):
         log, done = log.with_suffix(f".{pid}"), 0
         for numbers in (range(subject.requests), range(subject.requests, requests)):
             _make_requests(request, numbers)
             flag.touch()
-            wait_for(lambda: not flag.exists(), "LeakSanitizer")
-            text = log.read_text() if log.exists() else ""
-            found = _Theirs(Counter(), Counter())
-            for size, count, stack in _LEAK.findall(text, done):
-                frames = (line[1:].rpartition(" ") for line in stack.splitlines())
-                place = _place((module, int(at, 16)) for module, _, at in frames)
-                found.bytes[place] += int(size)
-                found.blocks[place] += int(count)
+            wait_for(lambda: not flag.exists(), "the leak check")
+            text, found = log.read_text() if log.exists() else "", _Theirs(Counter(), Counter())
+            for place, size, count in leaks_in(text[done:], pid):
+                found.bytes[place] += size
+                found.blocks[place] += count
             done = len(text)
             yield found
 
 
-def _no_false_loss(title: str, reports: list[Json], truth: _Theirs) -> Check:
+def _no_false_loss(
+    title: str, reports: list[Json], first: _Theirs, second: Callable[[], _Theirs]
+) -> Check:
+    """A stale pointer can hide a leak from any checker, so valgrind settles a dispute."""
     lost = set[Place]().union(*map(_lost, reports))
-    wrong = sorted(lost - set(truth.bytes))
+    disputed = lost - set(first.bytes)
+    wrong = sorted(disputed and disputed - set(second().bytes))
     samples = sum(report["samples"] for report in reports)
     unknown = sum(site["holding"]["unknown"] for report in reports for site in report["sites"])
-    seen = (
-        f"{counted(len(lost), 'site')} lost; {unknown / samples:.1%} of {samples:,} samples unknown"
-    )
+    seen = f"{counted(len(lost), 'site')} lost, {len(disputed)} of them left to valgrind"
+    seen += f"; {unknown / samples:.1%} of {samples:,} samples unknown"
     seen += "".join(f"; not lost: {place}" for place in wrong[:3])
-    return Check(f"{title}: each lost site is lost to LeakSanitizer", not wrong, seen)
+    return Check(f"{title}: no reachable site is called lost", not wrong, seen)
 
 
 def _agreement(title: str, reports: list[Json], truth: _Theirs, tally: Counter[str]) -> Check:
@@ -159,9 +184,11 @@ def _trial(name: str, tally: Counter[str], *, is_planted: bool) -> Iterator[Chec
         if subprocess.run(build, check=False).returncode:
             raise FieldError("field/plant.c did not compile")
         ours = _under_poireau(subject, folder, settings)
-        idle, busy = _under_sanitizer(subject, folder, settings, ours.requests)
-    yield _no_false_loss(f"{title}, idle", ours.idle, idle)
-    yield _no_false_loss(f"{title}, under load", ours.busy, busy)
+        check = partial(_under_checker, subject, folder, settings, ours.requests)
+        idle, busy = check(is_valgrind=False)
+        valgrind = cache(lambda: list(check(is_valgrind=True)))
+        yield _no_false_loss(f"{title}, idle", ours.idle, idle, lambda: valgrind()[0])
+        yield _no_false_loss(f"{title}, under load", ours.busy, busy, lambda: valgrind()[1])
     if idle.large:
         yield _agreement(title, ours.idle, idle, tally)
 

@@ -1,6 +1,6 @@
 // Preloaded in front of an allocator, it gives a program missing frees: with PLANT_LEAKS set, one
 // in four of the places that free a block do not. The same places fail in every run.
-// Under LeakSanitizer, it runs a check each time that the file PLANT_CHECK appears, and removes it.
+// Under LeakSanitizer or valgrind, it runs a check whenever the file PLANT_CHECK appears.
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 #include <unwind.h>
+#include <valgrind/memcheck.h>
 
 enum { FRAMES = 5, ONE_IN = 4 };
 
@@ -16,7 +17,7 @@ int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
 void __interceptor_free(void *) __attribute__((weak));
 void __libc_free(void *); // Poireau has this too. dlsym is no use here, since it calls free.
 
-static int is_planted, is_sanitized;
+static int is_planted, is_checked;
 
 struct place {
     uint64_t hash;
@@ -39,8 +40,8 @@ void free(void *block) {
         _Unwind_Backtrace(add_frame, &place);
     if (place.frames && (place.hash >> 40) % ONE_IN == 0)
         return;
-    // Or the block's next owner would seem to LeakSanitizer to hold what the last one did.
-    if (is_sanitized)
+    // Or the block's next owner would seem to the checker to hold what the last one did.
+    if (is_checked)
         explicit_bzero(block, malloc_usable_size(block));
     (__interceptor_free ?: __libc_free)(block);
 }
@@ -54,7 +55,9 @@ void _ZdaPvm(void *) __attribute__((alias("free"), copy(free)));
 static void *check_when_asked(void *path) {
     for (;; usleep(20000)) {
         if (access(path, F_OK) == 0) {
-            __lsan_do_recoverable_leak_check();
+            if (__lsan_do_recoverable_leak_check)
+                __lsan_do_recoverable_leak_check();
+            VALGRIND_DO_LEAK_CHECK;
             unlink(path);
         }
     }
@@ -64,6 +67,6 @@ static void *check_when_asked(void *path) {
 __attribute__((constructor)) static void start(void) {
     pthread_t thread;
     is_planted = getenv("PLANT_LEAKS") != NULL;
-    if (__lsan_do_recoverable_leak_check)
-        is_sanitized = !pthread_create(&thread, NULL, check_when_asked, getenv("PLANT_CHECK"));
+    if (getenv("PLANT_CHECK"))
+        is_checked = !pthread_create(&thread, NULL, check_when_asked, getenv("PLANT_CHECK"));
 }

@@ -4,7 +4,7 @@ import http.client
 import shutil
 import socket
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
@@ -98,7 +98,7 @@ def _answers(port: int) -> bool:
 
 @contextmanager
 def started(
-    subject: Subject, folder: Path, settings: Mapping[str, str]
+    subject: Subject, folder: Path, settings: Mapping[str, str], wrapper: Sequence[str] = ()
 ) -> Iterator[tuple[int, Callable[[int], None]]]:
     """Its pid, and a function that makes the request with a given number."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -107,8 +107,8 @@ def started(
     text = Template(subject.configuration).substitute(port=port, here=folder)
     (folder / "input.c").write_text(text)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with looks.running([_installed(name), *words], settings, cwd=folder, **pipes) as host:
+    with looks.running([*wrapper, _installed(name), *words], settings, cwd=folder, **pipes) as host:
         if "$port" in subject.command + subject.configuration:
-            wait_for(lambda: _answers(port), name, 20)
+            wait_for(lambda: _answers(port), name)
         yield host.pid, lambda number: subject.request(host, port, number)
         host.kill()
