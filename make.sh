@@ -36,7 +36,7 @@ replayer_link_flags=(
 usage() {
     cat <<'TEXT'
 usage: ./make.sh [COMMAND]
-  (none)   build libpoireau.so, the JVM's agent and the helpers of attach, trace and replay, here
+  (none)   build libpoireau.so, and the helpers for Java, Ruby, attach, trace and replay, here
   setup    install missing system packages and .venv
   demo     find the leak in a small daemon
   test     run the linters and the tests; further arguments go to pytest, and skip the linters
@@ -72,6 +72,7 @@ build() {
     compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c \
         "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
     compile libpoireau-java.so "${preload_flags[@]}" "$root"/jvm/*.c "${preload_link_flags[@]}"
+    compile libpoireau_ruby.so "${preload_flags[@]}" "$root"/ruby/*.c "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"
 }
 

@@ -44,6 +44,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "gunicorn": cpython.planted_leaks,
     "java": engines.java,
     "node": engines.node,
+    "ruby": engines.ruby,
     "leaks": leaks.real_leaks,
     "why": lost.against_leak_sanitizer,
     "healthy": healthy.healthy_services,

@@ -12,6 +12,7 @@ _BUILT = (
     "libpoireau.so",
     "libpoireau-attach.so",
     "libpoireau-java.so",
+    "libpoireau_ruby.so",
     "libpoireau-trace.so",
     "poireau-replay",
 )

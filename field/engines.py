@@ -1,4 +1,4 @@
-"""The JVM and Node, with a walk at every allocation."""
+"""The JVM, Node and Ruby, with a walk at every allocation."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from field import conda, looks, reports
 from field.harness import Check
 from field.looks import DRIVERS
 
-_JDKS = (11, 17, 21, 25)
+_JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
 
 
 def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check]:
@@ -62,3 +62,18 @@ def node() -> Iterator[Check]:
             f"--prefix={newest}",
         ]
         yield from _survives(f"npm on node {version}", "node", listing)
+
+
+def ruby() -> Iterator[Check]:
+    programs = {"Debian's": "/usr/bin/ruby"} | {
+        version: str(conda.installed(f"ruby-{version}", f"ruby {version}.*") / "bin/ruby")
+        for version in _RUBIES
+    }
+    for name, program in programs.items():
+        command = [program, "-W0", str(DRIVERS / "documents.rb")]
+        yield from _survives(f"RDoc on {name}", "ruby", command)
+        if b"+YJIT" in subprocess.check_output([program, "-W0", "--yjit", "--version"]):
+            command[1:1] = ["--yjit", "--yjit-call-threshold=5"]
+            yield from _survives(f"RDoc on {name}, with YJIT", "ruby", command)
+    command = ["env", "RUBY_MN_THREADS=1", program, "-W0", str(DRIVERS / "documents.rb")]
+    yield from _survives(f"RDoc on {name}, with M:N threads", "ruby", command)

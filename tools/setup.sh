@@ -26,7 +26,7 @@ field)
         systemd-container:systemd-nspawn
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         llvm:llvm-symbolizer 'clang-tools:/usr/bin/clang-query*'
-        memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
+        ruby:ruby memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
         haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
         python3-flask:/usr/lib/python3/dist-packages/flask curl:curl
         python3-numpy:/usr/lib/python3/dist-packages/numpy
@@ -44,7 +44,8 @@ test)
         firefox-esr:firefox-esr
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64
-        musl-tools:musl-gcc dwz:dwz curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql)
+        musl-tools:musl-gcc curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql
+        dwz:dwz ruby:ruby)
     ;;
 *)
     say "the purpose must be use, test, bench or field."

@@ -196,10 +196,9 @@ def settings_for(*runtime):
     return dict(line.split("=", 1) for line in poireau("env", *runtime).stdout.splitlines())
 
 
-@pytest.mark.parametrize("runtime", [[], ["ruby"]])
-def test_env_gives_the_library_and_auto(runtime):
+def test_env_gives_the_library_and_auto():
     expected = {"LD_PRELOAD": str(LIBRARY), "POIREAU_SAMPLE_PERIOD_BYTES": "auto"}
-    assert settings_for(*runtime) == expected
+    assert settings_for() == expected
 
 
 def test_env_python_shows_small_objects(spawn):

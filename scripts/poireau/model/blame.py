@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from poireau.model.languages import origin
-from poireau.model.stacks import GENERATED, Frame, Frames
+from poireau.model.stacks import GAP, GENERATED, Frame, Frames
 
 # Functions whose only job is to get memory for their caller.
 _WRAPPER = re.compile(
@@ -83,7 +83,10 @@ def interpreter_frames(frames: Frames) -> set[int]:
     # A program with another name may have an interpreter linked in.
     hosts = {frame.module for frame in frames if frame.function == _EVALUATOR}
     hosts.update(m for m in {f.module for f in frames} if _is_interpreter(m))
-    return {n for n, f in enumerate(frames) if f.module and (f.module in hosts or f == GENERATED)}
+    hidden = {n for n, f in enumerate(frames) if f.module and (f.module in hosts or f == GENERATED)}
+    # Ruby's frames follow the whole of the native stack.
+    inner = frames[: next(n for n, frame in enumerate(frames) if frame.language)]
+    return hidden.union(range(len(without_start(inner)), len(inner)))
 
 
 @lru_cache(maxsize=4096)
@@ -98,7 +101,11 @@ def native(frames: Frames) -> Frame | None:
     called = tuple(
         takewhile(
             lambda frame: not _FOREIGN_CALL.match(os.path.basename(frame.module or "")),
-            (frame for index, frame in enumerate(frames[:end]) if index not in hidden),
+            (
+                frame
+                for index, frame in enumerate(frames[:end])
+                if index not in hidden and frame != GAP
+            ),
         )
     )
     if not called:

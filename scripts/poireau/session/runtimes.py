@@ -22,7 +22,8 @@ class Runtime(NamedTuple):
     module: str | None = None  # a pattern for the name of the file that holds the runtime
     # Patterns that a process with the settings has in its environment, arguments or mapped files.
     proofs: tuple[str, ...] = ()
-    compiled_language: str | None = None  # whose frames are [generated code] without the settings
+    language: str | None = None  # of the frames that the settings give
+    runs_as_generated_code: bool = True
 
 
 RUNTIMES = {
@@ -40,7 +41,7 @@ RUNTIMES = {
         helper="libpoireau-java.so",
         module=r"libjvm\.so",
         proofs=(r"libpoireau-java\.so",),
-        compiled_language="java",
+        language="java",
     ),
     "node": Runtime(
         {"NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack"},
@@ -50,9 +51,19 @@ RUNTIMES = {
         "JavaScript's functions",
         module=r"node(?:js)?|libnode\.so[.\d]*",
         proofs=("--perf.basic.prof", "--interpreted.frames.native.stack"),
-        compiled_language="javascript",
+        language="javascript",
     ),
-    "ruby": Runtime({}, "this shows what Ruby gets from malloc, and not its object slots.", ""),
+    "ruby": Runtime(
+        {"RUBYOPT": "-r{}"},
+        "this gives Ruby's lines for what it gets from malloc; its object slots are not seen. "
+        "Ruby will not start if the extension's file is missing.",
+        "Ruby's methods and lines",
+        helper="libpoireau_ruby.so",
+        module=r"(?:lib)?ruby[-\d.]*(?:\.so[\d.]*)?",
+        proofs=(r"libpoireau_ruby\.so",),
+        language="ruby",
+        runs_as_generated_code=False,
+    ),
     "php": Runtime(
         {"USE_ZEND_ALLOC": "0", "USE_TRACKED_ALLOC": "1"},
         "USE_ZEND_ALLOC=0 shows PHP's own objects, and can take several times the CPU; "
@@ -62,8 +73,7 @@ RUNTIMES = {
         proofs=("USE_ZEND_ALLOC=0",),
     ),
 }
-# These hold lists, with this between the items, so what they have already is kept.
-_LISTS = {"JAVA_TOOL_OPTIONS": " ", "NODE_OPTIONS": " "}
+_OPTION_LISTS = ("JAVA_TOOL_OPTIONS", "NODE_OPTIONS", "RUBYOPT")  # the user's own are kept
 
 
 def with_settings(
@@ -77,7 +87,7 @@ def with_settings(
         )
     result = dict(environment)
     for name, value in runtime.settings.items():
-        earlier = result[name] + _LISTS[name] if name in _LISTS and result.get(name) else ""
+        earlier = f"{result[name]} " if name in _OPTION_LISTS and result.get(name) else ""
         result[name] = earlier + value.format(helper)
     return result
 
@@ -118,14 +128,15 @@ def _hint(name: str) -> str:
 
 
 def hints_from_stacks(sites: Iterable[Site]) -> list[str]:
-    """For a process that has ended, the sign is generated code of which none has a name."""
-    stacks = [site.frames for site in sites if GENERATED in site.frames]
-    frames = {frame for stack in stacks for frame in stack}
+    """For a process that has ended, the sign is a runtime at work and no frame of its language."""
+    frames = set().union(*(site.frames for site in sites))
     languages = {frame.language for frame in frames}
     return [
         _hint(name)
         for name, runtime in _recognised({frame.module or "" for frame in frames}).items()
-        if runtime.compiled_language and runtime.compiled_language not in languages
+        if runtime.language
+        and runtime.language not in languages
+        and (GENERATED in frames or not runtime.runs_as_generated_code)
     ]
 
 
