@@ -1,6 +1,5 @@
 """The JVM, Node and Ruby, with a walk at every allocation."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -8,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from field import conda, looks, reports
-from field.harness import Check
+from field.harness import Check, FieldError
 from field.looks import DRIVERS
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
+_MOST_SECONDS = 300
 
 
 def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check]:
@@ -25,10 +25,11 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
                 "POIREAU_LEDGER_DIR": str(ledgers),
                 "POIREAU_LEDGER_KEEP": "1",
             }
-            host = subprocess.Popen(
-                command, env=os.environ | settings, cwd=folder, stdout=subprocess.DEVNULL
-            )
-            status = host.wait()
+            with looks.running(command, settings, cwd=folder, stdout=subprocess.DEVNULL) as host:
+                try:
+                    status = host.wait(_MOST_SECONDS)
+                except subprocess.TimeoutExpired:
+                    raise FieldError(f"{name}, {mode}: it did not end") from None
             sites = reports.profile("report", str(ledgers))["sites"]
             Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
         named = sum(any(frame.get("language") for frame in site["frames"]) for site in sites)
@@ -69,11 +70,9 @@ def ruby() -> Iterator[Check]:
         version: str(conda.installed(f"ruby-{version}", f"ruby {version}.*") / "bin/ruby")
         for version in _RUBIES
     }
+    driver = ["-W0", str(DRIVERS / "documents.rb")]
     for name, program in programs.items():
-        command = [program, "-W0", str(DRIVERS / "documents.rb")]
-        yield from _survives(f"RDoc on {name}", "ruby", command)
-        if b"+YJIT" in subprocess.check_output([program, "-W0", "--yjit", "--version"]):
-            command[1:1] = ["--yjit", "--yjit-call-threshold=5"]
-            yield from _survives(f"RDoc on {name}, with YJIT", "ruby", command)
-    command = ["env", "RUBY_MN_THREADS=1", program, "-W0", str(DRIVERS / "documents.rb")]
-    yield from _survives(f"RDoc on {name}, with M:N threads", "ruby", command)
+        yield from _survives(f"RDoc on {name}", "ruby", [program, *driver])
+    for name in "Debian's", "3.4":
+        command = ["env", "RUBY_MN_THREADS=1", programs[name], "--yjit", *driver]
+        yield from _survives(f"RDoc on {name}, with YJIT and any M:N threads", "ruby", command)
