@@ -37,11 +37,37 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
         yield Check(f"{name}, {mode}: it ends well", status == 0 and named > 0, seen)
 
 
+def _owns_up_to_parked_callers(program: str) -> Check:
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "POIREAU_SAMPLE_PERIOD_BYTES": "64K",
+            "POIREAU_LEDGER_DIR": folder,
+            "POIREAU_LEDGER_KEEP": "1",
+        }
+        command = [program, str(DRIVERS / "Parked.java")]
+        with looks.running(command, looks.recommended("java") | settings) as host:
+            host.wait(_MOST_SECONDS)
+        sites = reports.profile("report", folder)["sites"]
+    stacks = [{frame["function"] for frame in site["frames"]} for site in sites]
+    kinds = [
+        ("Parked.loop" in names, "[callers left out]" in names)
+        for names in stacks
+        if "Parked.keep" in names
+    ]
+    whole, marked = kinds.count((True, False)), sum(is_marked for _, is_marked in kinds)
+    return Check(
+        "a virtual thread's stack is whole, or says that it is not",
+        whole > 0 and whole + marked == len(kinds),
+        f"{whole} whole and {marked} marked, of {len(kinds)}",
+    )
+
+
 def java() -> Iterator[Check]:
     source = str(DRIVERS / "Compilers.java")
     for version in _JDKS:
         program = conda.installed(f"jdk-{version}", f"openjdk {version}.*") / "bin/java"
         yield from _survives(f"javac {version}", "java", [str(program), source, source])
+    yield _owns_up_to_parked_callers(str(program))
 
 
 def node() -> Iterator[Check]:

@@ -3,6 +3,7 @@
 #include "methods.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <ucontext.h>
 
 // Without either, the JVM starts all the same.
@@ -18,21 +19,36 @@ static atomic_bool is_running;
 
 static bool begin(struct runtime_walk *walk) { return thread_jni && LOAD(&is_running, RELAXED); }
 
+static bool is_named(const struct language_frame *frame, const char *name) {
+    return frame->function.length == strlen(name) &&
+           !memcmp(frame->function.start, name, frame->function.length);
+}
+
+static bool add_gap(struct runtime_walk *walk, const char *name) {
+    return walk->add(walk,
+                     &(struct language_frame){LANGUAGE_JAVA, 0, {name, (uint32_t)strlen(name)}});
+}
+
 static bool resume(struct runtime_walk *walk) {
     // Given no registers, HotSpot starts from the frame that it noted on leaving Java code, or
     // gives up. Given some it would guess, and that is where it skips callers or crashes.
     static const ucontext_t no_registers;
-    static const char gap_name[] = "[native frames left out]";
-    static const struct language_frame gap = {LANGUAGE_JAVA, 0, {gap_name, sizeof gap_name - 1}};
     struct call_frame calls[MOST_FRAMES];
     struct call_trace trace = {thread_jni, 0, calls};
     AsyncGetCallTrace(&trace, MOST_FRAMES, &no_registers);
+    bool follows_first_frame = false; // of a virtual thread
     for (int32_t i = 0; i < trace.count; i++) {
         char name[METHODS_LONGEST_NAME];
         struct language_frame frame = methods_describe(calls[i], name);
-        bool called_back = i > 0 && calls[i].position == POSITION_OF_NATIVE_METHOD;
-        if ((called_back && !walk->add(walk, &gap)) || !walk->add(walk, &frame))
+        const char *gap = NULL;
+        // A virtual thread that has been parked gets its frames back only as it returns to them.
+        if (is_named(&frame, "jdk.internal.vm.Continuation.enterSpecial"))
+            gap = follows_first_frame ? NULL : "[callers left out]";
+        else if (i > 0 && calls[i].position == POSITION_OF_NATIVE_METHOD)
+            gap = "[native frames left out]";
+        if ((gap && !add_gap(walk, gap)) || !walk->add(walk, &frame))
             break;
+        follows_first_frame = is_named(&frame, "jdk.internal.vm.Continuation.enter");
     }
     return false;
 }

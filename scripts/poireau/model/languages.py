@@ -30,6 +30,8 @@ _PACKAGE_CLASS = re.compile(
 
 
 def _of_class(name: str) -> Origin:
+    if name.startswith("["):  # a gap, or a method without a name
+        return Origin.LAUNCHER
     if _STANDARD_CLASS.match(name):
         return Origin.STANDARD
     return Origin.PACKAGE if _PACKAGE_CLASS.match(name) else Origin.OWN

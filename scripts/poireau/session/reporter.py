@@ -79,7 +79,8 @@ class Profiler:
         hints = runtimes.hints_from_stacks(profile.sites)
         profile.notes += [hint for hint in hints if hint not in profile.notes]
         profile = filters.ignore(profile, self.ignored)
-        profile.notes += self.symbols.advice_for(finding.lead for finding in profile.growing)
+        blamed = (finding.native or finding.lead for finding in profile.growing)
+        profile.notes += self.symbols.advice_for(blamed)
         return profile
 
 
