@@ -24,8 +24,8 @@ def test_the_lead_is_the_innermost_of_the_users_own(language, files, expected):
 
 
 def test_a_java_class_is_judged_by_its_package():
-    names = "java.util.zip.Deflater.<init>", "io.netty.Codec.encode", "shop.Cart.save"
-    assert blame.lead(tuple(Frame(name, "A.java", 1, language="java") for name in names)) == 2
+    names = "java.util.zip.Deflater.<init>", "io.netty.Codec.encode", "[unknown]", "shop.Cart.save"
+    assert blame.lead(tuple(Frame(name, "A.java", 1, language="java") for name in names)) == 3
 
 
 def test_an_extension_is_named_beside_the_line_and_the_interpreter_is_not():
