@@ -104,6 +104,7 @@ EXPORT int Agent_OnLoad(struct interface *vm, char *options, void *reserved) {
         return 0;
     is_loaded = true;
     if (!AsyncGetCallTrace || !methods_start() || !listen_to(vm))
-        fputs("libpoireau: this JVM cannot give Java frames, so stacks are native only\n", stderr);
+        (void)fputs("libpoireau: this JVM cannot give Java frames, so stacks are native only\n",
+                    stderr);
     return 0;
 }

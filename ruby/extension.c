@@ -75,7 +75,8 @@ EXPORT void Init_libpoireau_ruby(void) {
         return;
     if (!ruby_api_version || ruby_api_version[0] != 3 || ruby_api_version[1] < OLDEST_MINOR ||
         ruby_api_version[1] > NEWEST_MINOR) {
-        fputs("libpoireau: only Ruby 3.1 to 3.4 gives frames, so stacks are native only\n", stderr);
+        (void)fputs("libpoireau: only Ruby 3.1 to 3.4 gives frames, so stacks are native only\n",
+                    stderr);
         return;
     }
     rb_set_end_proc(on_end, 0);
