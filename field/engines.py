@@ -9,9 +9,26 @@ from pathlib import Path
 from field import conda, looks, reports
 from field.harness import Check, FieldError
 from field.looks import DRIVERS
+from poireau.model.heap import Heap
+from poireau.model.stacks import GENERATED, Stack
+from poireau.session.ledgers import Ledgers
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
 _MOST_SECONDS = 300
+
+
+def _live_stacks(folder: Path) -> set[Stack]:
+    """Unnamed, since a report on this many would take longer than the trial."""
+    heap = Heap()
+    ledgers = Ledgers(heap)
+    ledgers.look_in(str(folder))
+    return {sample.stack for process in heap.processes.values() for sample in process.live.values()}
+
+
+def _goes_through_the_language(stack: Stack) -> bool:
+    return any(frame.language for frame in stack.frames) or any(
+        frame.module == GENERATED.module for frame in stack.frames[:-1]
+    )
 
 
 def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check]:
@@ -30,10 +47,10 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
                     status = host.wait(_MOST_SECONDS)
                 except subprocess.TimeoutExpired:
                     raise FieldError(f"{name}, {mode}: it did not end") from None
-            sites = reports.profile("report", str(ledgers))["sites"]
+            stacks = _live_stacks(ledgers)
             Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
-        named = sum(any(frame.get("language") for frame in site["frames"]) for site in sites)
-        seen = f"status {status}; {named:,} of {len(sites):,} live stacks have its frames"
+        named = sum(map(_goes_through_the_language, stacks))
+        seen = f"status {status}; {named:,} of {len(stacks):,} live stacks have its frames"
         yield Check(f"{name}, {mode}: it ends well", status == 0 and named > 0, seen)
 
 

@@ -8,7 +8,7 @@ def digest(file)
   JSON.parse(JSON.generate(text.lines))
   copies = Fiber.new { loop { Fiber.yield text * 2 } }
   5.times { copies.resume }
-  RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(text.scan(/^ *# ?(.*\n)/).first(15).join)
+  RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(text.scan(/^ *# ?(.*\n)/).first(30).join)
 end
 
 Thread.report_on_exception = false
@@ -19,11 +19,11 @@ Thread.new do
     doomed.kill
   end
 end
-files = %w[find delegate tempfile timeout tmpdir].map do |name|
+files = %w[find delegate erb open3 pp tempfile timeout tmpdir].map do |name|
   File.join(RbConfig::CONFIG["rubylibdir"], "#{name}.rb")
 end
 digest(files[0]) # RDoc loads its parts on demand, which is not safe in threads
-files.each_slice(2).map { |some| Thread.new { some.each { |file| digest(file) } } }.each(&:join)
+files.each_slice(3).map { |some| Thread.new { some.each { |file| digest(file) } } }.each(&:join)
 GC.compact
 Process.wait(fork { digest(files[0]) })
 exit $?.success?
