@@ -1,6 +1,7 @@
 # Threads document and compress Ruby's own library, while others start, fail and are killed, right
 # through a compaction, a fork and the shutdown.
 %w[json rdoc zlib].each { |name| require name }
+RDOC = Mutex.new # its headings share one formatter
 
 def digest(file)
   text = Zlib.inflate(Zlib.deflate(File.read(file)))
@@ -8,7 +9,8 @@ def digest(file)
   JSON.parse(JSON.generate(text.lines))
   copies = Fiber.new { loop { Fiber.yield text * 2 } }
   5.times { copies.resume }
-  RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(text.scan(/^ *# ?(.*\n)/).first(30).join)
+  comments = text.scan(/^ *# ?(.*\n)/).first(30).join
+  RDOC.synchronize { RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(comments) }
 end
 
 Thread.report_on_exception = false
@@ -22,7 +24,6 @@ end
 files = %w[find delegate erb open3 pp tempfile timeout tmpdir].map do |name|
   File.join(RbConfig::CONFIG["rubylibdir"], "#{name}.rb")
 end
-digest(files[0]) # RDoc loads its parts on demand, which is not safe in threads
 files.each_slice(3).map { |some| Thread.new { some.each { |file| digest(file) } } }.each(&:join)
 GC.compact
 Process.wait(fork { digest(files[0]) })
