@@ -252,6 +252,15 @@ def test_a_leak_stays_one_finding_when_v8_inlines_it(inlined_at):
     assert finding.growing_for_seconds > 0.9 * HOUR
 
 
+def test_the_users_function_still_leads_once_it_is_inlined_in_nodes_own():
+    alloc, timer = (Frame(n, f"node:{n}", 1, language="javascript") for n in ("alloc", "timer"))
+    life, shown = Life(), (alloc, *script("keep"), timer)
+    for n, frames in enumerate((shown, (alloc, timer), shown)):
+        life.stream(frames, 200, n * HOUR / 3, (n + 1) * HOUR / 3)
+    [finding] = life.look(HOUR).findings
+    assert (finding.lead.name, finding.growing) == ("keep", True)
+
+
 def test_a_javascript_caller_takes_nothing_that_it_did_not_take_over():
     def leaking():
         return Life().stream(CALLEE, 300, 0, HOUR)

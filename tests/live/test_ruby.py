@@ -4,6 +4,10 @@ from itertools import takewhile
 
 import pytest
 
+from poireau.model.estimates import Estimate
+from poireau.model.profile import Site
+from poireau.model.stacks import Frame
+from poireau.session.runtimes import hints_from_stacks
 from tests.support import TESTS, need, poireau, preloaded, profile, run
 
 COMMAND = ["ruby", "--disable-gems", TESTS / "programs/callers.rb"]
@@ -48,10 +52,18 @@ def test_stacks_are_rubys_own_after_sigkill(extension, killed):
     assert "poireau env" not in advice + str(report["notes"])
 
 
-def test_a_ruby_without_the_extension_is_told_of_it_alive_and_dead(killed):
-    _, advice, report = killed({})
+def test_a_ruby_without_the_extension_is_told_of_it(killed):
+    _, advice, _ = killed({})
     assert "`poireau env ruby`" in advice
-    assert "`poireau env ruby`" in str(report["notes"])
+
+
+def test_once_it_has_ended_only_growth_without_frames_calls_for_the_extension():
+    def hints(growing, *outer):
+        frames = (Frame("rb_str_times", module="/lib/libruby-3.1.so.3.1"), *outer)
+        return hints_from_stacks([Site(frames, Estimate(), growing=growing)])
+
+    assert "`poireau env ruby`" in hints(True)[0]
+    assert hints(False) == hints(True, Frame("main", "a.rb", 1, language="ruby")) == []
 
 
 def test_the_extension_is_harmless_without_the_library(extension):

@@ -36,7 +36,7 @@ class _Member(NamedTuple):
 
 @dataclass
 class Cause:
-    members: list[_Member]  # heaviest first
+    members: list[_Member]  # heaviest first, but those that show the user's code before any other
     verdict: Verdict
     course: Course | None
 
@@ -87,7 +87,9 @@ class _Gatherer:
         self._rivals = rivals
 
     def cause(self, members: list[_Member]) -> Cause:
-        members = sorted(members, key=lambda member: -member.group.amount.bytes)
+        members = sorted(
+            members, key=lambda m: (inlining.is_nodes_own(m.frames), -m.group.amount.bytes)
+        )
         if len(members) == 1:
             return Cause(members, members[0].group.verdict, None)
         course = Course(tracks) if (tracks := _tracks(members)) else None
@@ -153,30 +155,31 @@ class _Gatherer:
             pieces = [piece for piece in pieces if not any(piece[0] is part for part in parts)]
 
     def follow_inlining(self, causes: list[Cause]) -> list[Cause]:
-        """Gives a caller the callees whose growth it has taken over."""
-        callees: defaultdict[Hashable, list[tuple[int, _Member]]] = defaultdict(list)
+        """Gives a caller the callees whose growth it has taken over. It leads, if the user's."""
+        callees: defaultdict[Hashable, list[tuple[int, _Member, int]]] = defaultdict(list)
         for n, cause in enumerate(causes):
             for group, lead in cause.members:
                 for place, index in inlining.callers(group.stack.frames, lead):
-                    callees[place].append((n, _Member(group, index)))
-        leads = (cause.members[0].frames[:1] for cause in causes)
-        places = {n: blame.place(lead[0]) for n, lead in enumerate(leads) if lead}
-        heirs = [n for n, place in places.items() if place in callees]
+                    callees[place].append((n, _Member(group, lead), index))
+        suspects = (inlining.hiding_places(cause.members[0].frames) for cause in causes)
+        places = [next(filter(callees.__contains__, each), None) for each in suspects]
+        heirs = [n for n, place in enumerate(places) if place]
         left = dict(enumerate(causes))
         heirs.sort(key=lambda n: (not causes[n].verdict.growing, -causes[n].held))
         for heir in (n for n in heirs[:_MOST_PIECES] if n in left):
-            own, since = left[heir].verdict, inlining.midpoints(_tracks(left[heir].members))
+            own, times = left[heir].verdict, inlining.births(_tracks(left[heir].members))
+            leads = not inlining.is_nodes_own(causes[heir].members[0].frames)
             taken = [
-                (n, member)
-                for n, member in callees[places[heir]]
+                (n, member._replace(lead=index) if leads else member)
+                for n, member, index in callees[places[heir]]
                 if n != heir
                 and n in left
                 and any(member.group is group for group in left[n].groups)
-                and (own.growing or not left[n].verdict.growing)
-                and inlining.ceased_by(member.group.tracks, since)
+                and inlining.alternate(member.group.tracks, times)
             ]
             whole = self.cause(left[heir].members + [m for _, m in taken]) if taken else None
-            before = _CLEARLY_LONGER * (own.seconds or 0) if own.growing else 0
+            parts = [own] if own.growing else [left[n].verdict for n, _ in taken]
+            before = _CLEARLY_LONGER * max((p.seconds or 0 for p in parts if p.growing), default=0)
             if not whole or not whole.verdict.growing or (whole.verdict.seconds or 0) <= before:
                 continue
             left[heir], moved = whole, {id(member.group) for _, member in taken}

@@ -47,7 +47,8 @@ RUNTIMES = {
         {"NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack"},
         "this gives JavaScript's functions for Buffers and native memory; the JavaScript heap is "
         "not seen. Node will write their names to /tmp/perf-PID.map, and never shorten or remove "
-        "it. NODE_OPTIONS has a space, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)",
+        "it. It will not start if it cannot write there. "
+        "NODE_OPTIONS has a space, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)",
         "JavaScript's functions",
         module=r"node(?:js)?|libnode\.so[.\d]*",
         proofs=("--perf.basic.prof", "--interpreted.frames.native.stack"),
@@ -127,16 +128,22 @@ def _hint(name: str) -> str:
     return f"To see {gain} too, restart it with the settings from `poireau env {name}`."
 
 
-def hints_from_stacks(sites: Iterable[Site]) -> list[str]:
-    """For a process that has ended, the sign is a runtime at work and no frame of its language."""
-    frames = set().union(*(site.frames for site in sites))
-    languages = {frame.language for frame in frames}
+def hints_from_stacks(sites: Collection[Site]) -> list[str]:
+    """For a process that has ended, the sign is a runtime at work and no frame of its language.
+
+    An interpreter's start-up has no such frames either, so there only growth counts as work.
+    """
+    modules = {frame.module or "" for site in sites for frame in site.frames}
+    if not (present := _recognised(modules)):
+        return []
+    languages = {frame.language for site in sites for frame in site.frames}
+    has_generated, grows = GENERATED.module in modules, any(site.growing for site in sites)
     return [
         _hint(name)
-        for name, runtime in _recognised({frame.module or "" for frame in frames}).items()
+        for name, runtime in present.items()
         if runtime.language
         and runtime.language not in languages
-        and (GENERATED in frames or not runtime.runs_as_generated_code)
+        and (has_generated if runtime.runs_as_generated_code else grows)
     ]
 
 
