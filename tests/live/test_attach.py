@@ -195,6 +195,15 @@ def test_a_copied_free_never_shows_as_a_leak(spawn):
     assert samples_in(report, "freed_by_heap") > 0
 
 
+def test_a_leak_through_a_copied_malloc_gets_no_all_clear(spawn):
+    host = spawn([build("programs/borrowed.c"), "malloc"], **PIPES)
+    host.stdout.readline()
+    attach(host.pid)
+    wait_for(lambda: "unsampled" in kinds(profile("snapshot", host.pid)))
+    report = profile("snapshot", host.pid, "--fail-on-growth", status=2)
+    assert report["growth_bytes_per_second_high"] is None
+
+
 def test_a_full_cache_that_turns_over_is_no_leak(spawn):
     host = spawn([build("programs/borrowed.c"), "cache"], **PIPES)
     host.stdout.readline()

@@ -99,6 +99,13 @@ static void turn_cache_over(void) {
     }
 }
 
+static void copy_malloc(void) {
+    void *(*volatile in_frame)(size_t) = malloc;
+    say("ready\n");
+    for (;; usleep(1000))
+        free(cached(20000)), memset(in_frame(20000), 5, 20000);
+}
+
 static void filter_calls(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
@@ -131,6 +138,8 @@ int main(int count, char **words) {
         return say("ready\n"), pause(), !stop;
     if (IS("copies"))
         copy_free();
+    if (IS("malloc"))
+        copy_malloc();
     if (IS("cache"))
         turn_cache_over();
     if (IS("handler"))

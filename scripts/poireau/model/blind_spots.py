@@ -47,6 +47,11 @@ _ABOUT_PROCESSES = {
         "Not judged: code in {who} that frees through a pointer copied before the attach, so its "
         "sizes may be too high. Start it with LD_PRELOAD to see those frees."
     ),
+    "unsampled": (
+        "Not seen: most of the memory that {who} has gained since the attach. Its code may have "
+        "kept malloc's old address, or be in a dlmopen namespace. `poireau memory {pid}` says "
+        "which part is large; start it with LD_PRELOAD to see more."
+    ),
     "gap": "Not seen: what {who} allocated while detached. Start it with LD_PRELOAD to see all.",
     "children": "Left out: {who}, descended from what was asked for. --children adds them.",
     "late": (
@@ -79,6 +84,8 @@ def _faults_of(process: Process, everyone: list[Process]) -> Iterator[str]:
         yield "own_allocator"
     elif resident.is_mostly_unseen(process, everyone):
         yield "other_memory"
+    elif resident.outgrows_samples(process):
+        yield "unsampled"
     if process.began_late:
         yield "late"
     if process.is_detached or process.has_gap:
@@ -206,5 +213,7 @@ def ended_while_growing(last: Profile, ended: set[int | None]) -> BlindSpot | No
 def add_to(profile: Profile, spots: list[BlindSpot]) -> None:
     if any(finding.stacks for finding in profile.growing):  # so that memory was seen after all
         spots = [spot for spot in spots if spot.kind != "other_memory"]
+    if any(spot.kind == "unsampled" for spot in spots):
+        profile.growth_bytes_per_second_high = None
     profile.blind_spots += spots
     profile.notes[:0] = [spot.message for spot in spots if spot.kind in _ALSO_NOTES]

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 from poireau.model.course import Track
 from poireau.model.process import Process
+from poireau.model.sites import held_by
+from poireau.units import MIB
 
 _MOST_FOR_EACH_RESIDENT = 3  # new live bytes, for each byte by which the process has grown
+_OUR_TABLES = 2 * MIB
 
 
 def memory_gained(process: Process) -> int | None:
@@ -32,5 +35,9 @@ def may_be_false(tracks: Sequence[Track]) -> bool:
         else:
             held[track.process] += sum(track.births.weights)
     total = doubtful + sum(held.values())
-    doubtful += sum(size for process, size in held.items() if outruns_memory(process, size))
+    for process, size in held.items():
+        # Where a cache is turning over, a rise that our own tables explain vouches for nothing.
+        is_turning = process.began_late and outruns_memory(process, held_by(process).bytes)
+        if outruns_memory(process, size + _MOST_FOR_EACH_RESIDENT * _OUR_TABLES * is_turning):
+            doubtful += size
     return doubtful > total / 2

@@ -46,9 +46,8 @@ def exceeds_heap(process: Process, among: list[Process]) -> bool:
 
 def is_mostly_unseen(process: Process, everyone: list[Process]) -> bool:
     """Whether all that it ever took from malloc would not fill a tenth of its memory."""
-    gained = late.memory_gained(process)
-    own = (_anonymous(process) if gained is None else gained) - _NOTABLE // 2
-    if own <= 0 or (gained is None and not _measured([process])):
+    own = _anonymous(process) - _NOTABLE // 2
+    if own <= 0 or not _measured([process]):
         return False
     if process.is_forked:  # so it began with its parent's pages
         parents = (
@@ -57,6 +56,15 @@ def is_mostly_unseen(process: Process, everyone: list[Process]) -> bool:
         own -= max(map(_anonymous, parents), default=own)
     freed = sum(turnover.freed.bytes for turnover in process.turnover.values())
     return own > 10 * (freed + _heap_range([process])[1])
+
+
+def outgrows_samples(process: Process) -> bool:
+    """Whether an attached process has gained far more than its samples can account for."""
+    if (gained := late.memory_gained(process)) is None or process.is_detached:
+        return False
+    heap = max(_heap_range([process])[1], total(process.peak.values()).bytes)
+    mapped = sum(birth.weight for each in process.holdings.values() for birth in each.live)
+    return gained > 2 * heap + mapped + _NOTABLE // 4
 
 
 def unexplained_growth(heap: Heap, processes: list[Process]) -> str | None:

@@ -28,7 +28,10 @@ def _load(pid: int, period: Period, options: loading.Options) -> str:
         raise PoireauError(f"process {pid} has the library, but no ledger yet. Try again later.")
     loaded = loading.load(pid, options)
     if not (header := ledger_period.header(pid)):
-        raise RefusalError(pid, loaded.problem or "the library found no memory to start in")
+        problem = loaded.problem or "the library found no memory to start in"
+        if not os.path.exists(f"/proc/{procfs.live_thread(pid)}/root/proc/version"):
+            problem += ", and it has no /proc to load a copy from, as after chroot"
+        raise RefusalError(pid, problem)
     if header.is_bypassed:
         raise RefusalError(pid, "the system forbids changing its allocator's symbols")
     ledger_period.request(pid, header, period)

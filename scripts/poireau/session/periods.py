@@ -39,6 +39,8 @@ def _visit(pid: int, period: Period | None) -> Header | None:
     try:
         header = ledger_period.header(pid)
         if header and period:
+            if header.is_detached:
+                raise PoireauError(f"process {pid} is detached. Use `poireau attach --period`.")
             ledger_period.request(pid, header, period)
         if header or not library.is_loaded(pid):
             return header
