@@ -45,7 +45,9 @@ def _java(artifact: str, version: str) -> _Host:
 def _node(package: str, version: str) -> _Host:
     node = str(releases.conda(package, version) / "bin/node")
     # A JavaScript heap that is still widening would raise the fixed release's RSS too.
-    return [node, "--max-semi-space-size=1", "--expose-gc", str(DRIVERS / "certificates.js")], {}
+    flags = ["--max-semi-space-size=1", "--expose-gc"]
+    flags += ["--no-logfile-per-isolate", "--logfile=/dev/null"]
+    return [node, *flags, str(DRIVERS / "certificates.js")], {}
 
 
 def _redis(package: str, version: str) -> _Host:
