@@ -48,6 +48,7 @@ class _Ours(NamedTuple):
     idle: list[Json]  # without a pause, and with one
     busy: list[Json]
     requests: int
+    seconds: float  # that the looks took
 
 
 class _Theirs(NamedTuple):
@@ -94,14 +95,14 @@ def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> 
     settings = settings | {"LD_PRELOAD": preload, "POIREAU_SAMPLE_PERIOD_BYTES": str(_PERIOD)}
     with subjects.started(subject, folder, settings) as (pid, request):
         _make_requests(request, range(count := subject.requests))
-        idle = _ask(pid)
+        began, idle = time.monotonic(), _ask(pid)
         with ThreadPoolExecutor(1) as pool:
             busy = pool.submit(_ask, pid)
             while not busy.done():
                 request(count)
                 count += 1
                 time.sleep(_SECONDS_FOR_AS_MANY / subject.requests)
-        return _Ours(idle, busy.result(), count)
+        return _Ours(idle, busy.result(), count, time.monotonic() - began)
 
 
 def _sanitizer_leaks(text: str, _: int) -> Iterator[tuple[Place, int, int]]:
@@ -119,7 +120,7 @@ def _valgrind_leaks(text: str, pid: int) -> Iterator[tuple[Place, int, int]]:
 
 
 def _under_checker(
-    subject: Subject, folder: Path, settings: dict[str, str], requests: int, *, is_valgrind: bool
+    subject: Subject, folder: Path, settings: dict[str, str], ours: _Ours, *, is_valgrind: bool
 ) -> Iterator[_Theirs]:
     """What was lost when we looked at the idle host, and again after all the requests."""
     flag, log = folder / "check", folder / "leaks"
@@ -132,8 +133,10 @@ def _under_checker(
     leaks_in = _valgrind_leaks if is_valgrind else _sanitizer_leaks
     with subjects.started(subject, folder, settings, wrapper) as (pid, request):
         log, done = log.with_suffix(f".{pid}"), 0
-        for numbers in (range(subject.requests), range(subject.requests, requests)):
+        for numbers in (range(subject.requests), range(subject.requests, ours.requests)):
             _make_requests(request, numbers)
+            if is_valgrind and not numbers.start:  # a timer may have lost something too
+                time.sleep(max(ours.seconds, subject.slowest_timer))
             flag.touch()
             wait_for(lambda: not flag.exists(), "the leak check")
             text, found = log.read_text() if log.exists() else "", _Theirs(Counter(), Counter())
@@ -184,7 +187,7 @@ def _trial(name: str, tally: Counter[str], *, is_planted: bool) -> Iterator[Chec
         if subprocess.run(build, check=False).returncode:
             raise FieldError("field/plant.c did not compile")
         ours = _under_poireau(subject, folder, settings)
-        check = partial(_under_checker, subject, folder, settings, ours.requests)
+        check = partial(_under_checker, subject, folder, settings, ours)
         idle, busy = check(is_valgrind=False)
         valgrind = cache(lambda: list(check(is_valgrind=True)))
         yield _no_false_loss(f"{title}, idle", ours.idle, idle, lambda: valgrind()[0])

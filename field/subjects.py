@@ -25,6 +25,7 @@ class Subject(NamedTuple):
     request: Request
     requests: int  # enough for a leak to be sampled many times
     configuration: str = ""  # of the file $here/input.c
+    slowest_timer: float = 0  # in seconds, of those that free something
 
 
 def _typed(text: str, last: bytes) -> Request:
@@ -72,7 +73,7 @@ SUBJECTS = {
     "sqlite3": Subject("sqlite3", _typed(_SQL, b"over"), 40),
     "bash": Subject("bash --norc", _typed(_SHELL, b"over"), 200),
     "nginx": Subject("nginx -p $here -e stderr -c input.c", _web, 200, _NGINX),
-    "lighttpd": Subject("lighttpd -D -f input.c", _web, 200, _LIGHTTPD),
+    "lighttpd": Subject("lighttpd -D -f input.c", _web, 200, _LIGHTTPD, 66),
     "haproxy": Subject("haproxy -db -f input.c", _web, 200, _HAPROXY),
     "memcached": Subject("memcached -u root -l 127.0.0.1 -p $port", _cache, 200),
     "llvm-symbolizer": Subject(
