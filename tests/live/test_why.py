@@ -78,9 +78,9 @@ def states(pid):
     return {procfs.status(thread)["State"][0] for thread in procfs.threads(pid)}
 
 
-@pytest.mark.parametrize("flags", [[], ["--pause"]])
-def test_each_site_meets_its_fate(host, flags):
-    report = profile("why", host("still").pid, *flags)
+@pytest.mark.parametrize(("flags", "guard"), [([], 0), (["--pause"], 0), (["--pause"], 1)])
+def test_each_site_meets_its_fate(host, flags, guard):
+    report = profile("why", host("still", preloaded(4096, SEED=3, GUARD=guard)).pid, *flags)
     for function in [*LOST, "lost_in_a_thread"]:
         assert share(report, function, "lost") > 0.9, fates(report, function)
     assert lost_functions(report) - {"behind_a_dangler"} == {*LOST, "lost_in_a_thread"}

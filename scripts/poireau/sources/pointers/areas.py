@@ -6,7 +6,7 @@ Whatever is not recognised is a root, so ignorance never makes a sample look los
 import math
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -117,14 +117,29 @@ def _claim_stacks(claims: _Claims, threads: Sequence[Thread]) -> None:
         claims.add(Area(start, end, Kind.ROOT, origin))
 
 
-def _anonymous_gaps(claims: _Claims) -> list[tuple[int, int]]:
-    """Neighbours are joined, since madvise and mprotect split one block into several regions."""
+def _joined(regions: Iterable[Region]) -> list[tuple[int, int]]:
+    """Neighbours go together, since madvise and mprotect split one block into several regions."""
     runs: list[tuple[int, int]] = []
-    for region in claims.memory.regions:
-        is_reserve = region.access == "---p" and not region.resident
-        if region.is_anonymous and not is_reserve and not region.path.startswith("[v"):
-            start = runs.pop()[0] if runs and runs[-1][1] == region.start else region.start
-            runs.append((start, region.end))
+    for region in regions:
+        start = runs.pop()[0] if runs and runs[-1][1] == region.start else region.start
+        runs.append((start, region.end))
+    return runs
+
+
+def _claim_library(claims: _Claims) -> None:
+    regions = claims.memory.regions
+    places = census.library_regions(regions, is_profiled=True)
+    # A stack or a block may happen to start where a ledger would.
+    ours = [r for r in regions if r.start in places and (r.inode or "nr" in r.flags)]
+    for start, end in _joined(r for r in ours if places[r.start] == census.TRACKED_HEAP):
+        claims.add(Area(start, end, Kind.SLOTS))
+    for region in ours:
+        claims.add(Area(region.start, region.end, Kind.IGNORED))
+
+
+def _anonymous_gaps(claims: _Claims) -> list[tuple[int, int]]:
+    regions = (r for r in claims.memory.regions if r.is_anonymous and not r.path.startswith("[v"))
+    runs = _joined(region for region in regions if region.resident or region.access != "---p")
     return [gap for run in runs for gap in claims.gaps(*run)]
 
 
@@ -192,12 +207,8 @@ def _claim_file(claims: _Claims, region: Region) -> None:
 
 def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int]) -> list[Area]:
     """Those that are worth reading, in order. So are `samples`, which are addresses."""
-    claims, ours = _Claims(memory), census.library_regions(memory.regions, is_profiled=True)
-    for region in memory.regions:
-        # A stack or a block may happen to start where a ledger would.
-        if (place := ours.get(region.start)) and (region.inode or "nr" in region.flags):
-            kind = Kind.SLOTS if place == census.TRACKED_HEAP else Kind.IGNORED
-            claims.add(Area(region.start, region.end, kind))
+    claims = _Claims(memory)
+    _claim_library(claims)
     knows_glibc = _claim_glibc(claims)
     _claim_stacks(claims, threads)
     _claim_mapped_chunks(claims)
