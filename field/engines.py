@@ -14,7 +14,7 @@ from poireau.model.stacks import GENERATED, Stack
 from poireau.session.ledgers import Ledgers
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
-_MOST_SECONDS = 300
+_MOST_SECONDS, _LONGEST_LOG = 300, 16384
 
 
 def _live_stacks(folder: Path) -> set[Stack]:
@@ -87,9 +87,21 @@ def java() -> Iterator[Check]:
     yield _owns_up_to_parked_callers(str(program))
 
 
+def _keeps_its_log_short(program: str) -> Check:
+    script = "for (let i = 0; i < 2000; i++) new Array(200000).fill(1)"
+    with tempfile.TemporaryDirectory() as folder:
+        with looks.running([program, "-e", script], looks.recommended("node"), cwd=folder) as host:
+            status = host.wait(_MOST_SECONDS)
+        Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
+        size = sum(file.stat().st_size for file in Path(folder).iterdir())
+    held = status == 0 and size < _LONGEST_LOG
+    return Check("V8's log does not grow with collections", held, f"{size:,} bytes")
+
+
 def node() -> Iterator[Check]:
     newest = conda.installed("node-24", "nodejs 24.*")
     npm = newest / "lib/node_modules/npm"
+    yield _keeps_its_log_short(str(newest / "bin/node"))
     for program in filter(None, (shutil.which("node"), str(newest / "bin/node"))):
         version = subprocess.check_output([program, "--version"], text=True).strip()
         workers = [program, str(DRIVERS / "compilers.js"), str(npm), "200"]

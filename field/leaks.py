@@ -5,6 +5,7 @@ The truth comes from the kernel: the same driver's RSS, with no profiler loaded.
 
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,9 +46,7 @@ def _java(artifact: str, version: str) -> _Host:
 def _node(package: str, version: str) -> _Host:
     node = str(releases.conda(package, version) / "bin/node")
     # A JavaScript heap that is still widening would raise the fixed release's RSS too.
-    flags = ["--max-semi-space-size=1", "--expose-gc"]
-    flags += ["--no-logfile-per-isolate", "--logfile=/dev/null"]
-    return [node, *flags, str(DRIVERS / "certificates.js")], {}
+    return [node, "--max-semi-space-size=1", "--expose-gc", str(DRIVERS / "certificates.js")], {}
 
 
 def _redis(package: str, version: str) -> _Host:
@@ -75,11 +74,13 @@ class _Run(NamedTuple):
 def _run(leak: Leak) -> list[_Run]:
     """Both releases, each with and without the library, side by side."""
     hosts = [leak.host(leak.name, version) for version in (leak.leaky, leak.fixed)]
-    with ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:  # Node leaves a log
 
         def start(extra: dict[str, str]) -> list[subprocess.Popen[bytes]]:
             return [
-                stack.enter_context(looks.running(command, own | extra, stdout=subprocess.PIPE))
+                stack.enter_context(
+                    looks.running(command, own | extra, stdout=subprocess.PIPE, cwd=folder)
+                )
                 for command, own in hosts
             ]
 

@@ -18,7 +18,7 @@ class Runtime(NamedTuple):
     settings: dict[str, str]  # {} stands for the path of `helper`
     remark: str
     gain: str
-    helper: str | None = None
+    helper: str | Path | None = None  # the name of a built file, or a path
     module: str | None = None  # a pattern for the name of the file that holds the runtime
     # Patterns that a process with the settings has in its environment, arguments or mapped files.
     proofs: tuple[str, ...] = ()
@@ -44,12 +44,16 @@ RUNTIMES = {
         language="java",
     ),
     "node": Runtime(
-        {"NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack"},
+        {
+            "NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack "
+            "--require={}"
+        },
         "this gives JavaScript's functions for Buffers and native memory; the JavaScript heap is "
         "not seen. Node will write their names to /tmp/perf-PID.map, and never shorten or remove "
-        "it. It will not start if it cannot write there. "
-        "NODE_OPTIONS has a space, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)",
+        "it. It will not start if it cannot write there, or if node.cjs is missing. "
+        "NODE_OPTIONS has spaces, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)",
         "JavaScript's functions",
+        helper=Path(__file__).resolve().with_name("node.cjs"),
         module=r"node(?:js)?|libnode\.so[.\d]*",
         proofs=("--perf.basic.prof", "--interpreted.frames.native.stack"),
         language="javascript",
@@ -81,7 +85,8 @@ def with_settings(
     environment: Mapping[str, str], runtime: Runtime, place: Callable[[Path], str]
 ) -> dict[str, str]:
     """`place` gives one of our files a name that LD_PRELOAD can hold."""
-    helper = place(library.own_file(runtime.helper)) if runtime.helper else ""
+    file = library.own_file(runtime.helper) if isinstance(runtime.helper, str) else runtime.helper
+    helper = place(file) if file else ""
     if "JAVA_TOOL_OPTIONS" in runtime.settings and set(helper) & set("='\""):
         raise PoireauError(
             f"a JVM cannot load {helper}, because of an = or a quote. Install Poireau elsewhere."
