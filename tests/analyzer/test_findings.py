@@ -261,6 +261,16 @@ def test_the_users_function_still_leads_once_it_is_inlined_in_nodes_own():
     assert (finding.lead.name, finding.growing) == ("keep", True)
 
 
+def test_inlining_neither_hides_an_early_callee_nor_makes_churn_a_leak():
+    alloc, timer = (Frame(n, f"node:{n}", 1, language="javascript") for n in ("alloc", "timer"))
+    shown, hidden = (alloc, *script("keep"), timer), (alloc, timer)
+    leak = Life().stream(shown, 3, 0, 20).stream(hidden, 600, 20, HOUR).look(HOUR)
+    assert leads(leak) == ["keep"]
+    moved, lifetime = 0.8 * HOUR, 0.2 * HOUR
+    churn = Life().stream(shown, 800, 0, moved, lifetime=lifetime)
+    assert not churn.stream(hidden, 200, moved, HOUR, lifetime=lifetime).look(HOUR).growing
+
+
 def test_a_javascript_caller_takes_nothing_that_it_did_not_take_over():
     def leaking():
         return Life().stream(CALLEE, 300, 0, HOUR)

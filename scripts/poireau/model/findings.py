@@ -154,6 +154,17 @@ class _Gatherer:
             yield joined
             pieces = [piece for piece in pieces if not any(piece[0] is part for part in parts)]
 
+    def beside_kin(self, cause: Cause, everyone: Sequence[_Member]) -> Cause:
+        """Churn that V8 has moved out of the user's function, into one of Node's, is no leak."""
+        frames = cause.members[0].frames
+        if not (cause.verdict.growing and inlining.is_nodes_own(frames)):
+            return cause
+        kin = [m for m in everyone if inlining.is_akin(frames, m.group.stack.frames, m.lead)]
+        kin = [m for m in kin if not any(m.group is group for group in cause.groups)]
+        tracks = _tracks(cause.members + kin) if kin else []
+        verdict = growth.judge(Course(tracks), self._rivals) if tracks else cause.verdict
+        return cause if verdict.growing else Cause(cause.members, verdict, cause.course)
+
     def follow_inlining(self, causes: list[Cause]) -> list[Cause]:
         """Gives a caller the callees whose growth it has taken over. It leads, if the user's."""
         callees: defaultdict[Hashable, list[tuple[int, _Member, int]]] = defaultdict(list)
@@ -168,7 +179,8 @@ class _Gatherer:
         heirs.sort(key=lambda n: (not causes[n].verdict.growing, -causes[n].held))
         for heir in (n for n in heirs[:_MOST_PIECES] if n in left):
             own, times = left[heir].verdict, inlining.births(_tracks(left[heir].members))
-            leads = not inlining.is_nodes_own(causes[heir].members[0].frames)
+            frames = causes[heir].members[0].frames
+            leads = not inlining.is_nodes_own(frames)
             taken = [
                 (n, member._replace(lead=index) if leads else member)
                 for n, member, index in callees[places[heir]]
@@ -180,7 +192,11 @@ class _Gatherer:
             whole = self.cause(left[heir].members + [m for _, m in taken]) if taken else None
             parts = [own] if own.growing else [left[n].verdict for n, _ in taken]
             before = _CLEARLY_LONGER * max((p.seconds or 0 for p in parts if p.growing), default=0)
-            if not whole or not whole.verdict.growing or (whole.verdict.seconds or 0) <= before:
+            is_akin = any(inlining.is_akin(frames, m.group.stack.frames, m.lead) for _, m in taken)
+            if not whole or not (
+                (own.growing and is_akin)
+                or (whole.verdict.growing and (whole.verdict.seconds or 0) > before)
+            ):
                 continue
             left[heir], moved = whole, {id(member.group) for _, member in taken}
             for n in {n for n, _ in taken}:
@@ -217,6 +233,8 @@ def gather(groups: Sequence[Group]) -> list[Cause]:
     wholes = (gatherer.cause(m) for m in by_frame if any(each.group.amount.samples for each in m))
     causes = [part for whole in wholes for part in gatherer.split(whole) if part.held]
     causes = gatherer.follow_inlining(list(gatherer.join(causes)))
+    everyone = [member for members in by_frame for member in members]
+    causes = [gatherer.beside_kin(cause, everyone) for cause in causes]
     for cause in causes:
         for group in cause.groups:
             if group.verdict.growing and not cause.verdict.growing:

@@ -36,6 +36,11 @@ def callers(frames: Frames, lead: int) -> Iterator[tuple[Hashable, int]]:
         yield from {blame.place(f): n for n, f in outer if may_hide_callees(f)}.items()
 
 
+def is_akin(hidden: Frames, frames: Frames, lead: int) -> bool:
+    """Whether a lead of the user's calls the function of Node's that leads `hidden`."""
+    return is_nodes_own(hidden) and blame.place(hidden[0]) in map(blame.place, frames[:lead])
+
+
 def births(tracks: Iterable[Track]) -> dict[Process, list[float]]:
     """When each process made these live samples, in order."""
     times: dict[Process, list[float]] = {}
