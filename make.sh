@@ -73,6 +73,8 @@ build() {
         "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
     compile libpoireau-java.so "${preload_flags[@]}" "$root"/jvm/*.c "${preload_link_flags[@]}"
     compile libpoireau_ruby.so "${preload_flags[@]}" "$root"/ruby/*.c "${preload_link_flags[@]}"
+    compile libpoireau-node.so "${preload_flags[@]}" "$root"/node/*.c \
+        "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"
 }
 

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from field import conda, looks, reports
 from field.harness import Check, FieldError
@@ -14,7 +15,7 @@ from poireau.model.stacks import GENERATED, Stack
 from poireau.session.ledgers import Ledgers
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
-_MOST_SECONDS, _LONGEST_LOG = 300, 16384
+_MOST_SECONDS = 300
 
 
 def _live_stacks(folder: Path) -> set[Stack]:
@@ -87,21 +88,23 @@ def java() -> Iterator[Check]:
     yield _owns_up_to_parked_callers(str(program))
 
 
-def _keeps_its_log_short(program: str) -> Check:
-    script = "for (let i = 0; i < 2000; i++) new Array(200000).fill(1)"
+def _leaves_no_log(program: str) -> Iterator[Check]:
+    script = "for (let i = 0; i < 500; i++) new Array(200000).fill(1); console.log('done')"
+    settings = looks.recommended("node")
     with tempfile.TemporaryDirectory() as folder:
-        with looks.running([program, "-e", script], looks.recommended("node"), cwd=folder) as host:
-            status = host.wait(_MOST_SECONDS)
-        Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
-        size = sum(file.stat().st_size for file in Path(folder).iterdir())
-    held = status == 0 and size < _LONGEST_LOG
-    return Check("V8's log does not grow with collections", held, f"{size:,} bytes")
+        for place in (folder, "/proc"):  # nobody can make a file in the second
+            options: dict[str, Any] = {"cwd": place, "stdout": subprocess.PIPE}
+            with looks.running([program, "-e", script], settings, **options) as host:
+                output = host.communicate(timeout=_MOST_SECONDS)[0]
+            Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
+            held = output == b"done\n" and not any(Path(folder).iterdir())
+            yield Check(f"run in {place}, V8's log reaches neither a file nor the output", held)
 
 
 def node() -> Iterator[Check]:
     newest = conda.installed("node-24", "nodejs 24.*")
     npm = newest / "lib/node_modules/npm"
-    yield _keeps_its_log_short(str(newest / "bin/node"))
+    yield from _leaves_no_log(str(newest / "bin/node"))
     for program in filter(None, (shutil.which("node"), str(newest / "bin/node"))):
         version = subprocess.check_output([program, "--version"], text=True).strip()
         workers = [program, str(DRIVERS / "compilers.js"), str(npm), "200"]

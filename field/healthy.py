@@ -17,7 +17,7 @@ from string import Template
 from typing import Any, NamedTuple
 
 from field import looks
-from field.harness import LIBRARY, ROOT, Check, FieldError, wait_for
+from field.harness import ROOT, Check, FieldError, wait_for
 from field.looks import DRIVERS, MIB, Json
 
 _REQUESTS_A_SECOND = 40
@@ -91,7 +91,8 @@ class _Site:
             text = Template(path.read_text()).safe_substitute(self._values)
             (self.folder / path.name).write_text(text)
         (self.folder / "page.html").write_text("".join(f"<p>Item {n}</p>\n" for n in range(900)))
-        shutil.copy(LIBRARY, self.folder)  # where the services' user can read it
+        for built in ROOT.glob("libpoireau*.so"):
+            shutil.copy(built, self.folder)  # where the services' user can read it
         self._user: dict[str, Any] = {}
         if os.geteuid() == 0:
             self._user = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
@@ -119,7 +120,7 @@ class _Site:
     def serve(self, name: str) -> subprocess.Popen[bytes]:
         service = SERVICES[name]
         settings = looks.recommended(service.runtime)
-        settings["LD_PRELOAD"] = str(self.folder / LIBRARY.name)
+        settings["LD_PRELOAD"] = settings["LD_PRELOAD"].replace(str(ROOT), str(self.folder))
         self.ledgers(name).mkdir()
         os.chown(self.ledgers(name), self._user.get("user", -1), -1)
         settings["POIREAU_LEDGER_DIR"] = str(self.ledgers(name))

@@ -6,7 +6,7 @@ import pytest
 
 from poireau.model.process import Process
 from poireau.symbols import perf_map
-from tests.support import TESTS, names, need, need_root, poireau, preloaded, profile, sites_of
+from tests.support import TESTS, names, need, need_root, poireau, preloaded, profile, run, sites_of
 
 SCRIPT = TESTS / "programs/callers.js"
 
@@ -62,6 +62,18 @@ def test_the_map_is_found_in_other_namespaces_and_once_deleted(node):
     Path("/tmp/perf-1.map").unlink()
     check(profile("snapshot", "--children", host.pid))
     host.kill()
+
+
+def test_v8s_log_is_discarded_and_no_other_file(tmp_path):
+    script = """if 1:
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.fopen64.restype = ctypes.c_void_p
+        for name in b"isolate-0x1-2-v8.log", b"isolate.log":
+            assert libc.fopen64(name, b"w+")"""
+    settings = dict(line.split("=", 1) for line in poireau("env", "node").stdout.splitlines())
+    run(["/usr/bin/python3", "-c", script], env=settings, cwd=tmp_path)
+    assert os.listdir(tmp_path) == ["isolate.log"]
 
 
 def test_entries_as_they_come(tmp_path):

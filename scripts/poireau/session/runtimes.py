@@ -24,6 +24,7 @@ class Runtime(NamedTuple):
     proofs: tuple[str, ...] = ()
     language: str | None = None  # of the frames that the settings give
     runs_as_generated_code: bool = True
+    preload: str | None = None  # a built file that LD_PRELOAD needs besides the library
 
 
 RUNTIMES = {
@@ -57,6 +58,7 @@ RUNTIMES = {
         module=r"node(?:js)?|libnode\.so[.\d]*",
         proofs=("--perf.basic.prof", "--interpreted.frames.native.stack"),
         language="javascript",
+        preload="libpoireau-node.so",
     ),
     "ruby": Runtime(
         {"RUBYOPT": "-r{}"},
@@ -92,6 +94,8 @@ def with_settings(
             f"a JVM cannot load {helper}, because of an = or a quote. Install Poireau elsewhere."
         )
     result = dict(environment)
+    if runtime.preload:
+        result["LD_PRELOAD"] += f":{place(library.own_file(runtime.preload))}"
     for name, value in runtime.settings.items():
         earlier = f"{result[name]} " if name in _OPTION_LISTS and result.get(name) else ""
         result[name] = earlier + value.format(helper)
