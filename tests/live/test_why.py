@@ -112,6 +112,31 @@ def test_a_forked_child_keeps_its_shared_pages_and_what_it_inherited(host):
     assert (after["Rss"], after["Pss_Anon"]) == (before["Rss"], before["Pss_Anon"])
 
 
+_SHARING = """import ctypes, mmap, sys
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
+file = open(sys.argv[1], "w+b") if sys.argv[1:] else None
+if file: file.truncate(1 << 22)
+table = mmap.mmap(file.fileno() if file else -1, 1 << 21, offset=1 << 20 if file else 0)
+def in_absent_pages():
+    for n in range(300): memoryview(table).cast("Q")[200000 + n] = malloc(3000)
+in_absent_pages()
+table.madvise(mmap.MADV_DONTNEED)
+print(flush=True); input()"""
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_absent_shared_pages_are_read_or_owned_up_to(spawn, scratch, is_file):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, "-c", _SHARING, *[scratch / "table"] * is_file]
+    process = spawn(command, env=preloaded(16384, SEED=3), **pipes)
+    assert process.stdout.readline()
+    text = " ".join(poireau("why", process.pid, "--pause").stdout.split())
+    is_read = "Held by shared memory" in text or "Held by a mapping of table" in text
+    assert is_read != ("Lost, unless held from 2.0 MiB of shared memory" in text)
+    assert is_read or is_file or os.geteuid()
+
+
 def test_what_another_allocator_may_hold_is_unknown(host):
     env = preloaded(4096, SEED=3)
     env["LD_PRELOAD"] += f" {allocator('jemalloc')}"

@@ -41,6 +41,7 @@ class Holding:
     unknown: int = 0
     roots: tuple[Root, ...] = ()
     reasons: tuple[Doubt, ...] = ()
+    unread_bytes: int = 0  # of shared memory, which may point to the lost ones
 
     @property
     def held(self) -> int:
@@ -95,4 +96,5 @@ def total(parts: Iterable[Holding | None]) -> Holding | None:
         sum(part.unknown for part in known),
         tuple(sorted((_joined(*each) for each in roots.items()), key=lambda root: -root.samples)),
         tuple(Doubt(*each) for each in reasons.most_common()),
+        max(part.unread_bytes for part in known),
     )

@@ -1,5 +1,7 @@
 """The words for what `poireau why` found, and the pointer to it where it has not looked."""
 
+from functools import partial
+
 from poireau.model import blame, reach
 from poireau.model.profile import Finding, Profile, Site
 from poireau.model.reach import Holding, Root
@@ -27,15 +29,24 @@ def _held(root: Root) -> str:
     return f"Held by {root_name(root)}{through}"
 
 
-def _sentences(holding: Holding) -> list[str]:
-    def share(count: int) -> str:
-        if count == holding.samples:
-            return "its 1 sample" if count == 1 else f"all {count:,} of its samples"
-        return f"{count:,} of its {holding.samples:,} samples"
+def _share(holding: Holding, count: int) -> str:
+    if count == holding.samples:
+        return "its 1 sample" if count == 1 else f"all {count:,} of its samples"
+    return f"{count:,} of its {holding.samples:,} samples"
 
+
+def _lost(holding: Holding) -> str:
     lost = f"any of its {holding.lost:,} samples"
-    lost = lost if 1 < holding.lost == holding.samples else share(holding.lost)
-    parts = [(holding.lost, f"Lost, since nothing reaches {lost}.")]
+    lost = lost if 1 < holding.lost == holding.samples else _share(holding, holding.lost)
+    if not holding.unread_bytes:
+        return f"Lost, since nothing reaches {lost}."
+    unread = f"{size_text(holding.unread_bytes)} of shared memory that was not read"
+    return f"Lost, unless held from {unread}: nothing else reaches {lost}."
+
+
+def _sentences(holding: Holding) -> list[str]:
+    share = partial(_share, holding)
+    parts = [(holding.lost, _lost(holding))]
     roots, others = holding.roots[:_MOST_ROOTS], holding.roots[_MOST_ROOTS:]
     parts += ((root.samples, f"{_held(root)}: {share(root.samples)}.") for root in roots)
     if holding.unknown:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from poireau.messages import say
 from poireau.model import reach
@@ -80,15 +81,16 @@ def _holdings(
     profiler: Profiler,
     process: Process,
     samples: Sequence[Birth],
-    paths: verdicts.Paths,
+    answer: verdicts.Answer,
     directories: Sequence[str],
 ) -> dict[int, Holding]:
+    paths = answer.paths
     names = _global_names(process, {path.origin for path in paths.values() if path}, directories)
     stacks = profiler.symbols({sample.stack for sample in samples})
     found = {}
     for sample in samples:
         if not (path := paths[sample.id]):
-            found[sample.id] = reach.LOST
+            found[sample.id] = replace(reach.LOST, unread_bytes=answer.unread)
         elif (origin := path.origin).kind == origins.DOUBT:
             found[sample.id] = reach.unknown(origin.name)
         else:
@@ -101,10 +103,10 @@ def _holdings(
     return found
 
 
-def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Paths:
+def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Answer:
     pid = process.pid or 0
     if process.histories is None:
-        return {sample.id: Path(origins.OLD_LIBRARY) for sample in samples}
+        return verdicts.Answer({sample.id: Path(origins.OLD_LIBRARY) for sample in samples})
     try:
         with contextlib.closing(_Progress(pid)) as progress:
             answer = verdicts.judge(
@@ -117,7 +119,7 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
     except (PermissionError, ProcessLookupError, FileNotFoundError) as error:
         if isinstance(error, PermissionError) and procfs.task(pid):
             raise access.refusal(pid) from error
-        return {sample.id: Path(origins.ENDED) for sample in samples}
+        return verdicts.Answer({sample.id: Path(origins.ENDED) for sample in samples})
     if answer.paused_seconds is not None:
         say(f"process {pid} was paused for {duration_text(answer.paused_seconds)}.")
     elif pause is not None:
@@ -125,7 +127,7 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
             f"process {pid} went on after {duration_text(pause)}, before it had been read, so it "
             "was judged as a running one. --longest-pause allows more."
         )
-    return answer.paths
+    return answer
 
 
 def scan(
@@ -145,5 +147,5 @@ def scan(
     for process in processes:
         if process.live and not process.is_over:
             samples = [Birth(*sample[1:]) for sample in process.live.values()]
-            paths = _judge(process, samples, longest_pause)
-            process.reach = _holdings(profiler, process, samples, paths, directories)
+            answer = _judge(process, samples, longest_pause)
+            process.reach = _holdings(profiler, process, samples, answer, directories)

@@ -23,7 +23,7 @@ _PRESENT, _OF_A_FILE, _EXCLUSIVE = 0x80, 0x20, 0x01
 _IS_PRESENT = bytes(bool(b & _PRESENT) for b in range(256))
 _IS_OWN = bytes(bool(b & _PRESENT and b & (_OF_A_FILE | _EXCLUSIVE)) for b in range(256))
 _ENTRY = re.compile(
-    rb"^([0-9a-f]+)-([0-9a-f]+) (\S{4}) \S+ \S+ (\d+) *([^\n]*)\n"
+    rb"^([0-9a-f]+)-([0-9a-f]+) (\S{4}) (\S+) \S+ (\d+) *([^\n]*)\n"
     rb"(?:.*\n)*?Rss: +(\d+).*\nPss: +(\d+)(?:.*\n)*?Anonymous: +(\d+)(?:.*\n)*?VmFlags:(.*)",
     re.MULTILINE,
 )
@@ -41,6 +41,7 @@ class Region(NamedTuple):
     proportional: int  # with each page divided among those who map it
     anonymous: int
     flags: Sequence[str]
+    offset: int = 0  # in its file
 
     @property
     def is_anonymous(self) -> bool:
@@ -52,7 +53,7 @@ class Region(NamedTuple):
 
 
 def _region(fields: tuple[bytes, ...]) -> Region:
-    start, end, access, inode, path, resident, proportional, anonymous, flags = fields
+    start, end, access, offset, inode, path, resident, proportional, anonymous, flags = fields
     return Region(
         int(start, 16),
         int(end, 16),
@@ -63,6 +64,7 @@ def _region(fields: tuple[bytes, ...]) -> Region:
         int(proportional) * 1024,
         int(anonymous) * 1024,
         flags.decode().split(),
+        int(offset, 16),
     )
 
 

@@ -198,7 +198,7 @@ def _claim_anonymous(claims: _Claims, samples: Sequence[int], allocator: str | N
 
 def _claim_file(claims: _Claims, region: Region) -> None:
     is_shared = region.access[3] == "s"
-    was_written = (region.resident and region.access[1] == "w") if is_shared else region.anonymous
+    was_written = region.access[1] == "w" if is_shared else region.anonymous
     if "ht" in region.flags or (was_written and not _DEVICE_FLAGS & set(region.flags)):
         file = os.path.basename(region.path.removesuffix(procfs.DELETED))
         name = "shared memory" if file in ("", "zero") else f"a mapping of {file}"

@@ -1,5 +1,6 @@
 """Reads areas as arrays of words, a piece at a time. A page that is absent reads as zeroes."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -7,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from poireau.sources.pointers import origins
+from poireau.sources.pointers import origins, shared
 from poireau.sources.pointers.areas import Area
 from poireau.sources.pointers.origins import Origin
-from poireau.system.memory import PAGE, ProcessMemory
+from poireau.system.memory import PAGE, ProcessMemory, Region
 from poireau.units import GIB, MIB
 
 Array = NDArray[Any]
@@ -52,6 +53,8 @@ class Reader:
         self._end = 0
         self._last_word = 0
         self.gap: Origin | None = None  # why something that may hold pointers was not read
+        self.unread = 0  # bytes of shared memory that may hold data
+        self._allowance = shared.MOST_BYTES
 
     def _states(self, area: Area, start: int, end: int) -> bytes:
         flags = self._memory.page_flags(start - start % PAGE, end + -end % PAGE)
@@ -72,8 +75,35 @@ class Reader:
         self._end, self._last_word = end, int(buffer[-1])
         return Piece(start, buffer[1:], buffer.view(np.uint8))
 
+    def _read_object(self, file: int, region: Region, start: int, end: int) -> Piece:
+        buffer = self._buffer[: 1 + (end - start) // 8]
+        buffer.fill(0)
+        buffer[0] = self._last_word if start == self._end else 0
+        os.preadv(file, [buffer[1:].view(np.uint8).data], start - region.start + region.offset)
+        self._progress(self._done / self._total)
+        self._end, self._last_word = end, int(buffer[-1])
+        return Piece(start, buffer[1:], buffer.view(np.uint8))
+
+    def _shared_pieces(self, area: Area, only: set[int] | None) -> Iterator[Piece]:
+        region = self._memory.overlapping(area.start, area.end)[0]
+        with shared.opened(self._memory.pid, region) as file:
+            runs = [(region.start, region.end)] if file is None else shared.data(file, region)
+            absent = max(sum(end - start for start, end in runs) - region.resident, 0)
+            if file is None or absent > self._allowance:
+                self.unread += absent
+                yield from self._resident_pieces(area, only) if region.resident else ()
+                return
+            self._allowance -= absent
+            for low in sorted({n for a, b in runs for n in range(a - a % PIECE, b, PIECE)}):
+                start, end = max(low, area.start), min(low + PIECE, area.end)
+                if start < end and (only is None or start in only):
+                    yield self._read_object(file, region, start, end)
+
     def pieces(self, area: Area, only: set[int] | None = None) -> Iterator[Piece]:
         """In order, without those that are wholly absent. `only` has addresses of pieces."""
+        return (self._shared_pieces if area.is_shared else self._resident_pieces)(area, only)
+
+    def _resident_pieces(self, area: Area, only: set[int] | None) -> Iterator[Piece]:
         for stride in range(area.start - area.start % PIECE, area.end, GIB):
             low, high = max(stride, area.start), min(stride + GIB, area.end)
             states, first = self._states(area, low, high), low - low % PAGE

@@ -11,7 +11,7 @@ import numpy as np
 from poireau.model.events import Birth
 from poireau.model.reach import MOST_HOLDERS
 from poireau.sources.memory import anonymous
-from poireau.sources.pointers import areas, origins, registers
+from poireau.sources.pointers import areas, origins, registers, shared
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
@@ -48,9 +48,10 @@ class Scan:
             reader = Reader(memory, partial(progress, "reading its memory"))
             resident = sum(region.resident for region in memory.regions)
             has_python = anonymous.runs_python(anonymous.module_names(memory.regions))
-            self._graph = Graph(found, resident, has_python=has_python)
+            self._graph = Graph(found, resident + shared.MOST_BYTES, has_python=has_python)
             self._graph.read(reader, self._samples, list(_outside(pid, threads)))
             self.gap = areas.hiding_place(memory) or reader.gap
+            self.unread = reader.unread
         self._nodes: dict[int, Birth] = {}
 
     def _place_samples(self) -> None:

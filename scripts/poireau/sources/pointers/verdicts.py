@@ -33,6 +33,7 @@ class Books(NamedTuple):
 class Answer(NamedTuple):
     paths: Paths
     paused_seconds: float | None = None  # if the pause lasted for as long as the reading
+    unread: int = 0  # bytes of shared memory
 
 
 def _look_again(scan: Scan) -> None:
@@ -84,7 +85,7 @@ def judge(
             seconds = time.monotonic() - began if stop.has_lasted() else None
     scan.follow(books.occupied)
     if seconds is not None:
-        return Answer(scan.paths() | _freed(samples, books), seconds)
+        return Answer(scan.paths() | _freed(samples, books), seconds, scan.unread)
     _look_again(scan)
     paths = scan.paths()
     if scan.changed and any(not path or path.origin in _PASSING for path in paths.values()):
@@ -97,4 +98,4 @@ def judge(
     paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
     doubted = scan.perhaps_in_registers({n for n, path in paths.items() if not path})
     paths |= {sample.id: Path(origins.REGISTERS) for sample in doubted}
-    return Answer(paths)
+    return Answer(paths, unread=scan.unread)
