@@ -137,6 +137,31 @@ def test_absent_shared_pages_are_read_or_owned_up_to(spawn, scratch, is_file):
     assert is_read or is_file or os.geteuid()
 
 
+def test_a_pointer_to_the_start_wins_and_a_rival_is_named(host):
+    report = profile("why", host("still").pid, "--pause")
+
+    def roots(function):
+        found = (site["holding"]["roots"][0] for site in sites_of(report, function))
+        return {(root["name"], root["rival"]) for root in found}
+
+    assert roots("held_twice") == {("owner", "strays")}
+    assert roots("in_a_table") == {("table", None)}
+
+
+def test_python_s_objects_rival_a_global(spawn):
+    code = """import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+def shared_out(): return ctypes.c_void_p(libc.malloc(1 << 20))
+ctypes.c_void_p.in_dll(libc, "optarg").value = (kept := shared_out()).value
+print(flush=True); input()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = spawn([sys.executable, "-c", code], env=preloaded(16384, SEED=3), **pipes)
+    assert process.stdout.readline()
+    text = " ".join(poireau("why", process.pid, "--pause").stdout.split())
+    assert "one of several roots, such as Python's own objects or optarg" in text
+
+
 def test_what_another_allocator_may_hold_is_unknown(host):
     env = preloaded(4096, SEED=3)
     env["LD_PRELOAD"] += f" {allocator('jemalloc')}"

@@ -27,13 +27,13 @@ SITE(in_a_list) SITE(by_the_middle) SITE(by_the_slack) SITE(in_a_table) SITE(in_
 SITE(in_main_locals) SITE(in_thread_locals) SITE(on_a_stack) SITE(in_a_mapping) SITE(in_shared)
 SITE(in_epoll) SITE(in_a_register) SITE(by_a_tag) SITE(by_a_packed_field)
 SITE(being_shuffled) SITE(being_relinked) SITE(being_copied) SITE(in_an_inherited_block)
-SITE(being_added) SITE(behind_a_dangler)
+SITE(being_added) SITE(behind_a_dangler) SITE(held_twice)
     // clang-format on
 
     void **list,
     *middles[COUNT], **slack[COUNT], **table, **split, **parents[COUNT];
 void *volatile *volatile deck, **volatile chain, **volatile copied;
-void **danglers[COUNT];
+void **danglers[COUNT], **strays[COUNT], **owner;
 uintptr_t tagged[COUNT];
 struct __attribute__((packed)) {
     char odd;
@@ -110,6 +110,8 @@ static __attribute__((noipa)) void keep(void) {
         tagged[i] = (uintptr_t)by_a_tag() | 0xfffcul << 48, packed[i].pointer = by_a_packed_field();
         epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0), &(struct epoll_event){0, {in_epoll()}});
     }
+    owner = calloc(COUNT, 8);
+    EACH strays[i] = (void **)(owner[i] = held_twice()) + 70;
     EACH(danglers[i] = calloc(1, 12000))[9] = behind_a_dangler();
     for (int i = 0; i < COUNT; i += 2)
         free(danglers[i]);

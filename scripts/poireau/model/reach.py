@@ -25,6 +25,7 @@ class Root:
     kind: str = "global"  # or "thread", "mapping" or "kernel"
     module: str | None = None  # of a global
     through: tuple[Holder, ...] = ()  # from the root onwards
+    rival: str | None = None  # another root that reaches them too
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,11 @@ def _joined(key: _RootKey, roots: list[Root]) -> Root:
             first.setdefault(holder.frames, (depth, holder))
     usual = (first[f] for f, count in counts.most_common(MOST_HOLDERS) if 4 * count >= samples)
     through = tuple(holder for _, holder in sorted(usual, key=lambda each: each[0]))
-    return Root(key.name, samples, key.kind, key.module, through)
+    rivals: Counter[str] = Counter()
+    for root in roots:
+        rivals.update({root.rival: root.samples} if root.rival else {})
+    rival = rivals.most_common(1)[0][0] if 2 * rivals.total() >= samples > 0 else None
+    return Root(key.name, samples, key.kind, key.module, through, rival)
 
 
 def total(parts: Iterable[Holding | None]) -> Holding | None:

@@ -24,6 +24,8 @@ def root_name(root: Root) -> str:
 
 
 def _held(root: Root) -> str:
+    if root.rival:
+        return f"Held by one of several roots, such as {root.rival} or {root_name(root)}"
     steps = (f"a block of {size_text(h.size)} from {blame.title(h.frames)}" for h in root.through)
     through = f", through {', then '.join(steps)}" if root.through else ""
     return f"Held by {root_name(root)}{through}"

@@ -85,7 +85,8 @@ def _holdings(
     directories: Sequence[str],
 ) -> dict[int, Holding]:
     paths = answer.paths
-    names = _global_names(process, {path.origin for path in paths.values() if path}, directories)
+    roots = {each for path in paths.values() if path for each in (path.origin, path.rival) if each}
+    names = _global_names(process, roots, directories)
     stacks = profiler.symbols({sample.stack for sample in samples})
     found = {}
     for sample in samples:
@@ -98,7 +99,9 @@ def _holdings(
             through = tuple(Holder(each.size, stacks[each.stack].frames) for each in others)
             module = origin.module and origin.module.path.removesuffix(procfs.DELETED)
             name = names[origin.address] if module else origin.name
-            root = Root(name, 1, origin.kind, module and os.path.basename(module), through)
+            rival = names.get(path.rival.address, path.rival.name) if path.rival else None
+            rival = None if rival == name else rival
+            root = Root(name, 1, origin.kind, module and os.path.basename(module), through, rival)
             found[sample.id] = Holding(roots=(root,))
     return found
 

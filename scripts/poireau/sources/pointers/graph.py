@@ -165,6 +165,11 @@ class Graph:
         for origin, words in outside:
             self._add_root(origin, self.places.of_loose(words))
 
+    def edges_to_starts(self, most_size: int) -> Array | None:
+        """Before linking, and unless it is larger: whether each edge is to a block's start."""
+        is_small = self._node_count + self._edge_count <= most_size
+        return self.begins_node(self.edges[: self._edge_count]) if is_small else None
+
     def link(self) -> None:
         """Completes the graph, and needs the process no more."""
         hidden = [places[self.flags[sources] & FREE == 0] for sources, places in self._disguised]

@@ -6,6 +6,7 @@ from poireau.system.procfs import Mapping
 
 # A sample goes to the first kind that reaches it.
 KINDS = GLOBAL, THREAD, KERNEL, MAPPING, DOUBT = "global", "thread", "kernel", "mapping", "doubt"
+_EITHER = "blocks, which may be live or free"
 
 
 class Origin(NamedTuple):
@@ -20,13 +21,18 @@ def doubt(reason: str) -> Origin:
 
 
 def unbounded(allocator: str) -> Origin:
-    return doubt(f"the pointers to them lie among {allocator} blocks, which may be live or free")
+    return doubt(f"the pointers to them lie among {allocator} {_EITHER}")
+
+
+def is_unbounded(origin: Origin) -> bool:
+    return origin.name.endswith(_EITHER)
 
 
 def hidden_by(runtime: str) -> Origin:
     return doubt(f"no plain pointer reaches them, but {runtime} may keep one out of sight")
 
 
+POOLS = Origin(MAPPING, "Python's own objects")  # only ever a rival
 EPOLL = Origin(KERNEL, "an epoll set")
 DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
 FREED_SLOT = doubt("only a block that seems to have been freed points to them")

@@ -11,9 +11,9 @@ import numpy as np
 from poireau.model.events import Birth
 from poireau.model.reach import MOST_HOLDERS
 from poireau.sources.memory import anonymous
-from poireau.sources.pointers import areas, origins, registers, shared
+from poireau.sources.pointers import areas, origins, registers, rivals, shared
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
-from poireau.sources.pointers.origins import DOUBT, THREAD, Origin
+from poireau.sources.pointers.origins import DOUBT, GLOBAL, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.search import Search
 from poireau.system import pause, procfs
@@ -26,6 +26,7 @@ Progress = Callable[[str, float], None]  # takes what is being done, and about w
 class Path(NamedTuple):
     origin: Origin
     through: tuple[Birth, ...] = ()  # the first sample of each stack on the way
+    rival: Origin | None = None  # another root that reaches it too
 
 
 def _outside(pid: int, threads: Sequence[Thread]) -> Iterator[tuple[Origin, Sequence[int]]]:
@@ -48,11 +49,14 @@ class Scan:
             reader = Reader(memory, partial(progress, "reading its memory"))
             resident = sum(region.resident for region in memory.regions)
             has_python = anonymous.runs_python(anonymous.module_names(memory.regions))
+            self._has_python = has_python
             self._graph = Graph(found, resident + shared.MOST_BYTES, has_python=has_python)
             self._graph.read(reader, self._samples, list(_outside(pid, threads)))
             self.gap = areas.hiding_place(memory) or reader.gap
             self.unread = reader.unread
         self._nodes: dict[int, Birth] = {}
+        self._by_starts: dict[int, int] = {}
+        self._rivals: dict[int, int] | None = None  # roots, by samples, if they were sought
 
     def _place_samples(self) -> None:
         """Leaves out a sample that is not all of one live block, or shares it with another."""
@@ -72,9 +76,28 @@ class Scan:
         graph = self._graph
         return graph.nodes_at(graph.places.of_loose(list(addresses)))
 
+    def _spread(self, turns: dict[str, Array]) -> None:
+        for nodes in turns.values():
+            self._search.spread(nodes, nodes)
+
+    def _spread_with_opinions(self, turns: dict[str, Array], is_to_start: Array) -> None:
+        graph = self._graph
+        opinions = rivals.Opinions(graph, partial(self._progress, "looking for other holders"))
+        self._spread(turns)
+        is_to_start = np.append(is_to_start, np.zeros(len(graph.edges) - len(is_to_start), bool))
+        self._by_starts = opinions.by_starts(is_to_start, turns.values())
+        named = rivals.roots_of(self._search.holders) | rivals.roots_of(self._by_starts)
+        pools = [
+            r.first for r in graph.roots if self._has_python and origins.is_unbounded(r.origin)
+        ]
+        variables = turns.get(GLOBAL, np.zeros(0, np.uint32))
+        others = opinions.by_others(named.values(), np.array(pools, np.uint32), variables)
+        self._rivals = rivals.roots_of(others)
+
     def follow(self, occupied: Iterable[int] | None) -> None:
         """`occupied` has the address of each block in the tracked heap by now, if that is known."""
         graph = self._graph
+        is_to_start = graph.edges_to_starts(rivals.MOST_SIZE)
         graph.link()
         self._place_samples()
         self._search = Search(graph, partial(self._progress, "following its pointers"))
@@ -87,8 +110,11 @@ class Scan:
         # What is stale in either must not pass for held, so they wait until the end.
         graph.flags[doubts] |= FREE
         graph.flags[freed] |= LEAF
-        for kind in filter(runs.get, origins.KINDS):
-            self._search.spread(nodes := np.concatenate(runs[kind]), nodes)
+        turns = {kind: np.concatenate(runs[kind]) for kind in filter(runs.get, origins.KINDS)}
+        if is_to_start is not None:
+            self._spread_with_opinions(turns, is_to_start)
+        else:
+            self._spread(turns)
         self._freed = set(freed[graph.flags[freed] & SEEN != 0].tolist())
         graph.flags[doubts] &= ~np.uint8(FREE)
         graph.flags[freed] &= ~np.uint8(LEAF | SEEN)
@@ -140,10 +166,9 @@ class Scan:
         graph.flags[nodes] &= ~np.uint8(FREE)
         self._search.spread(nodes, np.full(len(nodes), len(graph.flags), np.uint32))
 
-    def paths(self) -> dict[int, Path | None]:
-        """By the ids of samples. None for one that nothing reaches."""
+    def _traced(self, holders: dict[int, int]) -> dict[int, Path]:
         by_node: dict[int, Path] = {}
-        for node, holder in self._search.holders.items():
+        for node, holder in holders.items():
             if holder in by_node:
                 path, sample = by_node[holder], self._nodes[holder]
                 is_new = all(sample.stack is not other.stack for other in path.through)
@@ -153,6 +178,25 @@ class Scan:
             else:
                 other = origins.FREED_SLOT if holder in self._freed else origins.MOVED
                 by_node[node] = Path(self._graph.origin_of(holder) or other)
+        return by_node
+
+    def _rival(self, node: int, origin: Origin) -> Origin | None:
+        if self._rivals is None:
+            return origins.POOLS if self._has_python else None
+        other = self._graph.origin_of(self._rivals[node]) if node in self._rivals else None
+        return (
+            origins.POOLS if other and other.kind == DOUBT else other if other != origin else None
+        )
+
+    def paths(self) -> dict[int, Path | None]:
+        """By the ids of samples. None for one that nothing reaches."""
+        by_node, by_starts = self._traced(self._search.holders), self._traced(self._by_starts)
+        for node, path in by_node.items():
+            if path.origin.kind != DOUBT:
+                firm = by_starts.get(node, path)
+                # What is left on a stack is as often stale as a pointer into a block's middle.
+                best = path if firm.origin.kind == THREAD != path.origin.kind else firm
+                by_node[node] = best._replace(rival=self._rival(node, best.origin))
         found: dict[int, Path | None] = {s.id: Path(origins.UNPLACED) for s in self._samples}
         unreached = Path(self.gap) if self.gap else None
         return found | {s.id: by_node.get(node, unreached) for node, s in self._nodes.items()}
