@@ -44,6 +44,21 @@ def test_an_answer_is_worded_and_survives_saving(tmp_path):
     assert b"poireau why" not in text.render(again, Style())
 
 
+def test_the_headline_names_the_site_that_loses_most():
+    profile = profile_with(reach.total([held()] * 10))
+    assert "largest loss" not in holding.summary(profile)
+    leak = Site((Frame("parse"),), profile.estimate, holding=reach.total([reach.LOST] * 9))
+    profile.sites.append(leak)
+    profile.findings[0].sites = (0, 1)
+    assert "held by sessions" in holding.summary(profile)
+    assert "at site #2, parse: lost, since nothing reaches any" in holding.summary(profile)
+
+
+def test_the_small_print_warns_of_stale_pointers_if_anything_is_held():
+    assert b"A stale pointer" in text.render(profile_with(held()), Style())
+    assert b"A stale pointer" not in text.render(profile_with(reach.LOST), Style())
+
+
 def test_growth_points_to_the_command_while_the_process_runs():
     assert b"`poireau why 77`" in text.render(profile_with(None), Style())
     assert b"poireau why" not in text.render(profile_with(None, "exited"), Style())

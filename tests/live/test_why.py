@@ -80,7 +80,10 @@ def states(pid):
 
 @pytest.mark.parametrize(("flags", "guard"), [([], 0), (["--pause"], 0), (["--pause"], 1)])
 def test_each_site_meets_its_fate(host, flags, guard):
-    report = profile("why", host("still", preloaded(4096, SEED=3, GUARD=guard)).pid, *flags)
+    pid = host("still", preloaded(4096, SEED=3, GUARD=guard)).pid
+    report = profile("why", pid, *flags)
+    (keeper,) = (thread for thread in procfs.threads(pid) if procfs.name(thread) == "keeper")
+    assert share(report, "on_a_stack", f"keeper (tid {keeper})") > 0.9
     for function in [*LOST, "lost_in_a_thread"]:
         assert share(report, function, "lost") > 0.9, fates(report, function)
     assert lost_functions(report) - {"behind_a_dangler"} == {*LOST, "lost_in_a_thread"}
@@ -215,7 +218,7 @@ def test_mistakes_get_a_message(scratch):
     (scratch / "numpy.py").write_text("raise ModuleNotFoundError(name='numpy')")
     env = os.environ | {"PYTHONPATH": str(scratch)}
     assert "pip install numpy" in poireau("why", 1, status=2, env=env).stderr
-    assert "--pause" in poireau("why", "--help", env=env).stdout
+    assert "EINTR" in poireau("why", "--help", env=env).stdout
     assert "Leave --view out" in poireau("why", 1, "--view", "peak", status=2).stderr
     assert "needs --pause" in poireau("why", 1, "--longest-pause", "1s", status=2).stderr
     assert "no process" in poireau("why", 999999999, status=2).stderr

@@ -24,7 +24,12 @@ _LONGEST_PAUSE = 10.0
 def configure(parser: argparse.ArgumentParser) -> None:
     configure_snapshot(parser)
     add = parser.add_argument
-    add("--pause", action="store_true", help="stop it while it is read, which leaves less unknown")
+    add(
+        "--pause",
+        action="store_true",
+        help="stop it while it is read, which leaves less unknown; a blocked call may then return "
+        "EINTR, or a write return short",
+    )
     add(
         "--longest-pause",
         type=options.duration,

@@ -220,6 +220,11 @@ def small_print(profile: Profile) -> list[str]:
             f"Ranges are 95% intervals. At one sample in {size_text(profile.period_bytes)}, a site "
             f"of up to {size_text(profile.unseen_bytes)} could have gone unseen."
         )
+    if any(site.holding and site.holding.held for site in profile.sites):
+        lines.append(
+            "A stale pointer, as in a reused block that was never cleared, can make a whole leak "
+            "look held."
+        )
     lost, unparsed = profile.lost_events, profile.unparsed_lines
     return [*lines, f"{counted(lost, 'lost event')}, {counted(unparsed, 'unparsed line')}."]
 

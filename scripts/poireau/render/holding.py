@@ -9,6 +9,7 @@ from poireau.render import findings
 from poireau.units import counted, size_text
 
 _MOST_ROOTS = 3
+_MUCH = 0.05  # of the heap
 
 
 def _sites(subject: Site | Finding, profile: Profile) -> list[Site]:
@@ -84,15 +85,32 @@ def _bytes(sites: list[Site], part: str) -> int:
     return round(sum(size * getattr(h, part) / (h.samples or 1) for size, h in known))
 
 
+def _about(title: str, sentence: str) -> str:
+    return f"{title}: {sentence[0].lower()}{sentence[1:]}"
+
+
+def _foremost(ranked: list[Finding], profile: Profile) -> list[str]:
+    for finding in ranked:
+        if (holding := of(finding, profile)) and (found := _sentences(holding)):
+            return [_about(findings.title(finding), found[0])]
+    return []
+
+
+def _largest_loss(profile: Profile) -> str:
+    """Of a site, since a finding may join one that loses with one that keeps."""
+    index, site = max(enumerate(profile.sites), key=lambda each: _bytes([each[1]], "lost"))
+    size, title = size_text(_bytes([site], "lost")), blame.title(site.frames)
+    lead = f"The largest loss is {size}, at site #{index + 1}, {title}"
+    return _about(lead, _lost(site.holding or Holding()))
+
+
 def summary(profile: Profile) -> str:
-    """To follow the headline: the whole heap's shares, and the finding that matters most."""
+    """To follow the headline: the whole heap's shares, what grows, and what loses most."""
     sizes = {part: _bytes(profile.sites, part) for part in ("lost", "held", "unknown")}
     if not any(sizes.values()):
         return next((text for each in profile.growing[:1] for text in _pointer(each, profile)), "")
     shares = ", ".join(f"{size_text(size)} {part}" for part, size in sizes.items() if size)
     text = f"By the pointers to it, the heap is about {shares}."
-    by_loss = sorted(profile.findings, key=lambda each: -_bytes(_sites(each, profile), "lost"))
-    for finding in (*profile.growing, *by_loss):
-        if (holding := of(finding, profile)) and (found := _sentences(holding)):
-            return f"{text} {findings.title(finding)}: {found[0][0].lower()}{found[0][1:]}"
-    return text
+    if sizes["lost"] >= _MUCH * sum(sizes.values()):
+        return " ".join([text, *_foremost([*profile.growing], profile), _largest_loss(profile)])
+    return " ".join([text, *_foremost([*profile.growing, *profile.findings], profile)])

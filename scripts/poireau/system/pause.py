@@ -26,9 +26,13 @@ _LONGEST_ALARM = 86400.0
 
 
 class Thread(NamedTuple):
-    name: str
+    name: str  # with its id
     stack_pointer: int | None
     registers: list[int]
+
+
+def _name(thread: int) -> str:
+    return f"{procfs.name(thread) or ''} (tid {thread})".lstrip()
 
 
 def _ptrace(request: int, thread: int, address: int = 0, data: int = 0) -> int:
@@ -62,7 +66,7 @@ def _stop_all(pid: int) -> list[Thread]:
                 vectors = _registers(thread, _X86_EXTENDED) or _registers(thread, _FLOATING)
                 pointer = None if index is None else general[index]
                 words = list({*general, *vectors})
-                stopped[thread] = Thread(procfs.name(thread) or "", pointer, words)
+                stopped[thread] = Thread(_name(thread), pointer, words)
     return list(stopped.values())
 
 
@@ -123,5 +127,5 @@ def running_threads(pid: int) -> list[Thread]:
     found = []
     for thread in procfs.threads(pid):
         words = procfs.system_call(thread)
-        found.append(Thread(procfs.name(thread) or "", words[-2] if words else None, words[:-2]))
+        found.append(Thread(_name(thread), words[-2] if words else None, words[:-2]))
     return found
