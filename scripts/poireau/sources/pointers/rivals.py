@@ -12,8 +12,10 @@ import numpy as np
 from poireau.sources.pointers.graph import FREE, Graph
 from poireau.sources.pointers.pieces import Array
 from poireau.sources.pointers.search import Search
+from poireau.units import GIB
 
 MOST_SIZE = 2_000_000  # blocks and pointers; each opinion takes a search of its own
+MOST_RESIDENT = GIB
 _MOST_SUSPECTS = 16
 
 

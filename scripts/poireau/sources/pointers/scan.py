@@ -49,7 +49,7 @@ class Scan:
             reader = Reader(memory, partial(progress, "reading its memory"))
             resident = sum(region.resident for region in memory.regions)
             has_python = anonymous.runs_python(anonymous.module_names(memory.regions))
-            self._has_python = has_python
+            self._has_python, self._is_small = has_python, resident <= rivals.MOST_RESIDENT
             self._graph = Graph(found, resident + shared.MOST_BYTES, has_python=has_python)
             self._graph.read(reader, self._samples, list(_outside(pid, threads)))
             self.gap = areas.hiding_place(memory) or reader.gap
@@ -97,7 +97,7 @@ class Scan:
     def follow(self, occupied: Iterable[int] | None) -> None:
         """`occupied` has the address of each block in the tracked heap by now, if that is known."""
         graph = self._graph
-        is_to_start = graph.edges_to_starts(rivals.MOST_SIZE)
+        is_to_start = graph.edges_to_starts(rivals.MOST_SIZE) if self._is_small else None
         graph.link()
         self._place_samples()
         self._search = Search(graph, partial(self._progress, "following its pointers"))
