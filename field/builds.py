@@ -8,23 +8,16 @@ from field.harness import ROOT, Check
 from field.sandbox import SHARED, sandbox
 from tools.glibc import OLDEST, needed_by
 
-_BUILT = (
-    "libpoireau.so",
-    "libpoireau-attach.so",
-    "libpoireau-java.so",
-    "libpoireau_ruby.so",
-    "libpoireau-trace.so",
-    "poireau-replay",
-)
+_SOURCES = ("libpoireau", "attach", "jvm", "node", "ruby", "trace")
 
 
 def on_releases(*releases: str) -> Iterator[Check]:
     for release in releases:
         with sandbox(debian.system(release)) as box:
             shutil.copy(ROOT / "make.sh", box.shared)
-            for folder in ("libpoireau", "trace"):
+            for folder in _SOURCES:
                 shutil.copytree(ROOT / folder, box.shared / folder)
             box.output("sh", "-ec", f"mkdir {SHARED}/out; cd {SHARED}/out; CC=gcc ../make.sh")
-            needs = {name: needed_by(box.shared / "out" / name) for name in _BUILT}
+            needs = {file.name: needed_by(file) for file in sorted((box.shared / "out").iterdir())}
         seen = ", ".join(f"{name} needs 2.{minor}" for name, minor in needs.items())
         yield Check(f"built on Debian {release}", max(needs.values()) <= OLDEST, seen)
