@@ -18,7 +18,6 @@ enum {
     REVIEW_NANOSECONDS = 100 * 1000 * 1000,
     ALLOWANCE_NANOSECONDS = REVIEW_NANOSECONDS / 1000 * 3,
     LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 2, // a longer call was probably preempted
-    LARGEST_RISE = 6,
     LARGEST_FALL = 4, // in doublings
 };
 
@@ -64,9 +63,13 @@ void period_charge(uint64_t nanoseconds) {
 // Doubling the period halves the cost. It settles where between 40% and all of the budget is used.
 static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
     uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
-    for (int step = 0; step < LARGEST_RISE && spent > earned; step++, spent /= 2)
+    // An interval is drawn from the samples that were taken, so after a steeper rise it would not
+    // allow for a burst that ended before the next one.
+    if (spent > earned)
         present *= 2;
-    for (int step = 0; step < LARGEST_FALL && 5 * spent < 2 * earned; step++, spent *= 2) {
+    // Rising again costs an allowance for each step, so each step down must have earned one.
+    uint64_t steps = smaller(elapsed / REVIEW_NANOSECONDS, LARGEST_FALL);
+    for (uint64_t step = 0; step < steps && 5 * spent < 2 * earned; step++, spent *= 2) {
         present /= 2;
         // A window with few samples says little, unless it was long.
         spent = larger(spent, ALLOWANCE_NANOSECONDS / 16);

@@ -204,9 +204,10 @@ def test_env_gives_the_library_and_auto():
 def test_env_python_shows_small_objects(spawn):
     script = "kept = [bytes(167) for _ in range(200_000)]; print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    host = spawn([sys.executable, "-c", script], env=settings_for("python"), **pipes)
+    repeatable = {"POIREAU_SAMPLE_PERIOD_BYTES": "256K", "POIREAU_SEED": "1"}
+    host = spawn([sys.executable, "-c", script], env=settings_for("python") | repeatable, **pipes)
     host.stdout.readline()
-    assert profile("snapshot", host.pid)["bytes_high"] > 200_000 * 200 * 0.8
+    assert profile("snapshot", host.pid)["bytes"] == pytest.approx(200_000 * 208, rel=0.3)
     assert "more CPU" in poireau("env", "python").stderr
     assert poireau("run", "--runtime", "php", "printenv", "USE_ZEND_ALLOC").stdout == "0\n"
 
