@@ -53,11 +53,14 @@ for name in modules:
         continue
     reader, writer = os.pipe()
     if not (child := os.fork()):
+        os.setsid()
         os.dup2(2, 1)
         signal.alarm(10)
         if float(seconds):
             run(imported, writer)
         os._exit(0)
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    os.killpg(child, signal.SIGKILL)  # what a test started, and did not live to end
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     os.write(writer, b".")
     results[name] = status, len(os.read(reader, 65536)) - 1
