@@ -6,6 +6,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, overload
 
+from poireau.model.estimates import Amount
 from poireau.model.process import Process, Sample
 from poireau.model.stacks import Stack
 from poireau.model.table import Columns, Table
@@ -16,6 +17,7 @@ class PackedStack(Sequence[Sample]):
 
     def __init__(self, process: Process, stack: Stack, columns: Columns) -> None:
         self._process, self._stack, self.columns = process, stack, columns
+        self.amount: Amount | None = None  # their sum, once it has been taken
 
     def __len__(self) -> int:
         return len(self.columns.ids)

@@ -11,7 +11,7 @@ from poireau.model import reach, trends
 from poireau.model.course import Births, Course, Track, Window
 from poireau.model.estimates import Amount, total
 from poireau.model.events import Turnover
-from poireau.model.packed import by_stack, column
+from poireau.model.packed import PackedStack, by_stack, column
 from poireau.model.process import Process, Sample
 from poireau.model.profile import AGE_BINS, Block, Site
 from poireau.model.stacks import Stack
@@ -52,6 +52,13 @@ class Group:
 
 
 def add_up(samples: Sequence[Sample]) -> Amount:
+    if not isinstance(samples, PackedStack):
+        return _sum(samples)
+    samples.amount = samples.amount or _sum(samples)
+    return total([samples.amount])  # a copy, which the caller may add to
+
+
+def _sum(samples: Sequence[Sample]) -> Amount:
     sizes, weights = column(samples, "size"), column(samples, "weight")
     variance = sum(map(mul, weights, map(sub, weights, sizes)))
     objects = sum(map(truediv, weights, sizes))
