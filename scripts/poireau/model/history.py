@@ -99,22 +99,28 @@ class Followed:
         self._open = [since, 0.0, 0.0, 0.0]  # start, low, area, high
 
     def add(self, now: float, weight: float) -> None:
-        """A negative weight takes away."""
-        now, held = max(now, self._updated), self.level
-        if now - self._open[0] >= TICK:
+        """A negative weight takes away. This runs for each event, so it calls no min or max."""
+        held, span, updated = self.level, self._open, self._updated
+        now = now if now > updated else updated
+        if now - span[0] >= TICK:
             self._closed += self._latest()
             if len(self._closed) > self._room:
                 self._thin(now)
-            self._open, self._updated = [now, held, 0.0, held], now
-        self.level = level = max(held + weight, 0.0)
-        start, low, area, high = self._open
-        self._open = [start, min(low, level), area + held * (now - self._updated), max(high, level)]
+            span = self._open = [now, held, 0.0, held]
+        else:
+            span[2] += held * (now - updated)
+        self.level = level = held + weight if held > -weight else 0.0
+        if level < span[1]:
+            span[1] = level
+        elif level > span[3]:
+            span[3] = level
         self._updated = now
 
     def remove(self, now: float, weight: float, lifetime: float) -> None:
         self.add(now, -weight)
-        index = max(bisect_right(LIFETIMES, lifetime) - 1, 0)
-        self.freed += [0.0] * (index + 1 - len(self.freed))
+        index = bisect_right(LIFETIMES, lifetime, 1) - 1
+        if index >= len(self.freed):
+            self.freed += [0.0] * (index + 1 - len(self.freed))
         self.freed[index] += weight
 
     def _thin(self, now: float) -> None:
@@ -131,7 +137,7 @@ class Followed:
             else:
                 kept.append(span)
         self._closed = [*kept, self._closed[-1]]
-        self._room = len(kept) + _CELLS
+        self._room = 2 * len(kept) + _CELLS
 
     def _latest(self) -> list[Span]:
         start, low, area, high = self._open
