@@ -20,8 +20,16 @@ ENTRY(void *, malloc, size_t size) {
     return NEXT(malloc)(size);
 }
 
-static NOINLINE void free_slowly(void *pointer) {
+static NOINLINE void free_if_ours(void *pointer) {
     if (!free_if_diverted(pointer))
+        NEXT(free)(pointer);
+}
+
+// In guard mode every call comes here, and only a pointer into the window can be a stray.
+static NOINLINE void free_slowly(void *pointer) {
+    if (LOAD(owned_count(pointer), RELAXED) || owned_maybe_diverted(pointer))
+        free_if_ours(pointer);
+    else
         NEXT(free)(pointer);
 }
 
