@@ -18,7 +18,7 @@ enum {
     REVIEW_NANOSECONDS = 100 * 1000 * 1000,
     ALLOWANCE_NANOSECONDS = REVIEW_NANOSECONDS / 1000 * 3,
     LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 2, // a longer call was probably preempted
-    LARGEST_FALL = 4, // in doublings
+    LARGEST_FALL = 4,                           // in doublings
 };
 
 static struct {
