@@ -56,8 +56,11 @@ esac
 missing_from() {
     for entry in "$@"; do
         local proof=${entry#*:}
-        command -v "$proof" >/dev/null || compgen -G "$proof" >/dev/null ||
-            compgen -G "${proof/\/\*\//\/}" >/dev/null || echo "${entry%%:*}"
+        if [[ $proof = /* ]]; then
+            compgen -G "$proof" >/dev/null || compgen -G "${proof/\/\*\//\/}" >/dev/null
+        else
+            command -v "$proof" >/dev/null
+        fi || echo "${entry%%:*}"
     done
 }
 
