@@ -67,5 +67,9 @@ class Places:
             digits[words & np.uint64(3 << 30) != 0] = 0
             where.append(integers := np.flatnonzero(digits - self._low < self._span))
             values.append(digits.take(integers))
+        if self._has_python and self._low <= _DIGIT:  # one digit, beside whatever was there before
+            halves = words & np.uint64(2**32 - 1)
+            where.append(short := np.flatnonzero((halves <= _DIGIT) & (halves != words)))
+            values.append(halves.take(short))
         found, places = self.of(np.concatenate(values))
         return np.concatenate(where)[found], places
