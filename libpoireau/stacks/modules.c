@@ -90,7 +90,8 @@ const struct module *modules_find(uintptr_t address, struct module *scratch) {
     for (size_t count = startup.count; count > 1; count -= count / 2)
         if (candidate[count / 2].start <= address)
             candidate += count / 2;
-    if (address >= candidate->start && address < candidate->end)
+    if (address >= candidate->start && address < candidate->end &&
+        address - candidate->gap_start >= candidate->gap_length)
         return candidate;
     if (!objects_find(address, startup.last, scratch))
         return NULL;

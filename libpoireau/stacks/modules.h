@@ -13,6 +13,9 @@ struct module {
     const struct link_map *object;
     uint8_t build_id_length;
     bool is_stable; // its key stands for exactly this code, so what we learn may be cached
+    // The widest space between two segments. The kernel leaves the loader's unmapped, so a later
+    // object can lie in it.
+    uintptr_t gap_start, gap_length;
 };
 
 // Lists the objects loaded at start-up. They are never unloaded, and the list never changes.

@@ -48,6 +48,10 @@ static bool describe(const struct link_map *object, struct segments segments,
     for (const ElfW(Phdr) *segment = segments.first; segment < end; segment++) {
         uintptr_t start = object->l_addr + segment->p_vaddr;
         if (segment->p_type == PT_LOAD) {
+            if (module->end && start > module->end + module->gap_length) {
+                module->gap_start = module->end;
+                module->gap_length = start - module->end;
+            }
             module->start = smaller(module->start, start);
             module->end = larger(module->end, start + segment->p_memsz);
         } else if (segment->p_type == PT_GNU_EH_FRAME && is_loaded(segments, segment)) {
