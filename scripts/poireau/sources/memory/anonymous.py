@@ -1,7 +1,7 @@
 """Tells apart what lies in anonymous mappings, by flags, by address and by a few words."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
 
 from poireau.model import causes
@@ -100,23 +100,21 @@ def runs_v8(modules: set[str]) -> bool:
     return any(name.startswith(("node", "libnode", "libv8", "deno")) for name in modules)
 
 
-def _runs(regions: Sequence[Region]) -> Iterator[list[Region]]:
-    """Neighbours that one block could span: madvise, mlock and mprotect split its mapping."""
-    run: list[Region] = []
+def neighbours(regions: Iterable[Region]) -> list[list[Region]]:
+    """Runs that one block could span: madvise, mlock and mprotect split its mapping."""
+    runs: list[list[Region]] = []
     for region in regions:
-        if region.is_anonymous and region.path != "[heap]" and "nr" not in region.flags:
-            if run and run[-1].end != region.start:
-                yield run
-                run = []
-            run.append(region)
-    if run:
-        yield run
+        if not runs or runs[-1][-1].end != region.start:
+            runs.append([])
+        runs[-1].append(region)
+    return runs
 
 
 def claim_by_headers(tally: Tally, modules: set[str], rest: Place) -> None:
     """`rest` gets the pages that are in no block that glibc mapped, and no pool of Python."""
     has_python = runs_python(modules)
-    runs = list(_runs(tally.memory.regions))
+    mapped = (r for r in tally.memory.regions if r.is_anonymous and r.path != "[heap]")
+    runs = neighbours(region for region in mapped if "nr" not in region.flags)
     scanned = {region.start for run in runs for region in run if region.access[0] == "r"}
     for region in tally.open_regions():
         if region.is_anonymous and region.path != "[heap]" and region.start not in scanned:

@@ -118,12 +118,7 @@ def _claim_stacks(claims: _Claims, threads: Sequence[Thread]) -> None:
 
 
 def _joined(regions: Iterable[Region]) -> list[tuple[int, int]]:
-    """Neighbours go together, since madvise and mprotect split one block into several regions."""
-    runs: list[tuple[int, int]] = []
-    for region in regions:
-        start = runs.pop()[0] if runs and runs[-1][1] == region.start else region.start
-        runs.append((start, region.end))
-    return runs
+    return [(run[0].start, run[-1].end) for run in anonymous.neighbours(regions)]
 
 
 def _claim_library(claims: _Claims) -> None:
