@@ -36,7 +36,7 @@ replayer_link_flags=(
 usage() {
     cat <<'TEXT'
 usage: ./make.sh [COMMAND]
-  (none)   build libpoireau.so, and the helpers for Java, Ruby, attach, trace and replay, here
+  (none)   build libpoireau.so, and the helpers for languages, attach, trace and replay, here
   setup    install missing system packages and .venv
   demo     find the leak in a small daemon
   test     run the linters and the tests; further arguments go to pytest, and skip the linters

@@ -118,7 +118,7 @@ if [ ! -e "$stamp" ] || [ ! -x .venv/bin/python ]; then
     if .venv/bin/python -m pip install -q --disable-pip-version-check "${requirements[@]}"; then
         touch "$stamp"
     elif [ "$purpose" = use ]; then
-        say "going on without them; only top and serve need them."
+        say "going on without them; only top, serve and why need them."
     else
         exit 1
     fi
