@@ -28,7 +28,7 @@ library_link_flags=(
     -nostartfiles -static-libgcc "-Wl,--exclude-libs,ALL,--hash-style=both,-z,separate-code"
     "-Wl,--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=__pthread_key_create,--wrap=abort"
 )
-# See trace/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
+# See libpoireau/replay/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
 replayer_link_flags=(
     -pthread "-Wl,--wrap=__libc_start_main,--no-as-needed" -l:libpthread.so.0 -l:libdl.so.2
 )
@@ -61,21 +61,23 @@ compile() {
 }
 
 build() {
-    compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/libpoireau/*/*.c \
-        "$root"/libpoireau/*/*/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
+    local from=$root/libpoireau
+    local shared=("$from"/{base,sampling,heap,stacks,ledger,core,runtimes,runtimes/cpython}/*.c "$from"/runtimes/v8/v8.c)
+    compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
+        "$from"/frontends/preload/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
     # It takes all but the hooks that need a preload, and calls its own functions, not the host's.
-    compile libpoireau-attach.so "${preload_flags[@]}" "${library_flags[@]}" "$root"/attach/*.[cS] \
-        "$root"/libpoireau/{base,sampling,heap,stacks,stacks/*,ledger,core}/*.c \
-        "$root"/libpoireau/hooks/{allocate,reallocate,lookup,next,stand_ins,python_objects}.c \
-        "$root"/libpoireau/hooks/entry_{c,copies,cxx,extensions,mappings,observed}.c \
+    compile libpoireau-attach.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
+        "$from"/frontends/attach/*.[cS] \
+        "$from"/frontends/preload/{allocate,reallocate,lookup,next,stand_ins}.c \
+        "$from"/frontends/preload/entry_{c,copies,cxx,extensions,mappings,observed}.c \
         -Wl,-Bsymbolic "${preload_link_flags[@]}" "${library_link_flags[@]}"
-    compile libpoireau-trace.so "${preload_flags[@]}" "$root"/trace/recorder/*.c \
-        "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
-    compile libpoireau-java.so "${preload_flags[@]}" "$root"/jvm/*.c "${preload_link_flags[@]}"
-    compile libpoireau_ruby.so "${preload_flags[@]}" "$root"/ruby/*.c "${preload_link_flags[@]}"
-    compile libpoireau-node.so "${preload_flags[@]}" "$root"/node/*.c \
-        "$root"/libpoireau/base/symbols.c "${preload_link_flags[@]}"
-    compile poireau-replay -fno-builtin "$root"/trace/replayer/*.c "${replayer_link_flags[@]}"
+    compile libpoireau-trace.so "${preload_flags[@]}" "$from"/replay/recorder/*.c \
+        "$from"/base/symbols.c "${preload_link_flags[@]}"
+    compile libpoireau-java.so "${preload_flags[@]}" "$from"/runtimes/jvm/*.c "${preload_link_flags[@]}"
+    compile libpoireau_ruby.so "${preload_flags[@]}" "$from"/runtimes/ruby/*.c "${preload_link_flags[@]}"
+    compile libpoireau-node.so "${preload_flags[@]}" "$from"/runtimes/v8/log.c \
+        "$from"/base/symbols.c "${preload_link_flags[@]}"
+    compile poireau-replay -fno-builtin "$from"/replay/replayer/*.c "${replayer_link_flags[@]}"
 }
 
 prepare() {

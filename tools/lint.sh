@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mapfile -t c_files < <(find libpoireau attach jvm node ruby trace demo bench field tests -name '*.[ch]' -o -name '*.cc')
+mapfile -t c_files < <(find libpoireau demo bench field tests -name '*.[ch]' -o -name '*.cc')
 read -ra flags < <(./make.sh flags)
 
 .venv/bin/ruff check --quiet .
@@ -11,6 +11,6 @@ read -ra flags < <(./make.sh flags)
 .venv/bin/mypy --no-error-summary
 shellcheck make.sh .ci/run scripts/*.sh tools/*.sh demo/*.sh
 clang-format --dry-run --Werror "${c_files[@]}"
-find libpoireau attach jvm node ruby trace -name '*.c' -print0 |
+find libpoireau -name '*.c' -print0 |
     xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${flags[@]}" -fno-caret-diagnostics
 echo "The linters found nothing."

@@ -11,7 +11,7 @@
 #include "../sampling/period.h"
 #include "../sampling/sampler.h"
 #include "../stacks/modules.h"
-#include "../stacks/runtimes/runtimes.h"
+#include "../runtimes/runtimes.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -6,7 +6,7 @@
 #include "../heap/owned.h"
 #include "../ledger/probes.h"
 #include "../sampling/period.h"
-#include "../stacks/runtimes/cpython.h"
+#include "../runtimes/cpython/cpython.h"
 #include "fault.h"
 #include "lifecycle.h"
 

@@ -1,7 +1,7 @@
 // What frames refer to. A stack holds the name of each of its frames for as long as it is stored.
 #pragma once
 
-#include "../stacks/runtimes/runtimes.h"
+#include "../runtimes/runtimes.h"
 #include "records.h"
 
 // The module's or function's record, stored if it is new, and held. NULL when there is no room.

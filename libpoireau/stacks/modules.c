@@ -6,7 +6,7 @@
 #include "../base/system.h"
 #include "../base/text.h"
 #include "objects.h"
-#include "v8.h"
+#include "../runtimes/v8/v8.h"
 
 #include <limits.h>
 

@@ -3,8 +3,8 @@
 #include "../base/libc.h"
 #include "../base/system.h"
 #include "cfi.h"
-#include "runtimes/runtimes.h"
-#include "v8.h"
+#include "../runtimes/runtimes.h"
+#include "../runtimes/v8/v8.h"
 
 #include <string.h>
 #include <unwind.h>

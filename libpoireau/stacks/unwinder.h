@@ -3,7 +3,7 @@
 #pragma once
 
 #include "modules.h"
-#include "runtimes/runtime.h"
+#include "../runtimes/runtime.h"
 
 #include <ucontext.h>
 

@@ -5,10 +5,10 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from tests.library.sources import LAYERS
+from tests.library.sources import LAYERS, SOURCES, files_of
 from tests.support import LIBRARY, ROOT, build, need, preloaded, run
 
-SOURCES = ROOT / "libpoireau"
+RANKS = {path: rank for rank, layer in enumerate(LAYERS) for path in files_of(layer)}
 HOST_PAGE = (ROOT / "docs/host.md").read_text()
 IMPORTS = {
     "_r_debug": "the loader's list of objects, which is data",
@@ -33,25 +33,21 @@ def test_each_layer_uses_only_those_before_it_and_no_objects_form_a_cycle(tmp_pa
     flags = [*run([ROOT / "make.sh", "flags"]).stdout.split(), "-O0", "-g0"]
     checks = ["-Werror", "-Watomic-implicit-seq-cst"]
     defined, used = {}, {}
-    for source in SOURCES.rglob("*.c"):
-        name = source.relative_to(SOURCES)
+    for source in (path for path in RANKS if path.suffix == ".c"):
         run(["clang", *flags, *checks, "-c", source, "-o", tmp_path / "part.o"])
         # What the hooks export is theirs only for the host.
         rows = [row.split()[-2:] for row in run(["nm", tmp_path / "part.o"]).stdout.splitlines()]
-        defined |= {symbol: name for kind, symbol in rows if kind in "BDRT"}
-        used[name] = {symbol for kind, symbol in rows if kind == "U"}
+        defined |= {symbol: source for kind, symbol in rows if kind in "BDRT"}
+        used[source] = {symbol for kind, symbol in rows if kind == "U"}
     needs = {name: {defined[s] for s in wanted if s in defined} for name, wanted in used.items()}
-    rank = {name: LAYERS.index(name.parts[0]) for name in needs}
-    assert [(a, b) for a in needs for b in needs[a] if rank[b] > rank[a]] == []
+    assert [(a, b) for a in needs for b in needs[a] if RANKS[b] > RANKS[a]] == []
     assert len(list(TopologicalSorter(needs).static_order())) == len(needs) > 30
 
 
 def test_no_header_reaches_into_a_later_layer():
-    for path in SOURCES.rglob("*.[ch]"):
-        own = LAYERS.index(path.relative_to(SOURCES).parts[0])
+    for path, own in RANKS.items():
         for included in re.findall(r'#include "(.*)"', path.read_text()):
-            layer = (path.parent / included).resolve().relative_to(SOURCES).parts[0]
-            assert LAYERS.index(layer) <= own, (path, included)
+            assert RANKS[(path.parent / included).resolve()] <= own, (path, included)
 
 
 def table_under(heading):

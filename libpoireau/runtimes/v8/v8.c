@@ -1,0 +1,33 @@
+#include "v8.h"
+
+#include "../../base/settings.h"
+#include "../../base/symbols.h"
+#include "../../stacks/cfi.h"
+
+enum { HEAP_OBJECT_TAG = 1, LARGEST_FRAME_TYPE = 127 };
+
+static uintptr_t engine; // an address in the module that has V8, or 0
+
+void v8_start(void) {
+#ifdef __x86_64__
+    static const char get_version[] = "_ZN2v82V810GetVersionEv";
+    if (settings.languages)
+        engine = (uintptr_t)symbols_from(symbols_first_object(), get_version).address;
+#endif
+}
+
+bool v8_may_own(const struct module *module, uintptr_t address) {
+    if (!engine || !module)
+        return engine;
+    return engine >= module->start && engine < module->end &&
+           !cfi_find(module->frame_index, address).fde;
+}
+
+// Below the frame pointer, a JavaScript function has its context and itself. Any other frame has
+// its type, and the kind that leaves for native code then has its stack pointer.
+bool v8_is_frame(const struct module *module, const uintptr_t *frame, uintptr_t stack,
+                 bool calls_native) {
+    if (frame[-1] & HEAP_OBJECT_TAG) // only optimised code calls native code directly
+        return (frame[-2] & HEAP_OBJECT_TAG) && !(calls_native && module);
+    return frame[-1] && frame[-1] <= LARGEST_FRAME_TYPE && (!calls_native || frame[-2] == stack);
+}
