@@ -20,16 +20,18 @@
 #define ACQUIRE memory_order_acquire
 #define RELEASE memory_order_release
 #define ACQUIRE_RELEASE memory_order_acq_rel
-#define LOAD(place, order) atomic_load_explicit(place, order)
-#define STORE(place, value, order) atomic_store_explicit(place, value, order)
-#define ADD(place, value, order) atomic_fetch_add_explicit(place, value, order)
-#define SUBTRACT(place, value, order) atomic_fetch_sub_explicit(place, value, order)
-#define EXCHANGE(place, value, order) atomic_exchange_explicit(place, value, order)
+#define LOAD(atomic, order) atomic_load_explicit(atomic, order)
+#define STORE(atomic, value, order) atomic_store_explicit(atomic, value, order)
+#define ADD(atomic, value, order) atomic_fetch_add_explicit(atomic, value, order)
+#define SUBTRACT(atomic, value, order) atomic_fetch_sub_explicit(atomic, value, order)
+#define EXCHANGE(atomic, value, order) atomic_exchange_explicit(atomic, value, order)
 // On failure it loads the present value into *expected, acquiring if `order` does.
-#define REPLACE(place, expected, value, order) \
-    atomic_compare_exchange_strong_explicit(place, expected, value, order, \
+#define CAS(atomic, expected, value, order) \
+    atomic_compare_exchange_strong_explicit(atomic, expected, value, order, \
                                             (order) == RELAXED || (order) == RELEASE ? RELAXED \
                                                                                      : ACQUIRE)
+
+#define REPLACE CAS
 
 // Checked in test builds only: a released library never stops its host.
 #ifdef POIREAU_CHECKED
@@ -77,10 +79,10 @@ static inline uint64_t hash_step(uint64_t hash, uint64_t word) {
 }
 
 // Returns whether it raised the value.
-static inline bool raise_to(_Atomic uint64_t *place, uint64_t value) {
-    uint64_t seen = LOAD(place, RELAXED);
+static inline bool raise_to(_Atomic uint64_t *atomic, uint64_t value) {
+    uint64_t seen = LOAD(atomic, RELAXED);
     while (seen < value)
-        if (REPLACE(place, &seen, value, RELAXED))
+        if (CAS(atomic, &seen, value, RELAXED))
             return true;
     return false;
 }

@@ -30,7 +30,7 @@ void *pool_add(struct pool *pool) {
     do
         if (!(item = pool_reach(pool, last + 1)))
             return NULL;
-    while (!REPLACE(&pool->count, &last, last + 1, RELAXED));
+    while (!CAS(&pool->count, &last, last + 1, RELAXED));
     item->index = last + 1;
     return item;
 }
@@ -43,14 +43,14 @@ void pool_push(pool_list *list, struct pool_link *item) {
     uint64_t head = LOAD(list, RELAXED);
     do
         STORE(&item->next, (uint32_t)head, RELAXED);
-    while (!REPLACE(list, &head, next_head(head, item->index), RELEASE));
+    while (!CAS(list, &head, next_head(head, item->index), RELEASE));
 }
 
 void *pool_pop(struct pool *pool, pool_list *list) {
-    uint64_t head = LOAD(list, ACQUIRE); // this and the replacement pair with pool_push
+    uint64_t head = LOAD(list, ACQUIRE); // this and the CAS pair with pool_push
     while ((uint32_t)head) {
         struct pool_link *item = pool_at(pool, (uint32_t)head);
-        if (REPLACE(list, &head, next_head(head, LOAD(&item->next, RELAXED)), ACQUIRE))
+        if (CAS(list, &head, next_head(head, LOAD(&item->next, RELAXED)), ACQUIRE))
             return item;
     }
     return NULL;

@@ -58,11 +58,11 @@ void *system_map_anywhere(size_t length) {
 }
 
 void *system_map_once(_Atomic(void *) *place, size_t length) {
-    void *present = LOAD(place, ACQUIRE); // pairs with the replacement below
+    void *present = LOAD(place, ACQUIRE); // pairs with the CAS below
     void *fresh = present ? NULL : system_map_anywhere(length);
     if (!fresh)
         return present;
-    if (REPLACE(place, &present, fresh, ACQUIRE_RELEASE))
+    if (CAS(place, &present, fresh, ACQUIRE_RELEASE))
         return fresh;
     system_unmap(fresh, length);
     return present;

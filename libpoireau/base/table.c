@@ -29,7 +29,7 @@ bool table_add(struct table *table, uint64_t key, uint32_t value) {
             uint64_t expected = EMPTY;
             // Pairs with the removal in search, so that the remover has read the old value.
             if (LOAD(&bucket->keys[way], RELAXED) == EMPTY &&
-                REPLACE(&bucket->keys[way], &expected, CLAIMED, ACQUIRE)) {
+                CAS(&bucket->keys[way], &expected, CLAIMED, ACQUIRE)) {
                 STORE(&bucket->values[way], value, RELAXED);
                 STORE(&bucket->keys[way], key, RELEASE);
                 return true;
@@ -56,7 +56,7 @@ static ALWAYS_INLINE uint32_t search(struct table *table, uint64_t key, uint32_t
             if (wanted && value != wanted)
                 continue;
             // Of two threads that remove one key, only one gets it.
-            return !remove || REPLACE(&bucket->keys[way], &key, EMPTY, RELEASE) ? value : 0;
+            return !remove || CAS(&bucket->keys[way], &key, EMPTY, RELEASE) ? value : 0;
         }
     }
     return 0;

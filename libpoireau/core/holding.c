@@ -49,7 +49,7 @@ struct holding *holding_draw(size_t size) {
 void holding_end(struct holding *holding) {
     if (lifecycle_ready()) {
         SCOPED_REENTRY_GUARD;
-        ledger_end_quietly(&holding->sample);
+        ledger_end_sample(&holding->sample);
     }
     holding_destroy(holding);
 }

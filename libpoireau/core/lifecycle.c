@@ -41,7 +41,7 @@ static struct {
 
 static bool claim(_Atomic enum stage *stage) {
     enum stage expected = UNSTARTED;
-    return REPLACE(stage, &expected, STARTING, RELAXED);
+    return CAS(stage, &expected, STARTING, RELAXED);
 }
 
 // The tracked heap keeps freed address space, which is free only when nobody counts it.

@@ -1,5 +1,5 @@
 // The sampled mappings. Nothing here locks or waits, so two threads that cut one mapping at the
-// same instant may leave a piece of it on the books. That piece has no resident pages, and goes
+// same instant may leave a piece of it in the ledger. That piece has no resident pages, and goes
 // when its address is next mapped.
 #pragma once
 

@@ -33,7 +33,7 @@ struct draw sample_draw(size_t size) {
     }
     uint64_t period = review_period();
     if (UNLIKELY(!period)) {
-        sampler_rest();
+        sampler_pause();
         return (struct draw){0};
     }
     return sampler_draw(size, period);
@@ -85,14 +85,15 @@ struct block *sample_track(void *address) {
     return register_or_release(block);
 }
 
-// One block can be all that keeps glibc from trimming its heap and faulting it in again, and auto's
-// first periods are so short that they would often take that block away.
-static bool is_too_likely(size_t size) {
+// Diverting the top block of glibc's heap lets glibc trim it, and later fault it in again. At
+// auto's first, short periods that would happen often, so blocks that are often sampled stay in
+// place.
+static bool is_often_sampled(size_t size) {
     return !settings.guard && period_chosen() == PERIOD_AUTO && size > period_now() / 256;
 }
 
 struct block *sample_divert(size_t size, size_t alignment, bool zeroed) {
-    if (!lifecycle_diverting() || is_too_likely(size))
+    if (!lifecycle_diverting() || is_often_sampled(size))
         return NULL;
     struct block *block = settings.guard ? guard_allocate(size, alignment) : NULL;
     // In guard mode the allocator may be one that promises its own rounding.
@@ -112,7 +113,7 @@ size_t sample_usable_size(const struct block *block) {
     return guard_covers(block) ? block->sample.size : block->slot.capacity;
 }
 
-// An inherited block belongs to the parent's books.
+// An inherited block belongs to the parent's ledger.
 static bool is_ours(const struct block *block) {
     return block && lifecycle_ready() && block->sample.image == process.image;
 }

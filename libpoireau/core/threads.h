@@ -1,6 +1,6 @@
 // The sampled threads that are neither joined nor detached, and so keep their stacks.
 //
-// A new thread enters itself in the books. Its creator cannot: by the time that pthread_create
+// A new thread enters itself in the ledger. Its creator cannot: by the time that pthread_create
 // returns, the thread may have freed the variable that holds its id.
 #pragma once
 

@@ -27,7 +27,7 @@ enum {
 static _Atomic size_t mapped_guards;
 static atomic_bool kernel_lacks_guards;
 
-// A block belongs to whoever takes its index out of the ring. The counts only steer.
+// A block belongs to whoever takes its index out of the ring. The counts are hints.
 static struct {
     _Atomic uint32_t ring[QUARANTINE_BLOCKS];
     _Atomic size_t newest, oldest, bytes;

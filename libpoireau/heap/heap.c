@@ -33,8 +33,7 @@ static void release_if_empty(uint32_t page) {
     _Atomic uint32_t *word = pool_at(&heap.pages, page);
     uint32_t seen = LOAD(word, RELAXED);
     // Pairs with the subtraction in vacate: the last block's writes come before the page goes.
-    while (!REPLACE(word, &seen, seen == PAGE_CACHED ? PAGE_RELEASING : seen & ~PAGE_CACHED,
-                    ACQUIRE)) {
+    while (!CAS(word, &seen, seen == PAGE_CACHED ? PAGE_RELEASING : seen & ~PAGE_CACHED, ACQUIRE)) {
     }
     if (seen == PAGE_CACHED) {
         system_advise((char *)window.start + (page - 1) * page_size, page_size, MADV_DONTNEED);
@@ -46,7 +45,7 @@ static void vacate(uint32_t first, uint32_t end) {
     for (uint32_t page = first; page < end; page++) {
         _Atomic uint32_t *word = pool_at(&heap.pages, page);
         uint32_t empty = 0;
-        if (SUBTRACT(word, 1, RELEASE) != 1 || !REPLACE(word, &empty, PAGE_CACHED, RELAXED))
+        if (SUBTRACT(word, 1, RELEASE) != 1 || !CAS(word, &empty, PAGE_CACHED, RELAXED))
             continue;
         uint32_t position = ADD(&heap.cache_position, 1, RELAXED) % CACHED_PAGES;
         // Pairs with itself, so that the next thread sees the page as cached.

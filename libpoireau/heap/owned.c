@@ -20,7 +20,7 @@ static void recount(const void *pointer, int change) {
     _Atomic uint8_t *count = owned_count(pointer);
     uint8_t seen = LOAD(count, RELAXED);
     INVARIANT(seen + change >= 0);
-    while (seen != UINT8_MAX && !REPLACE(count, &seen, (uint8_t)(seen + change), RELAXED)) {
+    while (seen != UINT8_MAX && !CAS(count, &seen, (uint8_t)(seen + change), RELAXED)) {
     }
 }
 

@@ -10,7 +10,7 @@ enum { OWNED_FILTER_BITS = 18 };
 extern HIDDEN _Atomic uint8_t owned_filter[1 << OWNED_FILTER_BITS];
 
 // Pointers with at least this count take the cold path: all of them until the library has started,
-// and always in guard mode, which looks for strays.
+// and always in guard mode, which looks for invalid frees.
 extern HIDDEN _Atomic uint8_t owned_threshold;
 
 // Neighbouring blocks have neighbouring counts, so the filter costs little cache; the 1 mixes in
@@ -53,7 +53,7 @@ static ALWAYS_INLINE bool owned_maybe_diverted(const void *pointer) {
                     LOAD(&owned_diverted_range.length, RELAXED));
 }
 
-// Lets other pointers take the hot paths, except that free may go on looking for strays.
+// Lets other pointers take the hot paths, except that free may go on looking for invalid ones.
 void owned_start(bool checks_strays);
 
 // Registers a block under sample.address. False means no memory.

@@ -16,8 +16,8 @@ static _Atomic uint64_t carving;
 static _Atomic size_t carved_total, claimed_total;
 
 void window_choose(uintptr_t mapped, uint64_t random) {
-    // The kernel works down from the top, or up from a third, and puts executables at two thirds
-    // or near zero. That leaves the second quarter of the range below `mapped` alone.
+    // The kernel maps downwards from the top of the address space, or upwards from a third of it.
+    // Executables are at two thirds, or near zero. So from a quarter to a third is free.
     size_t quarter = (size_t)1 << (floor_log2(mapped) - 1);
     window.length = smaller(quarter / 8, (size_t)1 << LONGEST_WINDOW_BITS);
     window.start = quarter + round_down(random % (quarter / 8), 2 * MIB);
@@ -47,7 +47,7 @@ static long map_chunk(size_t length) {
             return (long)offset;
         size_t end = offset + length;
         if (error != -EEXIST)
-            REPLACE(&carved_total, &end, offset, RELAXED);
+            CAS(&carved_total, &end, offset, RELAXED);
     }
     return error;
 }
@@ -60,7 +60,7 @@ long window_carve(size_t length, size_t alignment) {
         if (offset + length > end)
             break;
         uint64_t after = end / MIB << LONGEST_WINDOW_BITS | (offset + length);
-        if (REPLACE(&carving, &state, after, RELAXED))
+        if (CAS(&carving, &state, after, RELAXED))
             return (long)(window.start + offset);
     }
     // Growing by a quarter keeps the chunks few, should the kernel not merge them.
@@ -77,6 +77,6 @@ char *window_claim(size_t length) {
     do
         if (length > window.length / 2 - offset)
             return NULL;
-    while (!REPLACE(&claimed_total, &offset, offset + length, RELAXED));
+    while (!CAS(&claimed_total, &offset, offset + length, RELAXED));
     return (char *)window.start + window.length / 2 + offset;
 }

@@ -144,7 +144,7 @@ enum {
 // 1 says that from there on only language frames were kept.
 enum { LEDGER_FRAME_BITS = 40 };
 
-// A stack of no frames takes over the totals of those that give way.
+// The totals of evicted stacks are added to a stack of no frames.
 struct ledger_stack {
     _Atomic uint64_t tag; // | enum block_kind << LEDGER_STACK_KIND_SHIFT | its flags | depth
     uint64_t generation;

@@ -10,7 +10,7 @@
 
 #include "../base/base.h"
 
-// A stack earns a history by holding something for this long without a break.
+// A stack gets a history once it has had live bytes for this long without a break.
 #define HISTORY_WORTH_NANOSECONDS (UINT64_C(1) << 28)
 
 enum {

@@ -3,15 +3,15 @@
 
 #include "../base/process.h"
 #include "../base/system.h"
-#include "books.h"
+#include "state.h"
 #include "sites.h"
 #include "totals.h"
 
 static struct capture capture_from(enum block_kind kind, bool is_birth,
                                    const ucontext_t *interrupted) {
-    struct capture capture = {current_books, NULL, {system_time()}};
-    if (capture.books)
-        capture.site = sites_capture(&capture.books->records, kind, is_birth, interrupted);
+    struct capture capture = {ledger_state, NULL, {system_time()}};
+    if (capture.state)
+        capture.site = sites_capture(&capture.state->records, kind, is_birth, interrupted);
     capture.moment.place = (uint64_t)system_thread_id()
                                << (LEDGER_CELL_BITS + LEDGER_GENERATION_BITS) |
                            (capture.site ? records_reference(capture.site) : 0);
@@ -55,8 +55,8 @@ static struct ledger_block describe(const struct sample *sample, const struct re
                                  stored(sample->born)};
 }
 
-static ALWAYS_INLINE void announce(struct store *store, enum ledger_event_kind kind,
-                                   struct ledger_block block, struct moment freed) {
+static ALWAYS_INLINE void add_event(struct store *store, enum ledger_event_kind kind,
+                                    struct ledger_block block, struct moment freed) {
     uint64_t number = ADD(&store->header->events, 1, RELEASE); // after the table, for the analyzer
     struct ledger_event event = {(uint64_t)kind << 32, block, stored(freed), number};
     struct ledger_event *place = store_event(store, number);
@@ -65,98 +65,100 @@ static ALWAYS_INLINE void announce(struct store *store, enum ledger_event_kind k
 }
 
 // False if the ledger has no room for it.
-static bool admit(struct sample *sample, const struct capture *capture) {
-    struct books *books = capture->books;
-    uint64_t image = books ? books->image : process.image;
+static bool reserve_cell(struct sample *sample, const struct capture *capture) {
+    struct ledger_state *state = capture->state;
+    uint64_t image = state ? state->image : process.image;
     // A block's record keeps its cell when it is reused, so the table needs no free list.
     if (sample->image != image)
         sample->cell = 0;
     sample->image = image;
     sample->born = capture->moment;
-    sample->id = books ? ADD(&books->last_id, 1, RELAXED) + 1 : sample->born.time;
+    sample->id = state ? ADD(&state->last_id, 1, RELAXED) + 1 : sample->born.time;
     if (capture->site && !sample->cell)
-        sample->cell = store_reserve(&books->store, sizeof(struct ledger_sample));
+        sample->cell = store_reserve(&state->store, sizeof(struct ledger_sample));
     sample->site = capture->site && sample->cell ? capture->site->link.index : 0;
-    if (books && !sample->site)
-        ADD(&books->store.header->unrecorded, 1, RELAXED);
+    if (state && !sample->site)
+        ADD(&state->store.header->unrecorded, 1, RELAXED);
     return sample->site;
 }
 
-static void add_sample(struct books *books, struct record *site, const struct sample *sample) {
-    struct ledger_header *header = books->store.header;
+static void add_sample(struct ledger_state *state, struct record *site,
+                       const struct sample *sample) {
+    struct ledger_header *header = state->store.header;
     struct ledger_sample record = {LEDGER_TAG(LEDGER_SAMPLE), describe(sample, site)};
-    publish(store_at(&books->store, sample->cell), &record, sizeof record);
-    totals_add(&books->records, site, sample);
+    publish(store_at(&state->store, sample->cell), &record, sizeof record);
+    totals_add(&state->records, site, sample);
     if (site->block_kind != BLOCK_MALLOC) // the level, the peak and the ring are the heap's
         return;
-    uint64_t level = ADD(&books->live_bytes, sample->weight, RELAXED) + sample->weight;
-    if (raise_to(&books->peak_bytes, level)) {
+    uint64_t level = ADD(&state->live_bytes, sample->weight, RELAXED) + sample->weight;
+    if (raise_to(&state->peak_bytes, level)) {
         STORE(&header->peak_time, sample->born.time, RELAXED);
         ADD(&header->peaks, 1, RELAXED);
     }
-    announce(&books->store, LEDGER_ALLOCATE, record.block, (struct moment){0});
+    add_event(&state->store, LEDGER_ALLOCATE, record.block, (struct moment){0});
 }
 
-static void remove_sample(struct books *books, struct record *site, const struct sample *sample,
-                          enum ledger_event_kind how, struct moment now) {
-    STORE((_Atomic uint64_t *)store_at(&books->store, sample->cell), 0, RELAXED);
-    totals_remove(&books->records, site, sample, now.time);
+static void remove_sample(struct ledger_state *state, struct record *site,
+                          const struct sample *sample, enum ledger_event_kind how,
+                          struct moment now) {
+    STORE((_Atomic uint64_t *)store_at(&state->store, sample->cell), 0, RELAXED);
+    totals_remove(&state->records, site, sample, now.time);
     if (site->block_kind != BLOCK_MALLOC)
         return;
-    SUBTRACT(&books->live_bytes, sample->weight, RELAXED);
-    announce(&books->store, how, describe(sample, site), now);
+    SUBTRACT(&state->live_bytes, sample->weight, RELAXED);
+    add_event(&state->store, how, describe(sample, site), now);
 }
 
 void ledger_record(struct sample *ended, enum ledger_event_kind how, struct sample *begun,
                    struct capture *capture) {
-    struct books *books = capture->books;
-    struct record *to = begun && admit(begun, capture) ? capture->site : NULL;
-    if (!books)
+    struct ledger_state *state = capture->state;
+    struct record *to = begun && reserve_cell(begun, capture) ? capture->site : NULL;
+    if (!state)
         return;
-    struct records *records = &books->records;
+    struct records *records = &state->records;
     struct record *from =
-        ended && ended->image == books->image ? records_at(records, ended->site) : NULL;
+        ended && ended->image == state->image ? records_at(records, ended->site) : NULL;
     if (from) {
-        remove_sample(books, from, ended, how, capture->moment);
+        remove_sample(state, from, ended, how, capture->moment);
         if (from != to)
             totals_change_level(records, from, NULL, ended, capture->moment.time);
         records_release(from);
     }
     if (to) {
-        add_sample(books, to, begun);
+        add_sample(state, to, begun);
         totals_change_level(records, to, begun, from == to ? ended : NULL, capture->moment.time);
         capture->site = NULL;
     }
 }
 
 void ledger_add_piece(const struct sample *whole, struct sample *piece) {
-    struct books *books = current_books;
+    struct ledger_state *state = ledger_state;
     struct record *site =
-        books && whole->image == books->image ? records_at(&books->records, whole->site) : NULL;
+        state && whole->image == state->image ? records_at(&state->records, whole->site) : NULL;
     piece->site = 0;
-    if (site && admit(piece, &(struct capture){books, site, whole->born})) {
-        ADD(&site->holders, 1, RELAXED); // the whole holds it meanwhile
-        add_sample(books, site, piece);
-        totals_change_level(&books->records, site, piece, NULL, system_time());
+    if (site && reserve_cell(piece, &(struct capture){state, site, whole->born})) {
+        ADD(&site->references, 1, RELAXED); // the whole holds it meanwhile
+        add_sample(state, site, piece);
+        totals_change_level(&state->records, site, piece, NULL, system_time());
     }
 }
 
-void ledger_end_quietly(struct sample *sample) {
+void ledger_end_sample(struct sample *sample) {
     ledger_record(sample, LEDGER_FREE, NULL,
-                  &(struct capture){current_books, NULL, {system_time()}});
+                  &(struct capture){ledger_state, NULL, {system_time()}});
 }
 
 void ledger_decline(void) {
-    if (current_books)
-        ADD(&current_books->store.header->declined, 1, RELAXED);
+    if (ledger_state)
+        ADD(&ledger_state->store.header->declined, 1, RELAXED);
 }
 
 void ledger_note_missed_free(const struct sample *sample) {
-    struct books *books = current_books;
+    struct ledger_state *state = ledger_state;
     struct record *site =
-        books && sample->image == books->image ? records_at(&books->records, sample->site) : NULL;
+        state && sample->image == state->image ? records_at(&state->records, sample->site) : NULL;
     if (site) {
-        struct ledger_stack *stack = records_content(&books->records, site);
+        struct ledger_stack *stack = records_content(&state->records, site);
         atomic_fetch_or_explicit(&stack->tag, LEDGER_STACK_MISSED_FREE, RELAXED);
     }
 }
@@ -177,9 +179,9 @@ void ledger_fault(struct damage damage, const ucontext_t *interrupted) {
         record.born = stored(sample->born);
         record.freed = stored(damage.block->freed);
     }
-    uint32_t offset = access.books ? store_reserve(&access.books->store, sizeof record) : 0;
+    uint32_t offset = access.state ? store_reserve(&access.state->store, sizeof record) : 0;
     if (offset) {
-        publish(store_at(&access.books->store, offset), &record, sizeof record);
-        ADD(&access.books->store.header->faults, 1, RELEASE); // for the analyzer
+        publish(store_at(&access.state->store, offset), &record, sizeof record);
+        ADD(&access.state->store.header->faults, 1, RELEASE); // for the analyzer
     }
 }

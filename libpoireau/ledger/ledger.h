@@ -1,4 +1,4 @@
-// Keeps the books: a table of live samples, totals by stack, and a ring of recent events. Others
+// Writes the ledger: a table of live samples, totals by stack, and a ring of recent events. Others
 // can write to a ledger's file, so nothing that is read back decides ownership, a size or an
 // address.
 #pragma once
@@ -37,7 +37,7 @@ bool ledger_is_file(void);
 
 // The time, thread and stack of the call in progress. It holds the stack until it is released.
 struct capture {
-    struct books *books; // NULL: there is no ledger
+    struct ledger_state *state; // NULL: there is no ledger
     struct record *site;
     struct moment moment;
 };
@@ -46,14 +46,14 @@ struct capture ledger_capture(enum block_kind kind, bool is_birth);
 void ledger_release(struct capture *capture);
 
 // Records what one call did: it ended a sample of this image, began one, or both. The new sample
-// takes over the capture's hold, and gets its id and image even when the ledger is full.
+// takes over the capture's reference, and gets its id and image even when the ledger is full.
 void ledger_record(struct sample *ended, enum ledger_event_kind how, struct sample *begun,
                    struct capture *capture);
 
 // For mappings and threads. The first enters part of a live sample as a sample of its own, with the
 // same stack and birth. The second ends one, and takes no stack.
 void ledger_add_piece(const struct sample *whole, struct sample *piece);
-void ledger_end_quietly(struct sample *sample);
+void ledger_end_sample(struct sample *sample);
 
 void ledger_decline(void);
 

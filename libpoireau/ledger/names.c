@@ -62,5 +62,5 @@ struct record *names_in_frame(struct records *records, uint64_t frame) {
     const struct ledger_name *name = store_at(records->store, (uint32_t)offset);
     struct record *record = records_at(records, (uint32_t)LOAD(&name->tag, RELAXED));
     bool is_name = record && record->offset == offset && record->kind != LEDGER_STACK;
-    return is_name && LOAD(&record->holders, RELAXED) >= 2 ? record : NULL;
+    return is_name && LOAD(&record->references, RELAXED) >= 2 ? record : NULL;
 }

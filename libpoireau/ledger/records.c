@@ -4,11 +4,11 @@ enum { LOOKS_PER_EVICTION = 32 };
 
 struct record *records_find(struct records *records, uint64_t key) {
     struct record *record = records_at(records, table_find(&records->by_key, key));
-    uint32_t holders = record ? LOAD(&record->holders, RELAXED) : 0;
+    uint32_t references = record ? LOAD(&record->references, RELAXED) : 0;
     // Pairs with the store in records_publish.
-    while (holders && !REPLACE(&record->holders, &holders, holders + 1, ACQUIRE)) {
+    while (references && !CAS(&record->references, &references, references + 1, ACQUIRE)) {
     }
-    if (!holders)
+    if (!references)
         return NULL;
     if (record->key != key) { // it was reused between the look-up and the hold
         records_release(record);
@@ -30,7 +30,7 @@ struct record *records_create(struct records *records, enum ledger_record kind, 
         record->offset = offset;
         record->length = (uint32_t)(cells * LEDGER_CELL);
     }
-    INVARIANT(LOAD(&record->holders, RELAXED) == 0);
+    INVARIANT(LOAD(&record->references, RELAXED) == 0);
     record->kind = kind;
     record->generation = (record->generation + 1) % (1U << LEDGER_GENERATION_BITS);
     ADD(&records->bytes, record->length, RELAXED);
@@ -40,7 +40,7 @@ struct record *records_create(struct records *records, enum ledger_record kind, 
 void records_publish(struct records *records, struct record *record, uint64_t key) {
     record->key = key;
     STORE(&record->was_used, true, RELAXED);
-    STORE(&record->holders, 2, RELEASE);
+    STORE(&record->references, 2, RELEASE);
     // Two threads may publish the same key. Both records work, and readers join them.
     table_add(&records->by_key, key, record->link.index);
 }
@@ -49,7 +49,7 @@ static struct record *advance_hand(struct records *records) {
     uint32_t index = ADD(&records->hand, 1, RELAXED) + 1;
     if (index <= LOAD(&records->pool.count, RELAXED))
         return records_at(records, index);
-    if (REPLACE(&records->hand, &index, 0, RELAXED))
+    if (CAS(&records->hand, &index, 0, RELAXED))
         STORE(&records->needed_last_round, EXCHANGE(&records->needed_this_round, 0, RELAXED),
               RELAXED);
     return NULL;
@@ -63,17 +63,17 @@ struct record *records_evict(struct records *records, size_t idle_budget,
         return NULL;
     for (int looks = 0; looks < LOOKS_PER_EVICTION; looks++) {
         struct record *record = advance_hand(records);
-        uint32_t holders = record ? LOAD(&record->holders, RELAXED) : 0;
+        uint32_t references = record ? LOAD(&record->references, RELAXED) : 0;
         // Holding it keeps it still while it is judged. Pairs with records_publish.
-        if (!holders || !REPLACE(&record->holders, &holders, holders + 1, ACQUIRE))
+        if (!references || !CAS(&record->references, &references, references + 1, ACQUIRE))
             continue;
         uint32_t only_ours = 2;
-        if (holders > 1 || is_needed(records, record)) {
+        if (references > 1 || is_needed(records, record)) {
             size_t history = LOAD(&record->history, RELAXED) ? sizeof(struct ledger_history) : 0;
             ADD(&records->needed_this_round, record->length + history, RELAXED);
         } else if (!EXCHANGE(&record->was_used, false, RELAXED) &&
                    // Pairs with records_release.
-                   REPLACE(&record->holders, &only_ours, 0, ACQUIRE)) {
+                   CAS(&record->references, &only_ours, 0, ACQUIRE)) {
             table_remove(&records->by_key, record->key, record->link.index);
             return record;
         }

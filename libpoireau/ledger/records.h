@@ -1,8 +1,8 @@
 // The private side of the ledger's stacks, modules and histories: finds each by its key, and reuses
 // the space of those that nothing holds, so that the ledger's size follows what is live.
 //
-// `holders` is 0 for a record that is free or belongs to one thread, 1 for one that is only cached,
-// and one more for each holder. Only the thread that takes it from 1 to 0 may dismantle it.
+// `references` is 0 for a record that is free or belongs to one thread, 1 for one that is only
+// cached, and one more for each user. Only the thread that takes it from 1 to 0 may dismantle it.
 #pragma once
 
 #include "../base/pool.h"
@@ -11,18 +11,18 @@
 
 struct record {
     struct pool_link link;
-    _Atomic uint32_t holders;
+    _Atomic uint32_t references;
     atomic_bool was_used; // since the search for idle ones last came by
     uint8_t kind;         // enum ledger_record
-    // These change only while `holders` is 0.
+    // These change only while `references` is 0.
     uint8_t block_kind;
     uint8_t depth;
     uint32_t offset, length; // of its space in the ledger, which it keeps for ever
     uint32_t generation;
     _Atomic uint32_t history; // a stack's: the index of a record that it owns, or 0
     uint64_t key;
-    // For a stack (totals.c).
-    _Atomic uint64_t level, holding_since;
+    // For a stack (totals.c): its live bytes, and when they were last zero.
+    _Atomic uint64_t level, live_since;
     atomic_bool history_is_busy;
 };
 
@@ -34,7 +34,7 @@ struct records {
     struct table by_key;
     pool_list free[RECORD_CLASSES];
     _Atomic uint64_t bytes; // of those that are not free
-    // The search for idle records goes round the pool. These only steer it.
+    // The search for idle records goes round the pool. These are hints for it.
     _Atomic uint32_t hand;
     _Atomic uint64_t needed_last_round, needed_this_round;
 };
@@ -48,10 +48,10 @@ struct record *records_create(struct records *records, enum ledger_record kind, 
 // Lets other threads find it. The caller goes on holding it.
 void records_publish(struct records *records, struct record *record, uint64_t key);
 
-// Pairs with the acquire in records_evict, so that a holder's writes come before the dismantling.
+// Pairs with the acquire in records_evict, so that a user's writes come before the dismantling.
 static inline void records_release(struct record *record) {
-    INVARIANT(LOAD(&record->holders, RELAXED) >= 2);
-    SUBTRACT(&record->holders, 1, RELEASE);
+    INVARIANT(LOAD(&record->references, RELAXED) >= 2);
+    SUBTRACT(&record->references, 1, RELEASE);
 }
 
 // While idle records take more than `idle_budget` bytes, returns one that now belongs to the

@@ -108,11 +108,11 @@ static void make_room(struct records *records) {
     for (int round = 0; round < EVICTIONS_PER_STACK; round++) {
         struct record *idle = records_evict(records, budget, is_needed);
         if (idle && idle->kind == LEDGER_STACK) {
-            struct record *heir = hold_stackless(records, idle->block_kind);
-            totals_bequeath(records, idle, heir);
+            struct record *stackless = hold_stackless(records, idle->block_kind);
+            totals_merge_evicted(records, idle, stackless);
             release_names(records, idle);
-            if (heir)
-                records_release(heir);
+            if (stackless)
+                records_release(stackless);
         }
         if (idle)
             records_free(records, idle);

@@ -11,8 +11,8 @@
 
 #define LARGEST_LEDGER (GIB - LEDGER_ADDRESS_MARK)
 #define SMALLEST_STEP (64 * KIB)
-// A file is sparse, but people copy it, so its size follows the samples that a 32 TiB heap has.
-// The least leaves room for auto, and for a period that is shortened later.
+// A file is sparse, but people copy it, so its size is scaled down as the period grows. The minimum
+// leaves room for auto, and for a period that is shortened later.
 #define FILE_SIZE_TIMES_PERIOD (UINT64_C(1) << 45)
 #define SMALLEST_FILE (128 * MIB)
 
@@ -52,8 +52,8 @@ long store_open(struct store *store, const char *path) {
     return error;
 }
 
-// The kernel lets only one thread take each step. If that one has not said so yet, because it is
-// stopped or is the code that this signal handler interrupted, the next step is there to be taken.
+// Of the threads that extend the mapping from one length, only one succeeds. It may be stopped
+// before it updates `mapped`, so a thread that fails does not wait, and tries from the next length.
 static bool map_up_to(struct store *store, size_t end) {
     size_t length = LOAD(&store->mapped, RELAXED);
     for (int tries = 0; LOAD(&store->mapped, RELAXED) < end; tries++) {
@@ -83,7 +83,7 @@ uint32_t store_reserve(struct store *store, size_t length) {
         if (offset + length > store->capacity || !map_up_to(store, offset + length) ||
             !make_ready(store, &store->ready, offset + length))
             return 0;
-    while (!REPLACE(&store->used, &offset, offset + length, RELAXED));
+    while (!CAS(&store->used, &offset, offset + length, RELAXED));
     raise_to(&store->header->length, round_up(offset + length, page_size));
     return (uint32_t)offset;
 }
@@ -94,8 +94,8 @@ struct ledger_event *store_event(struct store *store, uint64_t number) {
     return is_ready ? store_at(store, (uint32_t)offset) : NULL;
 }
 
-// A thread that the fork left behind may have taken a step that it had not yet announced. Only the
-// mapping's true length can be extended, so that is how to learn it.
+// Another thread may have extended the mapping just before the fork, without updating `mapped`.
+// mremap succeeds only from the true length, so try each in turn.
 static size_t whole_length(const struct store *store) {
     size_t announced = LOAD(&store->mapped, RELAXED), length = announced;
     for (int tries = 0; tries < STEPS_TRIED; tries++, length = length_after(store, length))

@@ -57,7 +57,7 @@ static struct record *begin_history(struct records *records, struct record *site
     struct ledger_history *content = memset(records_content(records, record), 0, sizeof *content);
     struct ledger_stack *stack = records_content(records, site);
     content->stack = records_reference(site);
-    history_begin(&content->history, LOAD(&site->holding_since, RELAXED), level);
+    history_begin(&content->history, LOAD(&site->live_since, RELAXED), level);
     STORE(&content->tag, LEDGER_TAG(LEDGER_HISTORY), RELEASE); // for the analyzer
     STORE(&stack->history, record->offset, RELEASE);           // likewise
     STORE(&site->history, record->link.index, RELAXED);
@@ -70,9 +70,9 @@ void totals_change_level(struct records *records, struct record *site, const str
     uint64_t change = (born ? born->weight : 0) - (freed ? freed->weight : 0);
     uint64_t before = ADD(&site->level, change, RELAXED);
     if (!before)
-        STORE(&site->holding_since, now, RELAXED);
+        STORE(&site->live_since, now, RELAXED);
     if (!LOAD(&site->history, RELAXED) &&
-        now < LOAD(&site->holding_since, RELAXED) + HISTORY_WORTH_NANOSECONDS)
+        now < LOAD(&site->live_since, RELAXED) + HISTORY_WORTH_NANOSECONDS)
         return;
     for (int round = 0; round < CATCH_UP_ROUNDS; round++, freed = NULL) {
         if (EXCHANGE(&site->history_is_busy, true, ACQUIRE)) // pairs with the store below
@@ -114,13 +114,13 @@ bool totals_in_peak(const struct records *records, const struct record *site) {
            LOAD(&stack->at_peak.samples, RELAXED) > 0;
 }
 
-void totals_bequeath(struct records *records, struct record *site, struct record *heir) {
+void totals_merge_evicted(struct records *records, struct record *site, struct record *merged) {
     INVARIANT(LOAD(&site->level, RELAXED) == 0);
     struct ledger_stack *stack = records_content(records, site);
     STORE(&stack->tag, 0, RELAXED);
     struct sums freed = read_sums(&stack->freed);
-    if (heir && freed.samples) {
-        struct ledger_stack *rest = records_content(records, heir);
+    if (merged && freed.samples) {
+        struct ledger_stack *rest = records_content(records, merged);
         save_peak(records, rest);
         add_sums(&rest->allocated, freed);
         add_sums(&rest->freed, freed);

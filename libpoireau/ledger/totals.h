@@ -16,5 +16,5 @@ void totals_change_level(struct records *records, struct record *site, const str
 // Whether a stack with nothing live held something at the peak.
 bool totals_in_peak(const struct records *records, const struct record *site);
 
-// For a stack that belongs to the caller: adds its totals to the heir's, and frees its history.
-void totals_bequeath(struct records *records, struct record *site, struct record *heir);
+// For a stack that belongs to the caller: adds its totals to `merged`, and frees its history.
+void totals_merge_evicted(struct records *records, struct record *site, struct record *merged);

@@ -8,7 +8,7 @@ static _Atomic(const struct runtime *) runtimes[4];
 bool runtimes_add(const struct runtime *runtime) {
     for (size_t i = 0; i < COUNT(runtimes) && settings.languages; i++) {
         const struct runtime *none = NULL;
-        if (REPLACE(&runtimes[i], &none, runtime, RELEASE))
+        if (CAS(&runtimes[i], &none, runtime, RELEASE))
             return true;
     }
     return false;

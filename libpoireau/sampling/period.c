@@ -4,10 +4,10 @@
 
 // Shorter, and the samples' records would be more than a few percent of the heap.
 #define SHORTEST_AUTO (32 * KIB)
-// A child's first samples fault pages in, and most children are brief. One that lasts soon refines
-// it.
+// A child starts with a long period: its first samples cost page faults, and most children exit
+// soon.
 #define FIRST_IN_CHILD (4 * MIB)
-#define MOST_PATIENCE MIB
+#define LONGEST_RECHECK MIB
 
 enum {
     // The period is at least the heap over this, so each doubling of the heap adds at most this
@@ -23,7 +23,7 @@ enum {
 
 static struct {
     _Atomic uint64_t chosen, now;
-    _Atomic uint64_t affordable; // by time alone
+    _Atomic uint64_t affordable; // the shortest that fits the budget of time
     _Atomic uint64_t reviewed, spent;
 } period;
 
@@ -49,11 +49,11 @@ void period_begin_child(uint64_t now) {
     STORE(&period.spent, 0, RELAXED);
 }
 
-// A quiet process must come to a shorter auto period without allocating much first.
-uint64_t period_patience(void) {
+// With auto, a process that allocates little must still notice soon that the period has fallen.
+uint64_t period_recheck_bytes(void) {
     if (period_chosen() != PERIOD_AUTO)
-        return MOST_PATIENCE;
-    return smaller(larger(period_now() / 32, SHORTEST_AUTO), MOST_PATIENCE);
+        return LONGEST_RECHECK;
+    return smaller(larger(period_now() / 32, SHORTEST_AUTO), LONGEST_RECHECK);
 }
 
 void period_charge(uint64_t nanoseconds) {
@@ -63,11 +63,11 @@ void period_charge(uint64_t nanoseconds) {
 // Doubling the period halves the cost. It settles where between 40% and all of the budget is used.
 static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
     uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
-    // An interval is drawn from the samples that were taken, so after a steeper rise it would not
-    // allow for a burst that ended before the next one.
+    // Only double. After a larger step a burst could get no sample at all, and the confidence
+    // interval, which is computed from the samples, would be too narrow.
     if (spent > earned)
         present *= 2;
-    // Rising again costs an allowance for each step, so each step down must have earned one.
+    // Halve at most once for each review interval that passed: undoing a step costs one allowance.
     uint64_t steps = smaller(elapsed / REVIEW_NANOSECONDS, LARGEST_FALL);
     for (uint64_t step = 0; step < steps && 5 * spent < 2 * earned; step++, spent *= 2) {
         present /= 2;
@@ -82,7 +82,7 @@ void period_review(uint64_t now, uint64_t live_bytes) {
     uint64_t reviewed = LOAD(&period.reviewed, RELAXED);
     bool is_due = now >= reviewed + REVIEW_NANOSECONDS ||
                   LOAD(&period.spent, RELAXED) >= ALLOWANCE_NANOSECONDS;
-    if (is_due && now > reviewed && REPLACE(&period.reviewed, &reviewed, now, RELAXED))
+    if (is_due && now > reviewed && CAS(&period.reviewed, &reviewed, now, RELAXED))
         STORE(&period.affordable,
               refit(present, EXCHANGE(&period.spent, 0, RELAXED), now - reviewed), RELAXED);
     uint64_t for_heap = (uint64_t)2 << floor_log2(live_bytes / SAMPLES_PER_DOUBLING | 1);

@@ -15,7 +15,7 @@ uint64_t period_now(void);
 void period_begin_child(uint64_t now);
 
 // How many bytes a thread may allocate before it looks at the period again.
-uint64_t period_patience(void);
+uint64_t period_recheck_bytes(void);
 
 // For auto: counts time that was spent on a sample.
 void period_charge(uint64_t nanoseconds);

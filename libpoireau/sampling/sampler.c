@@ -29,9 +29,9 @@ void sampler_restart(void) {
     sampler_countdown = 0;
 }
 
-void sampler_rest(void) {
+void sampler_pause(void) {
     thread.period = 0;
-    sampler_countdown = period_patience();
+    sampler_countdown = period_recheck_bytes();
 }
 
 static uint64_t draw_gap(uint64_t period) {
@@ -55,7 +55,7 @@ struct draw sampler_draw(size_t size, uint64_t period) {
         draw.weight = exponential_weight(size, draw.period);
     uint64_t gap =
         draw.weight || draw.period != period ? draw_gap(period) : thread.beyond - overshoot;
-    sampler_countdown = smaller(gap, period_patience());
+    sampler_countdown = smaller(gap, period_recheck_bytes());
     thread.beyond = gap - sampler_countdown;
     return draw;
 }

@@ -37,7 +37,7 @@ uint64_t sampler_position(void);
 void sampler_restart(void);
 
 // The same, but its next calls are not counted, until it is time to look at the period again.
-void sampler_rest(void);
+void sampler_pause(void);
 
 // For each image, before its threads draw.
 void sampler_seed(uint64_t seed);

@@ -7,7 +7,7 @@
 
 #include <sys/mman.h>
 
-// Of an object's zeroed data. What lies further in is a program's own arena more often than not.
+// How much of an object's .bss is searched. Beyond that it is usually a program's own arena.
 #define MOST_ZEROED_SEARCHED (4 * MIB)
 
 struct route {
@@ -31,7 +31,7 @@ static bool is_wanted(enum next_index index, bool is_allocators) {
     case NEXT_prctl:
         return true;
         COPY_FUNCTIONS(AS_CASE)
-        return is_allocators && !next_allocator.leaves_copies;
+        return is_allocators && !next_allocator.strdup_calls_malloc;
         C_FUNCTIONS(AS_CASE)
         NEW_FUNCTIONS(AS_CASE)
         FREE_FUNCTIONS(AS_CASE)
@@ -64,7 +64,7 @@ static bool replace_word(uintptr_t address, uintptr_t from, uintptr_t to, int ac
     bool is_protected = !system_can_write((void *)address);
     if (is_protected && (!access || system_protect(page, page_size, access | PROT_WRITE) < 0))
         return false;
-    REPLACE((_Atomic uintptr_t *)address, &from, to, RELEASE); // for whoever calls through it
+    CAS((_Atomic uintptr_t *)address, &from, to, RELEASE); // for whoever calls through it
     if (is_protected)
         system_protect(page, page_size, access);
     return true;

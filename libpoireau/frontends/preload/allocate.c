@@ -44,7 +44,7 @@ static struct block *divert(const struct request *request) {
     }
 }
 
-// A preload that comes before us may do no more than pass calls on.
+// A malloc that is preloaded before ours may only forward to it. Then we are not bypassed.
 static void note_arrival(const struct request *request) {
     static atomic_bool has_arrived;
     if (UNLIKELY(!LOAD(&has_arrived, RELAXED)) && request->function == NEXT_malloc) {

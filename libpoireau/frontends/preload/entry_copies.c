@@ -15,7 +15,7 @@ static NOINLINE char *copy_slowly(const char *text, size_t most, enum next_index
 
 #define DEFINE_COPY(name) \
     ENTRY(char *, name, const char *text, size_t most) { \
-        if (UNLIKELY(!next_allocator.leaves_copies)) \
+        if (UNLIKELY(!next_allocator.strdup_calls_malloc)) \
             return copy_slowly(text, most, NEXT_##name); \
         return ((copy_function *)next_functions[NEXT_##name])(text, most); \
     }

@@ -23,7 +23,7 @@ static NOINLINE void *new_slowly(size_t size, word second, word third, enum next
                                  bool aligned) {
     start_library();
     new_function *next = next_functions[index];
-    if (next_allocator.leaves_new)
+    if (next_allocator.new_calls_malloc)
         return next(size, second, third);
     if (next_allocator.is_well_known) {
         void *result = allocate(size, aligned ? larger(second, sizeof result) : 0);
@@ -35,7 +35,7 @@ static NOINLINE void *new_slowly(size_t size, word second, word third, enum next
 
 #define DEFINE_NEW(name, aligned) \
     ENTRY(void *, name, size_t size, word second, word third) { \
-        if (UNLIKELY(!next_allocator.leaves_new)) \
+        if (UNLIKELY(!next_allocator.new_calls_malloc)) \
             return new_slowly(size, second, third, NEXT_##name, aligned); \
         return ((new_function *)next_functions[NEXT_##name])(size, second, third); \
     }

@@ -13,8 +13,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-// Guard mode is asked for by name and is nothing without the tracked heap, so it carries on.
-static void yield_to_limits(void) {
+// Guard mode cannot work without diverting, and the user asked for it, so it goes on.
+static void stop_diverting(void) {
     if (!settings.guard && process_is_self())
         lifecycle_stop_diverting();
 }
@@ -29,19 +29,19 @@ static void before_dlopen(const word *argument) {
 // A filter can also be installed by a raw system call, but only with privileges or after this.
 static void before_prctl(const word *argument) {
     if ((int)argument[0] == PR_SET_SECCOMP || (int)argument[0] == PR_SET_NO_NEW_PRIVS) {
-        yield_to_limits();
+        stop_diverting();
         if (process_is_self()) // the child of vfork shares our memory, and not our filters
             STORE(&process.sandboxed, true, RELAXED);
     }
 }
 
-static void before_mlockall(const word *argument) { yield_to_limits(); }
+static void before_mlockall(const word *argument) { stop_diverting(); }
 
 static void before_setrlimit(const word *argument) {
     const struct rlimit *limit = (const struct rlimit *)argument[1];
     if (((int)argument[0] == RLIMIT_AS || (int)argument[0] == RLIMIT_DATA) && limit &&
         system_can_read((uintptr_t)limit) && limit->rlim_cur != RLIM_INFINITY)
-        yield_to_limits();
+        stop_diverting();
 }
 
 static void before_prlimit(const word *argument) {

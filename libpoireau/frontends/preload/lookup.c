@@ -33,8 +33,8 @@ void lookup_next_functions(const struct link_map *after_us) {
         .is_well_known = symbols_in(allocator, "nallocx") || symbols_in(allocator, "tc_nallocx") ||
                          symbols_in(allocator, "mi_good_size"),
         .measures_blocks = IS_ITS_OWN(malloc_usable_size),
-        .leaves_new = !IS_ITS_OWN(_Znwm),
-        .leaves_copies = is_glibc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
+        .new_calls_malloc = !IS_ITS_OWN(_Znwm),
+        .strdup_calls_malloc = is_glibc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
         // Linkers put an object's code before its dynamic section.
         .code_start = allocator->l_addr,
         .code_end = (uintptr_t)allocator->l_ld,

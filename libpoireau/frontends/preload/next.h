@@ -27,8 +27,8 @@ struct next_allocator {
     bool is_glibc;
     bool is_well_known;   // jemalloc, tcmalloc or mimalloc, whose new is malloc by another name
     bool measures_blocks; // it has a malloc_usable_size of its own
-    // These are true once it is known that the function is not the allocator's own.
-    bool leaves_new, leaves_copies;
+    // Whether operator new and strdup are known to call malloc, where they are sampled.
+    bool new_calls_malloc, strdup_calls_malloc;
     uintptr_t code_start, code_end; // of its object
 };
 

@@ -16,8 +16,8 @@ static bool is_defined(const char *name) {
     return symbols_from(symbols_first_object(), name).address;
 }
 
-// CPython's caches are keyed by the address of a name, and keep the name alive. A block at an
-// unusual address would outlive the others that it stands for, and look like a leak.
+// CPython's caches are keyed by the address of a name, and keep the name alive. A diverted block
+// has an unusual address, so it would stay cached longer than unsampled ones, and look like a leak.
 static bool depends_on_addresses(void) { return is_defined("Py_GetVersion"); }
 
 void start_now(void) {

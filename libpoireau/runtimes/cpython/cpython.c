@@ -197,7 +197,7 @@ static void prefer_programs(const char *name, uintptr_t *offset, uintptr_t base)
 
 static void find(const struct link_map *object, uint64_t module_key, enum cpython_status found) {
     enum cpython_status absent = CPYTHON_ABSENT;
-    if (!REPLACE(&python.status, &absent, CPYTHON_BEING_FOUND, RELAXED))
+    if (!CAS(&python.status, &absent, CPYTHON_BEING_FOUND, RELAXED))
         return;
     python.module_key = module_key;
     STORE(&python.base, object->l_addr, RELAXED);

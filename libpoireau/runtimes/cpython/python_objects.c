@@ -1,4 +1,4 @@
-// A sample stays where pymalloc put it, for the reason in start.c, so frees are wrapped too.
+// A sample stays where pymalloc put it, as preload/start.c explains, so frees are wrapped too.
 #include "python_objects.h"
 
 #include "../../base/settings.h"

@@ -1,5 +1,5 @@
 // A ledger's beginning and end, and its header.
-#include "books.h"
+#include "state.h"
 
 #include "../base/process.h"
 #include "../base/settings.h"
@@ -16,12 +16,12 @@
 _Static_assert(LEDGER_REQUEST_AUTO == PERIOD_AUTO, "a request is a choice of period");
 _Static_assert(LEDGER_REQUEST_DETACH == PERIOD_DETACHED, "and so is this");
 
-struct books *current_books;
+struct ledger_state *ledger_state;
 
 static _Atomic uint32_t lasting_flags;
 
 static struct ledger_header *current_header(void) {
-    return current_books ? current_books->store.header : NULL;
+    return ledger_state ? ledger_state->store.header : NULL;
 }
 
 static void change_flags(_Atomic uint32_t *flags, uint32_t which, bool value) {
@@ -33,12 +33,13 @@ static void change_flags(_Atomic uint32_t *flags, uint32_t which, bool value) {
 
 void ledger_set_flag(enum ledger_flag flag, bool value) {
     change_flags(&lasting_flags, flag, value);
-    if (current_books)
+    if (ledger_state)
         change_flags(&current_header()->flags, flag, value);
 }
 
-static void fill_header(const struct books *books, const struct books *parent, long file_error) {
-    struct ledger_header *header = books->store.header;
+static void fill_header(const struct ledger_state *state, const struct ledger_state *parent,
+                        long file_error) {
+    struct ledger_header *header = state->store.header;
     header->version = LEDGER_VERSION;
     header->process = process.id;
     header->file_error = (uint32_t)-file_error;
@@ -46,7 +47,7 @@ static void fill_header(const struct books *books, const struct books *parent, l
     header->started = process.started;
     header->started_wall = system_wall_time() - (system_time() - process.started);
     header->parent_image = parent ? parent->image : 0;
-    header->inherited_bytes = books->inherited_bytes;
+    header->inherited_bytes = state->inherited_bytes;
     STORE(&header->flags, LOAD(&lasting_flags, RELAXED), RELAXED);
     bool is_detached = parent && period_chosen() == PERIOD_DETACHED;
     STORE(&header->period,
@@ -61,58 +62,58 @@ static long open_file(struct store *store) {
     return process_is_sandboxed() ? -EPERM : store_open(store, file_begin());
 }
 
-static struct books *open_books(const struct books *parent) {
-    struct books *books = system_map_anywhere(sizeof *books);
-    if (!books)
+static struct ledger_state *open_state(const struct ledger_state *parent) {
+    struct ledger_state *state = system_map_anywhere(sizeof *state);
+    if (!state)
         return NULL;
     bool wants_file = *settings.ledger_directory;
-    long file_error = wants_file ? open_file(&books->store) : 0;
+    long file_error = wants_file ? open_file(&state->store) : 0;
     if (file_error && parent)
         ADD(&parent->store.header->children_without_file, 1, RELAXED);
     else if (file_error == -ENOENT || file_error == -ENOTDIR || file_error == -EACCES ||
              file_error == -EROFS)
         settings_warn("POIREAU_LEDGER_DIR",
                       "it must be a directory that this process can write to");
-    if ((!wants_file || file_error) && store_open(&books->store, NULL) != 0) {
-        system_unmap(books, sizeof *books);
+    if ((!wants_file || file_error) && store_open(&state->store, NULL) != 0) {
+        system_unmap(state, sizeof *state);
         return NULL;
     }
-    books->image = process.image;
+    state->image = process.image;
     if (parent)
-        books->inherited_bytes = parent->inherited_bytes + LOAD(&parent->live_bytes, RELAXED);
-    books->records.store = &books->store;
-    books->records.pool.item_size = sizeof(struct record);
-    fill_header(books, parent, file_error);
-    if (books->store.is_file)
+        state->inherited_bytes = parent->inherited_bytes + LOAD(&parent->live_bytes, RELAXED);
+    state->records.store = &state->store;
+    state->records.pool.item_size = sizeof(struct record);
+    fill_header(state, parent, file_error);
+    if (state->store.is_file)
         file_publish();
-    return books;
+    return state;
 }
 
-static void drop_books(struct books *books) {
+static void drop_state(struct ledger_state *state) {
     // A signal handler that forked may yet return into a half-written record.
     bool may_be_written = reentry_depth > 0;
-    store_drop(&books->store, may_be_written);
+    store_drop(&state->store, may_be_written);
     if (!may_be_written) {
-        pool_unmap(&books->records.pool);
-        table_unmap(&books->records.by_key);
-        system_unmap(books, sizeof *books);
+        pool_unmap(&state->records.pool);
+        table_unmap(&state->records.by_key);
+        system_unmap(state, sizeof *state);
     }
 }
 
 void ledger_begin(uint32_t flags) {
-    struct books *parent = current_books;
+    struct ledger_state *parent = ledger_state;
     change_flags(&lasting_flags, flags, true);
     if (parent && ledger_requested_period())
         period_choose(ledger_requested_period());
     change_flags(&lasting_flags, LEDGER_AUTO_PERIOD, period_chosen() == PERIOD_AUTO);
     if (!parent && !process_is_sandboxed())
         ledger_replaced(process.id);
-    current_books = open_books(parent);
+    ledger_state = open_state(parent);
     if (parent)
-        drop_books(parent);
+        drop_state(parent);
 }
 
-bool ledger_is_file(void) { return current_books && current_books->store.is_file; }
+bool ledger_is_file(void) { return ledger_state && ledger_state->store.is_file; }
 
 static bool may_remove_file(void) {
     return ledger_is_file() && !settings.keep_ledger && !process_is_sandboxed() &&
@@ -120,7 +121,7 @@ static bool may_remove_file(void) {
 }
 
 static void mark_ended(uint32_t flags) {
-    if (current_books) {
+    if (ledger_state) {
         STORE(&current_header()->ended, system_time(), RELAXED);
         change_flags(&current_header()->flags, flags, true);
     }
@@ -139,7 +140,7 @@ void ledger_before_replacement(void) {
 }
 
 void ledger_replacement_failed(void) {
-    if (current_books)
+    if (ledger_state)
         change_flags(&current_header()->flags, LEDGER_ENDED | LEDGER_REPLACED, false);
     if (may_remove_file())
         file_take_back();
@@ -151,7 +152,7 @@ void ledger_replaced(uint32_t process_id) {
 }
 
 uint64_t ledger_requested_period(void) {
-    return current_books ? LOAD(&current_header()->requested_period, RELAXED) : 0;
+    return ledger_state ? LOAD(&current_header()->requested_period, RELAXED) : 0;
 }
 
 void ledger_show_period(uint64_t period, bool is_auto) {
@@ -170,10 +171,10 @@ void ledger_show_detached(bool is_detached) {
 }
 
 void ledger_show_anonymous_at_start(uint64_t bytes) {
-    if (current_books)
+    if (ledger_state)
         STORE(&current_header()->anonymous_at_start, bytes, RELAXED);
 }
 
 uint64_t ledger_live_bytes(void) {
-    return current_books ? LOAD(&current_books->live_bytes, RELAXED) : 0;
+    return ledger_state ? LOAD(&ledger_state->live_bytes, RELAXED) : 0;
 }
