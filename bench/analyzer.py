@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench import harness
 from bench.harness import CLI, LIBRARY, Plan, interleave, ratios, spread, table, target, targets
-from poireau.system import procfs
+from poireau.target import procfs
 
 _EVENTS = 300_000
 _MILLION = 1_000_000

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from bench import harness
 from bench.harness import ROOT, Plan, Settings, Usage
-from poireau.system import procfs
+from poireau.target import procfs
 
 _PYTHON = "/usr/bin/python3"
 _PACKAGES = ("flask==3.1.2", "gunicorn==23.0.0", "memray==1.19.1")

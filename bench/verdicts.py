@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean
 
 from bench.harness import ROOT, scratch, table
+from poireau.analysis.summary import Selection, summarize
 from poireau.model import history
 from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Turnover
-from poireau.model.heap import Heap
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frame
-from poireau.model.summary import Selection, summarize
+from poireau.model.store import Store
 
 # The method was tuned on seeds below this.
 _FIRST_SEED, _LIVES = 1_000_000, 100
@@ -36,9 +36,9 @@ def _host() -> Path:
     return host
 
 
-def heap_of(kind: str, seed: int, samples: int) -> Heap:
+def heap_of(kind: str, seed: int, samples: int) -> Store:
     """As the ledgers of the life's processes would give it."""
-    heap = Heap()
+    heap = Store()
     books = subprocess.check_output([_host(), kind, str(seed), str(samples)], text=True)
     for number, (record, *words) in enumerate(map(str.split, books.splitlines())):
         if record == "process":

@@ -14,7 +14,7 @@ from typing import Any
 
 from bench import harness
 from bench.harness import ROOT, Settings, Usage
-from poireau.system import procfs
+from poireau.target import procfs
 
 _WORK = ROOT / "bench/work"
 _REPEATABLE = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}

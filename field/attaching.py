@@ -22,7 +22,7 @@ from field.busy_hosts import NOBODY, Load, Starter, Yard
 from field.harness import ROOT, Check, FieldError
 from field.reports import profile
 from poireau.sources.ledger import period
-from poireau.system import library, procfs
+from poireau.target import library, procfs
 
 # Of each thousand. Those that take long to start get fewer.
 _HOSTS: dict[str, tuple[Callable[[Yard, ExitStack], Starter], int]] = {

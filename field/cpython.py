@@ -12,7 +12,7 @@ from pathlib import Path
 from field import conda, looks, reports
 from field.harness import CACHE, LIBRARY, ROOT, Check, wait_for
 from field.looks import DRIVERS, Json
-from poireau.system import procfs
+from poireau.target import procfs
 
 _DEBIAN = "/usr/bin/python3"
 _VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")

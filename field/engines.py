@@ -10,9 +10,9 @@ from typing import Any
 from field import conda, looks, reports
 from field.harness import Check, FieldError
 from field.looks import DRIVERS
-from poireau.model.heap import Heap
 from poireau.model.stacks import GENERATED, Stack
-from poireau.session.ledgers import Ledgers
+from poireau.model.store import Store
+from poireau.session.collect.ledgers import Ledgers
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
 _MOST_SECONDS = 300
@@ -20,7 +20,7 @@ _MOST_SECONDS = 300
 
 def _live_stacks(folder: Path) -> set[Stack]:
     """Unnamed, since a report on this many would take longer than the trial."""
-    heap = Heap()
+    heap = Store()
     ledgers = Ledgers(heap)
     ledgers.look_in(str(folder))
     return {sample.stack for process in heap.processes.values() for sample in process.live.values()}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from field.harness import CACHE, CLI, ROOT, FieldError
-from poireau.system import procfs
+from poireau.target import procfs
 
 DRIVERS = ROOT / "field/drivers"
 KEPT = CACHE / "wrong"

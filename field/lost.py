@@ -21,7 +21,7 @@ from field import subjects
 from field.harness import LIBRARY, ROOT, Check, FieldError, wait_for
 from field.reports import Json, profile
 from field.subjects import SUBJECTS, Subject
-from poireau.system import library, procfs
+from poireau.target import library, procfs
 from poireau.units import counted, size_text
 
 _PERIOD, _FRAMES = 2048, 4
@@ -41,7 +41,7 @@ _OPTIONS = (
     "stack_trace_format='@%m %o'"
 )
 
-Place = tuple[tuple[str, int], ...]
+Category = tuple[tuple[str, int], ...]
 
 
 class _Ours(NamedTuple):
@@ -52,29 +52,29 @@ class _Ours(NamedTuple):
 
 
 class _Theirs(NamedTuple):
-    bytes: Counter[Place]
-    blocks: Counter[Place]
+    bytes: Counter[Category]
+    blocks: Counter[Category]
 
     @property
-    def large(self) -> list[Place]:
+    def large(self) -> list[Category]:
         many = (place for place, count in self.blocks.items() if count >= _LARGE_BLOCKS)
         return [place for place in many if self.bytes[place] >= _LARGE_BYTES]
 
 
-def _place(frames: Iterable[tuple[str, int]]) -> Place:
+def _place(frames: Iterable[tuple[str, int]]) -> Category:
     named = ((os.path.basename(os.path.realpath(module)), offset) for module, offset in frames)
     return tuple(frame for frame in named if not _NOT_THE_PROGRAM.match(frame[0]))[:_FRAMES]
 
 
-def _sites(report: Json) -> Iterator[tuple[Place, Json]]:
+def _sites(report: Json) -> Iterator[tuple[Category, Json]]:
     for site in report["sites"]:
         calls = (frame for frame in site["frames"] if not frame.get("inlined"))
         yield _place((f["module"] or "", f.get("address", 0)) for f in calls), site
 
 
-def _lost(report: Json) -> Counter[Place]:
+def _lost(report: Json) -> Counter[Category]:
     """In bytes."""
-    found: Counter[Place] = Counter()
+    found: Counter[Category] = Counter()
     for place, site in _sites(report):
         found[place] += site["bytes"] * site["holding"]["lost"] // site["samples"]
     return +found
@@ -105,13 +105,13 @@ def _under_poireau(subject: Subject, folder: Path, settings: dict[str, str]) -> 
         return _Ours(idle, busy.result(), count, time.monotonic() - began)
 
 
-def _sanitizer_leaks(text: str, _: int) -> Iterator[tuple[Place, int, int]]:
+def _sanitizer_leaks(text: str, _: int) -> Iterator[tuple[Category, int, int]]:
     for size, count, stack in _LEAK.findall(text):
         frames = (line[1:].rpartition(" ") for line in stack.splitlines())
         yield _place((module, int(at, 16)) for module, _, at in frames), int(size), int(count)
 
 
-def _valgrind_leaks(text: str, pid: int) -> Iterator[tuple[Place, int, int]]:
+def _valgrind_leaks(text: str, pid: int) -> Iterator[tuple[Category, int, int]]:
     files = sorted(library.mapped_files(procfs.mappings(pid)), reverse=True)
     for size, count, stack in _VALGRIND_LEAK.findall(text.replace(",", "")):
         calls = dict.fromkeys(int(address, 16) for address in re.findall(r" (0x\w+):", stack))
@@ -151,7 +151,7 @@ def _no_false_loss(
     title: str, reports: list[Json], first: _Theirs, second: Callable[[], _Theirs]
 ) -> Check:
     """A stale pointer can hide a leak from any checker, so valgrind settles a dispute."""
-    lost = set[Place]().union(*map(_lost, reports))
+    lost = set[Category]().union(*map(_lost, reports))
     disputed = lost - set(first.bytes)
     wrong = sorted(disputed and disputed - set(second().bytes))
     samples = sum(report["samples"] for report in reports)

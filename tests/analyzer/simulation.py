@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from poireau.model import trends
+from poireau.analysis.growth import trends
 
 # Each gives one survivor's birth, from 0 (the start) to 1 (now). `site` is fixed for the site.
 Kind = Callable[[Random, float], float]

@@ -1,5 +1,5 @@
-from poireau.model import allocations
-from poireau.model.allocations import OTHERS, Allocations
+from poireau.analysis import allocations
+from poireau.analysis.allocations import OTHERS, Allocations
 from poireau.model.process import Process
 from poireau.model.stacks import NO_STACK, Frame, Stack
 

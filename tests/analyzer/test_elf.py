@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from poireau.system.elf import Elf
+from poireau.target.elf import Elf
 from tests.support import LIBRARY, run
 
 EXTREMES = [0, 1, 2**15, 2**16 - 1, 2**31, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 1]

@@ -7,14 +7,16 @@ from math import expm1
 import pytest
 
 from bench import verdicts
-from poireau.model import blame, filters
-from poireau.model.diff import compare
+from poireau.analysis import blame, filters
+from poireau.analysis.diff import compare
+from poireau.analysis.summary import Selection, summarize
 from poireau.model.events import Birth, Release
-from poireau.model.heap import Heap
 from poireau.model.stacks import Frame
-from poireau.model.summary import Selection, summarize
-from poireau.render import findings, metrics, text
-from poireau.render.page import Style
+from poireau.model.store import Store
+from poireau.render import findings
+from poireau.render.export import metrics
+from poireau.render.text import full_report
+from poireau.render.text.terminal import Style
 
 HOUR, DAY, MIB, PERIOD = 3600, 86400, 2**20, 2**16
 MONTH = 30 * DAY
@@ -48,7 +50,7 @@ class Life:
         return self
 
     def look(self, now, **selection):
-        heap = Heap()
+        heap = Store()
         process = heap.process(1, 1, "host", PERIOD, "recorded")
         heap.advance(0)
         for time, identifier, size, weight, frames in sorted(self.events, key=lambda e: e[:2]):
@@ -66,7 +68,7 @@ def leads(profile):
 
 def family(now, *members):
     """Each member is a life, its start, and its end or None."""
-    heap = Heap()
+    heap = Store()
     for pid, (life, started, ended) in enumerate(members, 1):
         process = heap.process(pid, pid, "host", PERIOD, "running")
         process.started, process.as_of, process.histories = started, now, {}
@@ -162,7 +164,7 @@ def test_one_leak_over_many_stacks_is_one_finding_everywhere():
     assert not any(site.growing for site in profile.sites)
     assert len(profile.findings[0].sites) == len(profile.sites) > 50
     assert b"poireau_growing_sites 1.0" in metrics.render(profile, 20)
-    assert b"one of several stacks that grow together" in text.render(profile, Style())
+    assert b"one of several stacks that grow together" in full_report.render(profile, Style())
     assert not filters.ignore(profile, [re.compile("leak")]).findings
     assert leads(filters.ignore(profile, [re.compile("path1$")])) == ["leak"]
 

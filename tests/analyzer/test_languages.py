@@ -1,6 +1,6 @@
 import pytest
 
-from poireau.model import blame
+from poireau.analysis import blame
 from poireau.model.stacks import Frame
 
 PACKAGES = "/srv/venv/lib/python3.12/site-packages"

@@ -18,10 +18,10 @@ def test_the_imports_keep_to_their_contracts():
 @pytest.mark.parametrize(
     ("module", "imported"),
     [
-        ("sources/ledger/reader.py", "poireau.model.heap"),
+        ("sources/ledger/reader.py", "poireau.model.store"),
         ("sources/perf/text.py", "poireau.model.process"),
         ("sources/files/saved.py", "poireau.session.config"),
-        ("session/follower.py", "argparse"),
+        ("session/follow/follower.py", "argparse"),
     ],
 )
 def test_a_wrong_import_is_caught(module, imported, tmp_path):

@@ -6,13 +6,14 @@ import struct
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from poireau.analysis.summary import Selection, summarize
 from poireau.messages import PoireauError
-from poireau.model.heap import Heap
 from poireau.model.profile import VIEWS
-from poireau.model.summary import Selection, summarize
-from poireau.render import json_profile, pprof, text
-from poireau.render.page import Style
-from poireau.session.ledger import Ledger
+from poireau.model.store import Store
+from poireau.render.export import json_profile, pprof
+from poireau.render.text import full_report
+from poireau.render.text.terminal import Style
+from poireau.session.collect.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger.version2 import layout
 from tests.support import TESTS, profile
@@ -86,7 +87,7 @@ def test_a_hostile_one_gives_an_error_or_a_report(tmp_path_factory, edits, mends
     if mends_checks:
         with_right_checks(data)
     (path := tmp_path_factory.getbasetemp() / "hostile-2").write_bytes(data)
-    heap, access = Heap(), ledger_access.in_file(str(path))
+    heap, access = Store(), ledger_access.in_file(str(path))
     try:
         Ledger(heap, access).reload()
     except PoireauError as error:
@@ -95,4 +96,8 @@ def test_a_hostile_one_gives_an_error_or_a_report(tmp_path_factory, edits, mends
     for view in VIEWS:
         result = summarize(heap, Selection(view), lambda stacks: {stack: stack for stack in stacks})
         assert result.estimate.bytes_low <= result.estimate.bytes <= result.estimate.bytes_high
-        assert text.render(result, Style()) and json_profile.render(result) and pprof.render(result)
+        assert (
+            full_report.render(result, Style())
+            and json_profile.render(result)
+            and pprof.render(result)
+        )

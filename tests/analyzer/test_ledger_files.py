@@ -11,13 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from poireau.analysis.summary import Selection, summarize
 from poireau.messages import PoireauError
-from poireau.model.heap import Heap
 from poireau.model.profile import VIEWS
-from poireau.model.summary import Selection, summarize
-from poireau.render import html_profile, json_profile, pprof, text
-from poireau.render.page import Style
-from poireau.session.ledger import Ledger
+from poireau.model.store import Store
+from poireau.render.export import json_profile, pprof
+from poireau.render.html import profile_page
+from poireau.render.text import full_report
+from poireau.render.text.terminal import Style
+from poireau.session.collect.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger.version1.layout import RECORDS_OFFSET, RING_OFFSET, SAMPLE
 from tests.support import TESTS, poireau, profile, samples_in
@@ -125,7 +127,7 @@ def test_a_hostile_ledger_gives_an_error_or_a_report(tmp_path_factory, edits, me
     if mends_checks:
         with_right_checks(data)
     (path := tmp_path_factory.getbasetemp() / "hostile").write_bytes(data)
-    heap, access = Heap(), ledger_access.in_file(str(path))
+    heap, access = Store(), ledger_access.in_file(str(path))
     try:
         Ledger(heap, access).reload()
     except PoireauError as error:
@@ -134,5 +136,5 @@ def test_a_hostile_ledger_gives_an_error_or_a_report(tmp_path_factory, edits, me
     for view in VIEWS:
         result = summarize(heap, Selection(view), lambda stacks: {stack: stack for stack in stacks})
         assert result.estimate.bytes_low <= result.estimate.bytes <= result.estimate.bytes_high
-        assert text.render(result, Style()) and json_profile.render(result)
-        assert pprof.render(result) and html_profile.render(result)
+        assert full_report.render(result, Style()) and json_profile.render(result)
+        assert pprof.render(result) and profile_page.render(result)

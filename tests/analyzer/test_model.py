@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poireau.model import blame, trends
+from poireau.analysis import blame
+from poireau.analysis.growth import trends
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import Birth, Release
-from poireau.model.heap import Heap
 from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack
+from poireau.model.store import Store
 from poireau.units import interval_text, parse_duration, parse_size
 from tests.analyzer import simulation
 
@@ -18,7 +19,7 @@ STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12),
 
 @given(STEPS)
 def test_the_heap_agrees_with_a_naive_one(steps):
-    heap, naive, peak, freed = Heap(), {}, {}, 0
+    heap, naive, peak, freed = Store(), {}, {}, 0
     for time, (allocates, pid, identifier, size) in enumerate(steps):
         process = heap.process(pid, pid, None, 1, "recorded")
         if allocates:
@@ -41,8 +42,8 @@ def test_the_heap_agrees_with_a_naive_one(steps):
 
 
 def test_the_totals_of_ended_processes_are_bounded_and_keep_their_sum(monkeypatch):
-    monkeypatch.setattr("poireau.model.heap.MOST_RETIRED_STACKS", 10)
-    heap = Heap()
+    monkeypatch.setattr("poireau.model.store.MOST_RETIRED_STACKS", 10)
+    heap = Store()
     for size in range(1, 101):
         process, stack = heap.process(size, size, None, 1, "recorded"), Stack((GENERATED,))
         heap.apply([(process, Birth(1, 0, size, size, size, None, stack, 1))])

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poireau.model.heap import Heap
-from poireau.session.origins import Origins
+from poireau.model.store import Store
+from poireau.session.collect.emitters import Emitters
 from poireau.sources.perf.text import PerfText
 from tests.support import CLI, TESTS, names, poireau, profile, run, samples_in, sites_of
 
@@ -27,11 +27,11 @@ def event(kind, *arguments, time=1.0, pid=7, frames=("leak", "main"), name="demo
 
 
 def parsed(*pieces):
-    heap = Heap()
-    parser, origins = PerfText(heap.stacks, 65536), Origins(heap, "recorded")
+    heap = Store()
+    parser, emitters = PerfText(heap.stacks, 65536), Emitters(heap, "recorded")
     for piece in pieces:
-        heap.apply(origins.attribute(parser.feed(piece)))
-    heap.apply(origins.attribute(parser.flush(final=True)))
+        heap.apply(emitters.attribute(parser.feed(piece)))
+    heap.apply(emitters.attribute(parser.flush(final=True)))
     return heap
 
 
@@ -236,12 +236,12 @@ def test_junk_is_passed_over(junk):
 
 def test_memory_follows_live_samples_and_not_history():
     def most_memory(pairs):
-        heap = Heap()
-        parser, origins = PerfText(heap.stacks, 65536), Origins(heap, "recorded")
+        heap = Store()
+        parser, emitters = PerfText(heap.stacks, 65536), Emitters(heap, "recorded")
         tracemalloc.start()
         for n in range(pairs):
             pair = event("malloc", n + 1, 16, 99, time=n) + event("free", n + 1, 16, 99, time=n)
-            heap.apply(origins.attribute(parser.feed(pair.encode())))
+            heap.apply(emitters.attribute(parser.feed(pair.encode())))
             heap.advance(n)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

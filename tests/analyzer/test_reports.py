@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 
 from poireau.commands.main import COMMANDS
 from poireau.messages import PoireauError
-from poireau.render import html_profile, json_profile, lines, pprof, text
-from poireau.render.page import Style
+from poireau.render.export import json_profile, lines, pprof
+from poireau.render.html import profile_page
+from poireau.render.text import full_report
+from poireau.render.text.terminal import Style
 from poireau.sources.files import saved
 from poireau.sources.files.inputs import Input
 from tests.analyzer.test_perf_text import SAVED_AS, event
@@ -182,9 +184,9 @@ def test_a_mangled_profile_renders_or_is_refused(tmp_path_factory, data):
     except PoireauError as error:
         assert str(path) in str(error)
     else:
-        assert text.render(loaded, Style(80))
+        assert full_report.render(loaded, Style(80))
         for render in (
-            html_profile.render,
+            profile_page.render,
             json_profile.render,
             pprof.render,
             lines.folded,

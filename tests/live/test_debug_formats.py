@@ -64,7 +64,7 @@ def test_growth_in_a_stripped_program_says_how_to_get_names(seeded):
 
 def test_a_distributions_file_names_its_debug_package():
     from poireau.symbols.advice import for_stripped
-    from poireau.system.elf import Elf
+    from poireau.target.elf import Elf
 
     need("dpkg-query")
     with open("/bin/ls", "rb") as file:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from poireau.system import procfs
+from poireau.target import procfs
 from tests.live.watching import need_perf
 from tests.support import CLI, build, need_root, poireau, preloaded, wait_for
 

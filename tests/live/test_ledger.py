@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from poireau.model.heap import Heap
-from poireau.session.ledgers import Ledgers
+from poireau.model.store import Store
+from poireau.session.collect.ledgers import Ledgers
 from tests.support import (
     CLI,
     SURE,
@@ -120,7 +120,7 @@ def test_200_kills_at_random_moments_each_leave_a_readable_ledger(puppet, scratc
         time.sleep(generator.uniform(0, 0.004))
         host.process.kill()
         host.process.communicate()
-        heap = Heap()
+        heap = Store()
         ledgers = Ledgers(heap)
         ledgers.look_in(str(scratch))
         ledgers.remove_closed()
@@ -135,7 +135,7 @@ def test_200_kills_at_random_moments_each_leave_a_readable_ledger(puppet, scratc
 def test_a_reader_of_a_busy_host_sees_whole_records(puppet):
     host = puppet(1)
     host.tell("storm", 2)
-    heap = Heap()
+    heap = Store()
     ledgers = Ledgers(heap)
     ledgers.require(host.pid)
     for _ in range(30):
@@ -175,7 +175,7 @@ def test_a_ledger_of_a_later_version_costs_no_descriptor(puppet, scratch):
     with next(scratch.iterdir()).open("r+b") as file:
         file.seek(16)
         file.write(b"\x63")
-    ledgers, before = Ledgers(Heap()), len(os.listdir("/proc/self/fd"))
+    ledgers, before = Ledgers(Store()), len(os.listdir("/proc/self/fd"))
     ledgers.look_at([host.pid] * 5)
     assert len(os.listdir("/proc/self/fd")) <= before
     assert "upgrade the analyzer" in poireau("snapshot", host.pid, status=2).stderr
@@ -222,7 +222,7 @@ def test_run_says_when_malloc_does_not_explain_the_growth(seeded):
 
 
 def test_a_forked_childs_shared_pages_are_not_taken_for_growth(puppet):
-    host, heap = puppet(), Heap()
+    host, heap = puppet(), Store()
     ledgers = Ledgers(heap)
     host.tell("fill", 100)
     ledgers.require(host.pid)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from poireau.sources.ledger import access as ledger_access
-from poireau.system import pages
+from poireau.target import pages
 from tests.support import CLI, build, poireau, profile, samples_in, wait_for
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from poireau.model.heap import Heap
-from poireau.session.ledger import Ledger
+from poireau.model.store import Store
+from poireau.session.collect.ledger import Ledger
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger.version2.layout import EVENT, RECORDS_OFFSET, RING_EVENTS, RING_OFFSET
 from tests.support import SURE
@@ -19,7 +19,7 @@ class Reading:
         access = ledger_access.in_process(host.pid)
         self._read, access.read = access.read, self.read
         self.before, self.after, self.hidden = {}, {}, None
-        self.heap = Heap()
+        self.heap = Store()
         self.ledger = Ledger(self.heap, access)
         assert self.ledger.reload()
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from poireau.sources.memory import census
-from poireau.system import procfs
+from poireau.target import procfs
 from tests.support import (
     LIBRARY,
     allocator,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from poireau.model.process import Process
-from poireau.symbols import perf_map
+from poireau.runtimes.node import perf_map
 from tests.support import TESTS, names, need, need_root, poireau, preloaded, profile, run, sites_of
 
 SCRIPT = TESTS / "programs/callers.js"

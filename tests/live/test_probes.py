@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from poireau.system import procfs
+from poireau.target import procfs
 from tests.live.watching import Watch, as_root, perf_children, probes
 from tests.support import (
     LIBRARY,

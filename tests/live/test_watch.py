@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from poireau.system import procfs
+from poireau.target import procfs
 from tests.live.test_symbols import python_extension
 from tests.live.watching import Watch, as_root, probes
 from tests.support import (

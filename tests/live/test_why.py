@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from poireau.system import pause, procfs
+from poireau.target import pause, procfs
 from tests.support import (
     ROOT,
     allocator,

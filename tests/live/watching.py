@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 
-from poireau.system import procfs
+from poireau.target import procfs
 from tests.support import ROOT, lacks, run
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from poireau.model.profile import Profile
-from poireau.render import html_profile
+from poireau.render.html import profile_page
 from tests.support import need
 from tools.browser import chromium
 
@@ -34,7 +34,7 @@ def show(page, tmp_path):
     def load(content):
         path = tmp_path / f"{len(paths)}.html"
         is_profile = isinstance(content, Profile)
-        path.write_bytes(html_profile.render(content) if is_profile else content.encode())
+        path.write_bytes(profile_page.render(content) if is_profile else content.encode())
         paths.append(path.as_uri())
         page.goto(path.as_uri())
         return page

@@ -1,6 +1,6 @@
 """Makes small profiles, and reads a page as its reader would."""
 
-from poireau.model import filters
+from poireau.analysis import filters
 from poireau.model.estimates import Estimate
 from poireau.model.profile import ProcessSummary, Profile, Site
 from poireau.model.stacks import Frame

@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from poireau.model import reach
+from poireau.model import retention
 from poireau.model.breakdown import Details, NamedRegion, Parts
 from poireau.model.profile import BlindSpot, FaultSummary
 from poireau.model.stacks import Frame
-from poireau.render import json_profile
-from poireau.render.text import MEMORY_ONLY
+from poireau.render.export import json_profile
+from poireau.render.text.full_report import MEMORY_ONLY
 from poireau.replay import render as replay_render
 from poireau.replay.results import Moment, Replay, Trial
 from poireau.units import MIB
@@ -97,7 +97,7 @@ def test_rss_by_part_has_bars_on_a_round_axis(show):
 def test_what_holds_a_finding_stands_in_its_row(show):
     profile = shop()
     assert show(profile).inner_text("section code") == "poireau why 77"
-    profile.sites[1].holding = reach.total([reach.LOST] * 40)
+    profile.sites[1].holding = retention.total([retention.LOST] * 40)
     page = show(profile)
     assert texts(page, ".holding") == ["Lost, since nothing reaches any of its 40 samples."]
     assert "30 MiB lost" in page.inner_text("section")

@@ -5,7 +5,7 @@ import os
 import re
 
 from poireau.model.profile import HeapLevel
-from poireau.render import html_profile
+from poireau.render.html import profile_page
 from tests.page.pages import shop
 from tests.support import need, need_root, run
 
@@ -28,7 +28,7 @@ def test_it_draws_and_answers_clicks_in_firefox(tmp_path):
     profile = shop()
     profile.levels = [HeapLevel(60 - n, n << 20, n << 20) for n in range(60)]
     (page := tmp_path / "heap.html").write_bytes(
-        html_profile.render(profile).replace(b"</body>", VISIT)
+        profile_page.render(profile).replace(b"</body>", VISIT)
     )
     (tmp_path / "user.js").write_text(SETTINGS)
     firefox = ["firefox-esr", "--headless", "--no-remote", "--profile", tmp_path]

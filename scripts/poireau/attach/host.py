@@ -9,7 +9,8 @@ from pathlib import Path
 
 from poireau.attach.image import Image, Object, Symbol
 from poireau.messages import PoireauError
-from poireau.system import files, procfs
+from poireau.system import files
+from poireau.target import procfs
 
 _OLDEST_LINUX = (5, 1)  # before it, ptrace gives the wrong signal mask of a thread in ppoll
 _X86_64 = b"\x7fELF\x02", b"\x3e\0"

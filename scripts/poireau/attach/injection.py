@@ -14,8 +14,8 @@ from typing import NamedTuple
 from poireau.attach import safety
 from poireau.attach.host import Host
 from poireau.attach.ptrace import POLL_SECONDS, Registers, Thread, mask_of
-from poireau.system import library, procfs
-from poireau.system.elf import Elf
+from poireau.target import library, procfs
+from poireau.target.elf import Elf
 
 _STAGE, _HANDLE, _MESSAGE, _TIMEOUT, _PATH = 0, 32, 40, 64, 2816
 _HEAD = struct.Struct("<4Q24xQ16x48s")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from poireau.attach.host import Host
 from poireau.attach.ptrace import Registers
-from poireau.system import procfs
+from poireau.target import procfs
 from poireau.units import KIB, MIB
 
 # What the kernel leaves in rax for a call that it will make again.

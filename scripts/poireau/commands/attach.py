@@ -14,7 +14,7 @@ import argparse
 
 from poireau.attach.loading import Options
 from poireau.commands import options
-from poireau.session import attaching
+from poireau.session.control import attaching
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

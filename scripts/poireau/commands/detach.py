@@ -10,7 +10,7 @@ example:
 import argparse
 
 from poireau.commands import options
-from poireau.session import attaching
+from poireau.session.control import attaching
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

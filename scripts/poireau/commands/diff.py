@@ -8,12 +8,13 @@ examples:
 import argparse
 import contextlib
 
+from poireau.analysis import filters
+from poireau.analysis.diff import compare
 from poireau.commands import options
 from poireau.messages import PoireauError, say
-from poireau.model import filters
-from poireau.model.diff import compare
 from poireau.model.profile import Profile
-from poireau.render import comparison, html_diff
+from poireau.render import comparison
+from poireau.render.html import diff_page
 from poireau.session.output import Output
 from poireau.session.reporter import status_for
 from poireau.sources.files import saved
@@ -49,7 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
     if old.min_age_seconds != new.min_age_seconds or old.ignored_sites or new.ignored_sites:
         say("these were saved with --min-age or --ignore, so a site may only seem to change.")
     result = compare(filters.ignore(old, ignored), filters.ignore(new, ignored))
-    renderer = {"json": comparison.as_json, "html": html_diff.render}.get(output.format)
+    renderer = {"json": comparison.as_json, "html": diff_page.render}.get(output.format)
     output.write(renderer(result) if renderer else comparison.as_text(result, output.style))
     spots = old.blind_spots + new.blind_spots
     return status_for(bool(result.grown), spots) if arguments.fail_on_growth else 0

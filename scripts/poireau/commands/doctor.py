@@ -15,15 +15,15 @@ from pathlib import Path
 
 from poireau.commands import options
 from poireau.messages import PoireauError, printable
-from poireau.model.heap import Heap
-from poireau.session.ledgers import Ledgers
+from poireau.model.store import Store
+from poireau.session.collect.ledgers import Ledgers
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.perf import control as perf_control
 from poireau.sources.perf import probes as perf_probes
 from poireau.sources.perf import tool as perf_tool
 from poireau.symbols import tools
-from poireau.system import library, procfs
-from poireau.system.elf import Elf
+from poireau.target import library, procfs
+from poireau.target.elf import Elf
 from poireau.units import counted, size_text
 
 # A check returns what it found, or raises an error that holds the fix.
@@ -96,10 +96,10 @@ def _permission(pid: int) -> str:
 
 
 def _loaded(pid: int) -> str:
-    heap = Heap()
-    ledgers = Ledgers(heap)
+    store = Store()
+    ledgers = Ledgers(store)
     ledgers.require(pid)
-    for process in list(heap.processes.values()):
+    for process in list(store.processes.values()):
         ledgers.close(process)
         if process.warning and "POIREAU_LEDGER_DIR" in process.warning:
             raise PoireauError(f"{process.warning} Fix: let its user write to that directory.")
@@ -109,11 +109,11 @@ def _loaded(pid: int) -> str:
 
 def _language(pid: int) -> str:
     """Missing settings are advice, since a process may be watched for its native code alone."""
-    heap = Heap()
-    ledgers = Ledgers(heap)
+    store = Store()
+    ledgers = Ledgers(store)
     ledgers.require(pid)
     hints = []
-    for process in list(heap.processes.values()):
+    for process in list(store.processes.values()):
         ledgers.close(process)
         hints += process.hints
     return " ".join(hints) or "no setting is known to be missing"

@@ -10,7 +10,7 @@ import argparse
 from poireau.messages import say
 from poireau.session.config import PERIOD_VARIABLE
 from poireau.session.runtimes import RUNTIMES, with_settings
-from poireau.system import library
+from poireau.target import library
 from poireau.units import AUTO
 
 

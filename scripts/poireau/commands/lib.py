@@ -6,7 +6,7 @@ example:
 
 import argparse
 
-from poireau.system import library
+from poireau.target import library
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ import argparse
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.render.text import MEMORY_ONLY
-from poireau.session import snapshot
+from poireau.render.text.full_report import MEMORY_ONLY
+from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
 from poireau.units import counted
 
@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
-    reporter.gauge.seconds = max(arguments.budget, 0.001)
-    left_out = snapshot.take_any(reporter.heap, arguments.pids, with_children=arguments.children)
+    reporter.rss_poller.seconds = max(arguments.budget, 0.001)
+    left_out = snapshot.take_any(reporter.store, arguments.pids, with_children=arguments.children)
     reporter.report(occasion=MEMORY_ONLY)
     if left_out:
         children = counted(len(left_out), "child process", "child processes")

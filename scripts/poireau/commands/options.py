@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from poireau import units
+from poireau.analysis.summary import Selection
 from poireau.messages import PoireauError, say
 from poireau.model.profile import VIEWS
-from poireau.model.summary import Selection
 from poireau.session.config import (
     PERIOD_VARIABLE,
     FollowConfig,

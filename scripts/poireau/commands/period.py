@@ -11,7 +11,7 @@ examples:
 import argparse
 
 from poireau.commands import options
-from poireau.session import periods
+from poireau.session.control import periods
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

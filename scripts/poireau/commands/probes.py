@@ -11,7 +11,7 @@ import argparse
 from poireau.messages import printable, say
 from poireau.sources.perf import probes as perf_probes
 from poireau.sources.perf import targets as perf_targets
-from poireau.system import library
+from poireau.target import library
 from poireau.units import counted
 
 

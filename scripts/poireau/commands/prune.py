@@ -11,7 +11,7 @@ from collections import Counter
 
 from poireau.commands import options
 from poireau.messages import printable, say
-from poireau.session import pruning
+from poireau.session.control import pruning
 from poireau.sources.ledger import directory
 from poireau.units import counted, size_text
 

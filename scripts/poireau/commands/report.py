@@ -13,8 +13,8 @@ import os
 
 from poireau.commands import options
 from poireau.messages import PoireauError, say
-from poireau.session import reading
-from poireau.session.follower import OLD_AGE
+from poireau.session.follow import reading
+from poireau.session.follow.follower import OLD_AGE
 from poireau.session.reporter import Reporter
 from poireau.units import size_text
 

@@ -13,8 +13,8 @@ import sys
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.session import running
 from poireau.session.config import PERIOD_VARIABLE, RunConfig
+from poireau.session.follow import running
 from poireau.session.reporter import Reporter
 from poireau.session.runtimes import RUNTIMES
 from poireau.units import KIB

@@ -13,8 +13,8 @@ import re
 
 from poireau.commands import options
 from poireau.messages import PoireauError
-from poireau.session.profile_cache import ProfileCache
 from poireau.session.reporter import Profiler
+from poireau.session.serve.profile_cache import ProfileCache
 
 _LOOPBACK, _PORT = "127.0.0.1", 9732
 
@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from poireau.session import serving  # which needs more than the standard library
+    from poireau.session.serve import serving  # which needs more than the standard library
 
     if not arguments.pids and not arguments.ledger_dir:
         raise PoireauError("there is nothing to serve. Give a PID, or --ledger-dir DIR.")

@@ -8,7 +8,7 @@ import argparse
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.session import snapshot
+from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
 from poireau.units import counted
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
-    descendants = snapshot.take(reporter.heap, arguments.pids, with_children=arguments.children)
+    descendants = snapshot.take(reporter.store, arguments.pids, with_children=arguments.children)
     reporter.report()
     if descendants:
         children = counted(len(descendants), "child process", "child processes")

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 
 from poireau.commands import options
 from poireau.messages import say
-from poireau.session.profile_cache import ProfileCache
 from poireau.session.reporter import Profiler
+from poireau.session.serve.profile_cache import ProfileCache
 
 _MOVES = {b"\x1b[A": -1, b"\x1bOA": -1, b"k": -1, b"\x1b[B": 1, b"\x1bOB": 1, b"j": 1}
 
@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.live import Live
 
-    from poireau.render import screen
+    from poireau.render.text import top_screen
 
     cache = ProfileCache(Profiler(options.profile_config(arguments)), [arguments.pid])
     console, selected = Console(), 0
@@ -62,12 +62,12 @@ def main(arguments: argparse.Namespace) -> int:
                 profile = cache.latest_or_final(arguments.every)
                 selected += sum(keys.count(key) * move for key, move in _MOVES.items())
                 selected = max(min(selected, len(profile.sites) - 1), 0)
-                live.update(screen.render(profile, selected, *console.size), refresh=True)
+                live.update(top_screen.render(profile, selected, *console.size), refresh=True)
                 ready = select.select(keyboard, [], [], min(max(arguments.every, 0.1), 1))[0]
                 keys = (os.read(0, 64) or b"q") if ready else b""
     if cache.processes.is_gone(0):
         profile = cache.last()
-    console.print(screen.render(profile, selected, *console.size))
+    console.print(top_screen.render(profile, selected, *console.size))
     if cache.processes.is_gone(0):
         say(f"process {arguments.pid} has ended.")
     return 0

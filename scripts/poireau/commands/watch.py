@@ -13,11 +13,11 @@ import argparse
 
 from poireau.commands import options
 from poireau.messages import PoireauError
-from poireau.session import watching
 from poireau.session.config import (
     WatchConfig,
 )
-from poireau.session.follower import OLD_AGE
+from poireau.session.follow import watching
+from poireau.session.follow.follower import OLD_AGE
 from poireau.session.reporter import Reporter
 
 

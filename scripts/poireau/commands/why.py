@@ -10,11 +10,11 @@ import argparse
 import importlib
 import os
 
+from poireau.analysis.summary import chosen_processes
 from poireau.commands import options
 from poireau.commands.snapshot import configure as configure_snapshot
 from poireau.messages import PoireauError, say
-from poireau.model.summary import chosen_processes
-from poireau.session import snapshot
+from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
 from poireau.units import counted
 
@@ -54,13 +54,13 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
         raise PoireauError("--longest-pause needs --pause, and a time above zero.")
     _require_numpy()
-    from poireau.session import why
+    from poireau.session.collect import why
 
     reporter = Reporter(options.report_config(arguments))
     reporter.output.require("text", "json", "html")
-    left_out = snapshot.take(reporter.heap, arguments.pids, with_children=arguments.children)
+    left_out = snapshot.take(reporter.store, arguments.pids, with_children=arguments.children)
     longest = (arguments.longest_pause or _LONGEST_PAUSE) if arguments.pause else None
-    processes = chosen_processes(reporter.heap, reporter.selection)
+    processes = chosen_processes(reporter.store, reporter.selection)
     why.scan(reporter, processes, longest, arguments.debug_dir)
     reporter.report()
     if left_out:

@@ -1,1 +1,1 @@
-"""Events, the heap that they add up to, and the profile that sums it up. No I/O."""
+"""Values: samples, stacks, histories, processes and profiles. No analysis and no I/O."""

@@ -14,7 +14,7 @@ PARTS = {
     "profiler": "Poireau",
     "unknown": "unknown",
 }
-Place = tuple[str, str]  # a part, and the name of a region within it, or ""
+Category = tuple[str, str]  # a part, and the name of a region within it, or ""
 
 
 @dataclass(slots=True)
@@ -62,35 +62,37 @@ class Details:
 class Breakdown:
     """One look at one process."""
 
-    resident: Mapping[Place, float]
-    proportional: Mapping[Place, float]  # with each page divided among those who map it
+    resident: Mapping[Category, float]
+    proportional: Mapping[Category, float]  # with each page divided among those who map it
     returnable: int | None
     details: Details  # but for its regions
     held: dict[int, int]  # the resident bytes of sampled mappings and threads, by id
 
 
-def _summed(places: Mapping[Place, float]) -> tuple[Parts, list[NamedRegion]]:
+def _summed(categories: Mapping[Category, float]) -> tuple[Parts, list[NamedRegion]]:
     sizes: Counter[str] = Counter()
-    for (part, _), size in places.items():
+    for (part, _), size in categories.items():
         sizes[part] += round(size)
-    named = [NamedRegion(*place, round(size)) for place, size in places.items() if place[1]]
+    named = [
+        NamedRegion(*category, round(size)) for category, size in categories.items() if category[1]
+    ]
     return Parts(**sizes), sorted((r for r in named if r.bytes), key=lambda region: -region.bytes)
 
 
 def combine(looks: Iterable[Breakdown], unread: int = 0) -> tuple[Parts, Details]:
     """Several processes count a page that they share once. `unread` is the RSS of any others."""
     looks = list(looks)
-    places: dict[Place, float] = {("unknown", ""): unread}
+    categories: dict[Category, float] = {("unknown", ""): unread}
     returnable = in_threads = 0.0
     for look in looks:
         own = look.proportional if looks[1:] else look.resident
-        for place, size in own.items():
-            places[place] = places.get(place, 0) + size
+        for category, size in own.items():
+            categories[category] = categories.get(category, 0) + size
         free = ("allocator_free", "")
         share = own.get(free, 0) / (look.resident.get(free) or 1)
         returnable += (look.returnable or 0) * share
         in_threads += look.details.free_in_thread_arenas * share
-    parts, regions = _summed(places)
+    parts, regions = _summed(categories)
     if all(look.returnable is not None for look in looks):
         parts.returnable = round(returnable)
     each = [look.details for look in looks]

@@ -9,7 +9,7 @@ from typing import Any, overload
 from poireau.model.estimates import Amount
 from poireau.model.process import Process, Sample
 from poireau.model.stacks import Stack
-from poireau.model.table import Columns, Table
+from poireau.model.table import Columns, SampleTable
 
 
 class PackedStack(Sequence[Sample]):
@@ -39,7 +39,7 @@ class PackedStack(Sequence[Sample]):
 class Packed(MutableMapping[int, Sample]):
     """The first look-up or change puts a dict in its place."""
 
-    def __init__(self, process: Process, table: Table) -> None:
+    def __init__(self, process: Process, table: SampleTable) -> None:
         self._process = process
         self.by_stack = {s: PackedStack(process, s, c) for s, c in table.by_stack.items()}
 

@@ -9,7 +9,7 @@ from poireau.model.breakdown import Breakdown
 from poireau.model.estimates import Amount
 from poireau.model.events import RECENT_FREES, Fault, Holdings, Module, Release, State, Turnover
 from poireau.model.history import History
-from poireau.model.reach import Holding
+from poireau.model.retention import Retention
 from poireau.model.stacks import Stack
 
 
@@ -52,7 +52,7 @@ class Process:
     first_breakdown: Breakdown | None = None
     looked: float = 0.0  # when a breakdown was last tried
     holdings: dict[str, Holdings] = field(default_factory=dict)  # by kind
-    reach: dict[int, Holding] = field(default_factory=dict)  # by sample id, if `why` has looked
+    reach: dict[int, Retention] = field(default_factory=dict)  # by sample id, if `why` has looked
     owner: tuple[int, int] | None = None  # the user and group that could write to its ledger
     events: int = 0  # by its ledger
     declined: int = 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poireau.model.breakdown import Details, Parts
 from poireau.model.estimates import Estimate
-from poireau.model.reach import Holding
+from poireau.model.retention import Retention
 from poireau.model.stacks import Frame, Frames
 
 FORMAT = 1
@@ -40,7 +40,7 @@ class Site:
     mean_lifetime_seconds: float | None = None
     pids: tuple[int, ...] = ()  # never saved, since the blocks have them
     blocks: tuple[Block, ...] = ()
-    holding: Holding | None = None  # if `why` has looked
+    holding: Retention | None = None  # if `why` has looked
 
 
 class Level(NamedTuple):

@@ -55,7 +55,7 @@ class Frame(NamedTuple):
         return _without_arguments(name) if len(name) > _LONG_NAME else name
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """Where to look for a named function: the file and line, or else the module."""
         if self.file:
             return os.path.basename(self.file) + (f":{self.line}" if self.line else "")
@@ -63,7 +63,7 @@ class Frame(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.brief} ({self.place})" if self.place else self.brief
+        return f"{self.brief} ({self.location})" if self.location else self.brief
 
     @property
     def identity(self) -> Hashable:

@@ -36,7 +36,7 @@ class Columns(NamedTuple):
         )
 
 
-class Table:
+class SampleTable:
     def __init__(self, births: Iterable[Birth] = ()) -> None:
         self.by_stack: dict[Stack, Columns] = {}
         for birth in births:

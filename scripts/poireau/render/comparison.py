@@ -1,11 +1,11 @@
 """The difference between two profiles, as text or JSON."""
 
-from poireau.model import blame
+from poireau.analysis import blame
+from poireau.analysis.diff import Change, Comparison
 from poireau.model.breakdown import PARTS
-from poireau.model.diff import Change, Comparison
 from poireau.model.profile import FORMAT, BlindSpot
-from poireau.render import json_profile
-from poireau.render.page import BOLD, DIM, RED, YELLOW, Page, Style
+from poireau.render.export import json_profile
+from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, size_text
 
 SMALL_PRINT = "Ranges are 95% intervals. Sites are matched by their functions' names."

@@ -1,6 +1,7 @@
 """The sentences that open a report, for every format that has words."""
 
-from poireau.model import blame, trends
+from poireau.analysis import blame
+from poireau.analysis.growth import trends
 from poireau.model.estimates import Estimate
 from poireau.model.profile import FaultSummary, Finding, FreeSummary, ProcessSummary, Profile, Site
 from poireau.model.stacks import Frames

@@ -2,7 +2,7 @@
 
 import time
 
-from poireau.model import blind_spots
+from poireau.analysis import blind_spots
 from poireau.model.profile import Death, Profile
 from poireau.render import findings
 from poireau.units import counted

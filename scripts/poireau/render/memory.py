@@ -3,7 +3,7 @@
 from poireau.model.breakdown import PARTS, Details, Parts
 from poireau.model.profile import Profile, Site
 from poireau.render import findings
-from poireau.render.page import BOLD, DIM, RED, Page
+from poireau.render.text.terminal import BOLD, DIM, RED, Page
 from poireau.units import MIB, size_text
 
 TITLES = {"mapping": "Mappings", "thread": "Threads not yet joined"}

@@ -10,7 +10,7 @@ from poireau.messages import PoireauError
 from poireau.replay import replayer
 from poireau.replay.results import Replay
 from poireau.sources.files.inputs import Input
-from poireau.system import library
+from poireau.target import library
 from poireau.units import GIB, size_text
 
 _LARGEST_UNPACKED = 64 * GIB

@@ -5,9 +5,10 @@ import os
 import time
 
 from poireau.model.profile import FORMAT
-from poireau.render import charts, json_profile, markup
-from poireau.render.markup import tags
-from poireau.render.page import BOLD, DIM, YELLOW, Page, Style
+from poireau.render.export import json_profile
+from poireau.render.html import charts, markup
+from poireau.render.html.markup import tags
+from poireau.render.text.terminal import BOLD, DIM, YELLOW, Page, Style
 from poireau.replay.replayer import settings_of
 from poireau.replay.results import Replay, Trial
 from poireau.units import MIB, counted, duration_text, size_text

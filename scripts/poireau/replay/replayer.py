@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from poireau.messages import PoireauError
 from poireau.replay.results import Moment, Replay, Trial
-from poireau.system import library
+from poireau.target import library
 from poireau.units import counted
 
 GLIBC = "glibc"

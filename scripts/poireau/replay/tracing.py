@@ -11,8 +11,9 @@ import tempfile
 
 from poireau.messages import say
 from poireau.sources.files.inputs import TRACE_MAGIC
-from poireau.system import files, library
-from poireau.system import job as jobs
+from poireau.system import files
+from poireau.target import job as jobs
+from poireau.target import library
 from poireau.units import counted, size_text
 
 _HEADER = struct.Struct("<16s4xIQ")

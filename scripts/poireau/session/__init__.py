@@ -1,1 +1,1 @@
-"""Follows processes over time, and is the only writer of a heap."""
+"""Reads processes and files into a store, of which it is the only writer."""

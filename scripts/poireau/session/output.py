@@ -7,8 +7,10 @@ from typing import TextIO
 
 from poireau.messages import PoireauError
 from poireau.model.profile import Profile
-from poireau.render import html_profile, json_profile, lines, pprof, text
-from poireau.render.page import Style
+from poireau.render.export import json_profile, lines, pprof
+from poireau.render.html import profile_page
+from poireau.render.text import full_report
+from poireau.render.text.terminal import Style
 from poireau.session.config import OutputConfig
 from poireau.system import files
 
@@ -21,7 +23,7 @@ _BY_EXTENSION = {
 }
 _RENDERERS = {
     "json": json_profile.render,
-    "html": html_profile.render,
+    "html": profile_page.render,
     "pprof": pprof.render,
     "folded": lines.folded,
     "samples": lines.samples,
@@ -85,4 +87,4 @@ class Output:
 
     def show(self, profile: Profile) -> None:
         renderer = _RENDERERS.get(self.format)
-        self.write(renderer(profile) if renderer else text.render(profile, self.style))
+        self.write(renderer(profile) if renderer else full_report.render(profile, self.style))

@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 from typing import TextIO
 
+from poireau.analysis import blind_spots, filters
+from poireau.analysis.summary import Selection, chosen_processes, summarize
 from poireau.messages import say
-from poireau.model import blind_spots, filters
-from poireau.model.heap import Heap
 from poireau.model.profile import BlindSpot, Profile
-from poireau.model.summary import Selection, chosen_processes, summarize
+from poireau.model.store import Store
 from poireau.session import runtimes
+from poireau.session.collect.rss_poller import RssPoller
 from poireau.session.config import ProfileConfig, ReportConfig
-from poireau.session.gauge import Gauge
 from poireau.session.output import Output
 from poireau.symbols.symbolizer import Symbolizer
 from poireau.system.sweeper import Sweeper
@@ -30,10 +30,10 @@ def status_for(has_grown: bool, spots: list[BlindSpot]) -> int:
 
 class Profiler:
     def __init__(self, config: ProfileConfig) -> None:
-        self.heap = Heap()
+        self.store = Store()
         self.symbols = Symbolizer(config.debug_directories)
         self._sweeper = Sweeper()
-        self.gauge = Gauge()
+        self.rss_poller = RssPoller()
         self.ignored = config.ignored
         self.selection = replace(config.selection, ignored=config.ignored)
 
@@ -43,7 +43,7 @@ class Profiler:
         return not self.selection.min_age and not self.ignored
 
     def hold_modules(self) -> None:
-        for process in self.heap.processes.values():
+        for process in self.store.processes.values():
             self.symbols.hold(process, process.modules)
             process.modules.clear()
 
@@ -51,16 +51,16 @@ class Profiler:
         """For each turn of a loop that may run for weeks."""
         self.hold_modules()
         self._sweeper.sweep_if_due()
-        self.gauge.take_baselines(self.heap.processes.values())
+        self.rss_poller.take_baselines(self.store.processes.values())
 
     def profile(self, selection: Selection | None = None) -> Profile:
         self.hold_modules()
         selection = selection or self.selection
-        chosen = chosen_processes(self.heap, selection)
+        chosen = chosen_processes(self.store, selection)
         if selection.view == "live":
-            self.gauge.refresh(chosen)
-        profile = summarize(self.heap, selection, self.symbols)
-        blind_spots.add_to(profile, blind_spots.find(self.heap, chosen, selection.comm))
+            self.rss_poller.refresh(chosen)
+        profile = summarize(self.store, selection, self.symbols)
+        blind_spots.add_to(profile, blind_spots.find(self.store, chosen, selection.comm))
         profile.deaths = blind_spots.deaths(chosen)
         profile.time, profile.host = time.time(), os.uname().nodename
         used = {

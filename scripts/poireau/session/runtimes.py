@@ -11,7 +11,7 @@ from poireau.model.events import Module
 from poireau.model.profile import Site
 from poireau.model.stacks import GENERATED
 from poireau.sources.ledger.decoder import Header
-from poireau.system import library, procfs
+from poireau.target import library, procfs
 
 
 class Runtime(NamedTuple):

@@ -7,7 +7,7 @@ import re
 
 from poireau.symbols import confined
 from poireau.system import files
-from poireau.system.elf import Elf
+from poireau.target.elf import Elf
 
 _SECONDS = 5
 _PACKAGE = re.compile(r"(\w[\w.+-]*)(?::\w+)?(?:: /.*)?")

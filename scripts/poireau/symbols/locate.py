@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from poireau.model.events import Module
 from poireau.model.process import Process
-from poireau.system import files, library, procfs, rights
-from poireau.system.elf import Elf
-from poireau.system.rights import Owner
+from poireau.system import files
+from poireau.target import library, procfs, rights
+from poireau.target.elf import Elf
+from poireau.target.rights import Owner
 from poireau.units import GIB, MIB
 
 SYSTEM_DEBUG_DIR = "/usr/lib/debug"

@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 from poireau.model.events import Module
 from poireau.model.process import Process
 from poireau.model.stacks import GENERATED, Frame, Frames, Stack
-from poireau.symbols import advice, confined, locate, perf_map, tools
+from poireau.runtimes.node import perf_map
+from poireau.symbols import advice, confined, locate, tools
 from poireau.symbols.tools import Companions, Source
-from poireau.system.elf import Elf, Symbols
+from poireau.target.elf import Elf, Symbols
 
 _MOST_HELD = 400  # descriptors
 _Key = tuple[str, str | None]  # path and build id

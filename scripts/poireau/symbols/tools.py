@@ -7,7 +7,7 @@ from glob import glob
 from typing import NamedTuple
 
 from poireau.symbols import confined
-from poireau.system.elf import Elf
+from poireau.target.elf import Elf
 
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 _PLACE = re.compile(r"(.*?):(\d{1,9}|\?)(?::\d+)?(?: \(discriminator \d+\))?")

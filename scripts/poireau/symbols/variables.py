@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 
 from poireau.symbols import locate, tools
 from poireau.symbols.symbolizer import symbol_at
-from poireau.system import library, procfs
-from poireau.system.elf import Elf
-from poireau.system.memory import PAGE
-from poireau.system.rights import Owner
+from poireau.target import library, procfs
+from poireau.target.elf import Elf
+from poireau.target.memory import PAGE
+from poireau.target.rights import Owner
 
 
 def names(

@@ -1,1 +1,1 @@
-"""Thin layers over files, /proc and ELF, for every other package."""
+"""Thin layers over files, pipes and HTTP, which know of no process."""

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
+from poireau.analysis import filters
 from poireau.messages import PoireauError
-from poireau.model import filters
 from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, VIEWS, Block, Profile
 from poireau.model.stacks import MAX_FRAMES

@@ -7,7 +7,8 @@ from pathlib import Path
 from poireau.messages import PoireauError
 from poireau.sources.ledger import liveness, versions
 from poireau.sources.ledger.decoder import MAGIC
-from poireau.system import files, library, pages, procfs
+from poireau.system import files
+from poireau.target import library, pages, procfs
 
 
 class Access:

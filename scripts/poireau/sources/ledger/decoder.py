@@ -8,7 +8,7 @@ from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Fault, Holdings, Module, Release, Turnover
 from poireau.model.history import History
 from poireau.model.stacks import Stack
-from poireau.model.table import Table
+from poireau.model.table import SampleTable
 
 MAGIC = b"poireau ledger\n\0"  # and then the version, in 32 bits
 ADDRESS_MARK = 0x1ED0000  # a ledger is mapped this far past a multiple of 1 GiB
@@ -55,7 +55,7 @@ class Header:
 class Records:
     """All that a ledger holds besides its header and its ring."""
 
-    live: Table
+    live: SampleTable
     turnover: dict[Stack, Turnover]
     peak: dict[Stack, Amount]
     faults: list[Fault]

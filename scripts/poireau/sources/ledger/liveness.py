@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 
 from poireau.sources.ledger.decoder import ADDRESS_MARK, Header
-from poireau.system import procfs
+from poireau.target import procfs
 from poireau.units import GIB
 
 

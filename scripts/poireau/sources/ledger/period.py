@@ -10,7 +10,7 @@ from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
 from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC, Header
 from poireau.sources.ledger.version2.layout import REQUEST_AUTO, REQUEST_DETACH, REQUEST_OFFSET
-from poireau.system import library, procfs
+from poireau.target import library, procfs
 from poireau.units import AUTO, GIB, Period
 
 _VERSION = 2

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from poireau.messages import PoireauError
 from poireau.model.events import RECENT_FREES, Birth, Ending, Module, Release
 from poireau.model.stacks import StackTable
-from poireau.model.table import Table
+from poireau.model.table import SampleTable
 from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
 from poireau.sources.ledger.decoder import Entry, Header, Records
-from poireau.system import procfs
+from poireau.target import procfs
 
 
 @dataclass(slots=True)
@@ -124,7 +124,7 @@ class Reader:
         except PoireauError:
             return True
 
-    def _align(self, live: Table, meanwhile: list[Entry | None]) -> int:
+    def _align(self, live: SampleTable, meanwhile: list[Entry | None]) -> int:
         """Brings a table that changed as it was read to one moment. Returns the events before it.
 
         That moment is the first event still being written, where read_events will go on. The

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
 
-from poireau.model import causes
-from poireau.model.breakdown import Place
-from poireau.sources.memory.tally import Tally
-from poireau.system import procfs
-from poireau.system.memory import PAGE, ProcessMemory, Region
+from poireau.analysis import rss_advice
+from poireau.model.breakdown import Category
+from poireau.target import procfs
+from poireau.target.memory import PAGE, ProcessMemory, Region
+from poireau.target.tally import Tally
 from poireau.units import GIB, MIB
 
 STACKS, LARGE_BLOCKS = ("stacks", ""), ("heap", "glibc's mapped blocks")
@@ -68,12 +68,12 @@ def _claim_by_header(
         return end
     pool = (words[5] >> 32) + 16 * ((words[4] >> 32) + 1)
     if has_python and pool in _POOL_SIZES and words[4] >> 32 < 32 and not page % pool:
-        tally.claim(page, page + pool, ("mappings", causes.PYMALLOC))
+        tally.claim(page, page + pool, ("mappings", rss_advice.PYMALLOC))
         return page + pool
     return 0
 
 
-def _scan(tally: Tally, region: Region, limit: int, rest: Place, *, has_python: bool) -> None:
+def _scan(tally: Tally, region: Region, limit: int, rest: Category, *, has_python: bool) -> None:
     """Looks at the start of each resident page. Those that it cannot read get no name."""
     pages, index, count = tally.unclaimed(region), 0, 1
     while (index := pages.find(1, index)) >= 0:
@@ -110,7 +110,7 @@ def neighbours(regions: Iterable[Region]) -> list[list[Region]]:
     return runs
 
 
-def claim_by_headers(tally: Tally, modules: set[str], rest: Place) -> None:
+def claim_by_headers(tally: Tally, modules: set[str], rest: Category) -> None:
     """`rest` gets the pages that are in no block that glibc mapped, and no pool of Python."""
     has_python = runs_python(modules)
     mapped = (r for r in tally.memory.regions if r.is_anonymous and r.path != "[heap]")
@@ -130,7 +130,7 @@ def _claim_php(tally: Tally, region: Region) -> None:
         tally.check_time()
         heap, after, before = tally.memory.words(chunk, 3)
         if 0 < heap % _PHP_CHUNK < PAGE and after and not (after | before) % _PHP_CHUNK:
-            tally.claim(chunk, chunk + _PHP_CHUNK, ("mappings", causes.PHP))
+            tally.claim(chunk, chunk + _PHP_CHUNK, ("mappings", rss_advice.PHP))
 
 
 def _is_webassembly(memory: ProcessMemory, region: Region) -> bool:
@@ -148,15 +148,15 @@ def claim_runtimes(tally: Tally, modules: set[str]) -> None:
         if not region.is_anonymous or region.path == "[heap]":
             continue
         if "x" in region.access:
-            tally.claim_rest(region, ("mappings", causes.JIT))
+            tally.claim_rest(region, ("mappings", rss_advice.JIT))
         elif has_v8 and _is_webassembly(tally.memory, region):
-            tally.claim_rest(region, ("mappings", causes.WASM))
+            tally.claim_rest(region, ("mappings", rss_advice.WASM))
         elif has_v8 and "dc" in region.flags:
-            tally.claim_rest(region, ("mappings", causes.V8))
+            tally.claim_rest(region, ("mappings", rss_advice.V8))
         elif has_java and GIB // 16 < region.end <= _COMPRESSED_POINTERS:
-            tally.claim_rest(region, ("mappings", causes.JAVA))
+            tally.claim_rest(region, ("mappings", rss_advice.JAVA))
         elif has_go and region.start in _GO_HEAP:
-            tally.claim_rest(region, ("mappings", causes.GO))
+            tally.claim_rest(region, ("mappings", rss_advice.GO))
         elif has_php:
             _claim_php(tally, region)
 

@@ -7,15 +7,16 @@ import time
 from collections.abc import Sequence
 from itertools import pairwise
 
-from poireau.model import causes
-from poireau.model.breakdown import Breakdown, Details, Place
+from poireau.allocators.glibc import arenas as glibc
+from poireau.analysis import rss_advice
+from poireau.model.breakdown import Breakdown, Category, Details
 from poireau.model.events import Birth
 from poireau.sources.ledger.decoder import ADDRESS_MARK
-from poireau.sources.memory import anonymous, glibc
-from poireau.sources.memory.tally import OutOfTimeError, Tally
-from poireau.system import library
-from poireau.system.elf import Elf
-from poireau.system.memory import PAGE, ProcessMemory, Region
+from poireau.sources.memory import anonymous
+from poireau.target import library
+from poireau.target.elf import Elf
+from poireau.target.memory import PAGE, ProcessMemory, Region
+from poireau.target.tally import OutOfTimeError, Tally
 from poireau.units import GIB
 
 _PROFILER, _STATIC_DATA, _UNKNOWN = ("profiler", ""), ("files", "static data"), ("unknown", "")
@@ -30,7 +31,7 @@ def is_library(region: Region) -> bool:
     return "libpoireau" in os.path.basename(region.path)
 
 
-def library_regions(regions: Sequence[Region], *, is_profiled: bool) -> dict[int, Place]:
+def library_regions(regions: Sequence[Region], *, is_profiled: bool) -> dict[int, Category]:
     """The library's tables and its tracked heap, by their starts."""
     ledgers = [r.start for r in regions if is_profiled and r.start % GIB == ADDRESS_MARK]
     found = {}
@@ -56,7 +57,7 @@ def _claim_by_kind(tally: Tally) -> None:
         elif region.path == "[stack]":
             tally.claim_rest(region, anonymous.STACKS)
         elif region.path.startswith("/memfd:java_heap"):  # ZGC's
-            tally.claim_rest(region, ("mappings", causes.JAVA))
+            tally.claim_rest(region, ("mappings", rss_advice.JAVA))
         elif region.access[3] == "s" and (region.path.startswith(_SHARED) or not region.inode):
             tally.claim_rest(region, ("shared", ""))
         elif region.path.startswith("/dev/zero"):
@@ -86,9 +87,9 @@ def _claim_zeroed_data(tally: Tally) -> None:
         if follows and after.is_anonymous and tally.left(after):
             tally.check_time()
             end = base + image_size(tally.memory.pid, data)
-            place = _PROFILER if is_library(data) else _STATIC_DATA
+            category = _PROFILER if is_library(data) else _STATIC_DATA
             if end > after.start:
-                tally.claim(after.start, end + -end % PAGE, place)
+                tally.claim(after.start, end + -end % PAGE, category)
 
 
 def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
@@ -111,12 +112,12 @@ def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
 def _claim_other_allocator(tally: Tally, modules: set[str], details: Details) -> None:
     """It may be loaded and not be the one in use, so the larger of it and glibc's is named."""
     name = next((a for a in ALLOCATORS if any(m.startswith(f"lib{a}") for m in modules)), None)
-    place = ("heap", f"{name}, live and free")
+    category = ("heap", f"{name}, live and free")
     for region in tally.open_regions() if name else ():
         is_its = region.path == "[heap]" if name == "tcmalloc" else "nr" in region.flags
         if is_its and region.is_anonymous:
-            tally.claim_rest(region, place)
-    if tally.resident[place] > tally.resident[glibc.HEAP]:
+            tally.claim_rest(region, category)
+    if tally.resident[category] > tally.resident[glibc.HEAP]:
         details.allocator, details.is_split = name, False
 
 

@@ -16,8 +16,8 @@ from typing import IO, Any, cast
 from poireau.sources.perf import tool as perf_tool
 from poireau.sources.perf.control import open_fifo
 from poireau.sources.perf.relay import Relay
-from poireau.system import procfs
 from poireau.system.pipes import PipeReader
+from poireau.target import procfs
 
 _ATTACH_SECONDS = 30
 _STOP_SECONDS = 5

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from poireau.sources.perf import tool as perf_tool
 from poireau.sources.perf.targets import Target
 from poireau.sources.perf.tool import PerfError
-from poireau.system import procfs
-from poireau.system.elf import Elf
+from poireau.target import procfs
+from poireau.target.elf import Elf
 
 LASTING_GROUP = "poireau"
 TRACEFS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")

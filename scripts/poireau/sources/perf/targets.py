@@ -10,7 +10,8 @@ from typing import NamedTuple
 from poireau.messages import PoireauError
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.perf import tool as perf_tool
-from poireau.system import files, library, procfs
+from poireau.system import files
+from poireau.target import library, procfs
 
 _MMAP = re.compile(
     rb"PERF_RECORD_MMAP2 [^[]*\[0x(\w+)\(0x(\w+)\) @ \w+ \w+:\w+ (\d+) \d+\]: \S+ (/.*)"

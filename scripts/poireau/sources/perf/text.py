@@ -22,7 +22,7 @@ from poireau.model.events import (
 from poireau.model.stacks import Stack, StackTable
 from poireau.sources.perf.frames import TRAILER, FrameReader, without_trampoline
 from poireau.sources.perf.prefix import read_prefix
-from poireau.sources.perf.values import Batch, Origin, TaskExit, TaskStart, Who
+from poireau.sources.perf.values import Batch, Emitter, TaskExit, TaskStart, Who
 from poireau.units import LARGEST_PERIOD, MIB
 
 LONGEST_RECORD = MIB
@@ -61,7 +61,7 @@ class _Shape(NamedTuple):
 
     ends: int | None
     begins: int | None
-    origin: int
+    emitter: int
 
 
 _SHAPES = {
@@ -83,7 +83,7 @@ class PerfText:
 
     def __init__(self, stacks: StackTable, period: int) -> None:
         self._period = period  # for events that carry none
-        self._origins: dict[tuple[Who, bytes, bytes], Origin] = {}
+        self._emitters: dict[tuple[Who, bytes, bytes], Emitter] = {}
         self._frames = FrameReader(stacks)
         self._pending = b""
         self._shapes: dict[bytes, tuple[bytes, int | None, int | None, int]] = {}
@@ -120,7 +120,7 @@ class PerfText:
             return self._parse(text + b"\n" + last)
         batch = self._parse(text)
         # With no newline, its last number may have been cut. An image that we know shows it whole.
-        images = {b"%d" % origin.image for origin in self._origins.values() if origin.image}
+        images = {b"%d" % emitter.image for emitter in self._emitters.values() if emitter.image}
         if images and not any(image in last for image in images):
             batch.unparsed_lines += 1
             return batch
@@ -177,21 +177,21 @@ class PerfText:
         try:
             kind, ends, begins, at = self._shapes.get(fields[0]) or self._shape(fields[0])
             key = (who, fields[at], fields[at + 1])
-            origin = self._origins.get(key) or self._origin(key)
-            thread, period = who[2], origin[2]
+            emitter = self._emitters.get(key) or self._origin(key)
+            thread, period = who[2], emitter[2]
             if ends:
                 number, place = int(fields[ends], 0), int(fields[ends + 1], 0)
                 size, moves = int(fields[ends + 2], 0) or 1, kind != b"free"
                 release = _new(Release, (number, place, size, moves, time, thread, stack))
-                batch.items.append((origin, release))
+                batch.items.append((emitter, release))
             if begins:
                 number, place = int(fields[begins], 0), int(fields[begins + 1], 0)
                 size = int(fields[begins + 2], 0)
                 weight = weigh(size, period)
                 birth = _new(Birth, (number, place, size, weight, time, thread, stack, period))
-                batch.items.append((origin, birth))
+                batch.items.append((emitter, birth))
             elif not ends and (event := _rare_event(kind, fields, Moment(time, thread, stack))):
-                batch.items.append((origin, event))
+                batch.items.append((emitter, event))
         except (KeyError, TypeError, ValueError, ZeroDivisionError):
             batch.unparsed_lines += 1
             return
@@ -202,14 +202,16 @@ class PerfText:
             if time < self._earliest:
                 self._earliest = time
 
-    def _origin(self, key: tuple[Who, bytes, bytes]) -> Origin:
+    def _origin(self, key: tuple[Who, bytes, bytes]) -> Emitter:
         who, period_text, image = key
         period = int(period_text, 0) if period_text and image else self._period
         if not 1 <= period <= LARGEST_PERIOD:
             raise ValueError(period)
-        if len(self._origins) > _MOST_CACHED:
-            self._origins.clear()
-        return self._origins.setdefault(key, Origin(who, int(image, 0) if image else None, period))
+        if len(self._emitters) > _MOST_CACHED:
+            self._emitters.clear()
+        return self._emitters.setdefault(
+            key, Emitter(who, int(image, 0) if image else None, period)
+        )
 
     def _shape(self, event: bytes) -> tuple[bytes, int | None, int | None, int]:
         """perf and we both add numbers to keep event names apart."""
@@ -242,7 +244,7 @@ _new = tuple.__new__  # skips NamedTuple's constructor, which is written in Pyth
 
 def _refuse_differences(batch: Batch) -> None:
     """Only by going back half the time do the times of --deltatime differ from --reltime's."""
-    times = [event.time for origin, event in batch.items if origin and event.time is not None]
+    times = [event.time for emitter, event in batch.items if emitter and event.time is not None]
     falls = sum(later < earlier for earlier, later in pairwise(times))
     rises = sum(later > earlier for earlier, later in pairwise(times))
     if falls > max(rises / 3, 1):

@@ -12,7 +12,7 @@ class Who(NamedTuple):
     thread: int | None
 
 
-class Origin(NamedTuple):
+class Emitter(NamedTuple):
     who: Who
     image: int | None  # the original library's events have neither an image nor a period
     period: int
@@ -33,7 +33,7 @@ class TaskExit(NamedTuple):
     time: float | None
 
 
-Item = tuple[Origin, Event] | tuple[None, TaskStart | TaskExit]
+Item = tuple[Emitter, Event] | tuple[None, TaskStart | TaskExit]
 
 
 @dataclass(slots=True)

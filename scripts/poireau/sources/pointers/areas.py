@@ -11,13 +11,14 @@ from enum import Enum, auto
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from poireau.sources.memory import anonymous, census, glibc
-from poireau.sources.memory.tally import Tally
+from poireau.allocators.glibc import arenas as glibc
+from poireau.sources.memory import anonymous, census
 from poireau.sources.pointers import origins
 from poireau.sources.pointers.origins import GLOBAL, MAPPING, THREAD, Origin
-from poireau.system import procfs
-from poireau.system.memory import PAGE, ProcessMemory, Region
-from poireau.system.pause import Thread
+from poireau.target import procfs
+from poireau.target.memory import PAGE, ProcessMemory, Region
+from poireau.target.pause import Thread
+from poireau.target.tally import Tally
 from poireau.units import GIB, KIB, MIB
 
 _RED_ZONE, _SLACK = 128, 4 * MIB

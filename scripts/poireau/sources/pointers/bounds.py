@@ -9,7 +9,7 @@ import numpy as np
 from poireau.model.events import Birth
 from poireau.sources.pointers.areas import Area
 from poireau.sources.pointers.pieces import Array, Piece
-from poireau.system.memory import PAGE
+from poireau.target.memory import PAGE
 from poireau.units import MIB
 
 _SMALLEST, _PREVIOUS_IN_USE, _NEVER_IN_A_HEAP = 32, 1, 2 | 8

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from poireau.system.procfs import Mapping
+from poireau.target.procfs import Mapping
 
 # A sample goes to the first kind that reaches it.
 KINDS = GLOBAL, THREAD, KERNEL, MAPPING, DOUBT = "global", "thread", "kernel", "mapping", "doubt"

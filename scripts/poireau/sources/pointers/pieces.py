@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from poireau.sources.pointers import origins, shared
 from poireau.sources.pointers.areas import Area
 from poireau.sources.pointers.origins import Origin
-from poireau.system.memory import PAGE, ProcessMemory, Region
+from poireau.target.memory import PAGE, ProcessMemory, Region
 from poireau.units import GIB, MIB
 
 Array = NDArray[Any]

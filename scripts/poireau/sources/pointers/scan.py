@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from poireau.model.events import Birth
-from poireau.model.reach import MOST_HOLDERS
+from poireau.model.retention import MOST_HOLDERS
 from poireau.sources.memory import anonymous
 from poireau.sources.pointers import areas, origins, registers, rivals, shared
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
 from poireau.sources.pointers.origins import DOUBT, GLOBAL, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.search import Search
-from poireau.system import pause, procfs
-from poireau.system.memory import ProcessMemory
-from poireau.system.pause import Thread
+from poireau.target import pause, procfs
+from poireau.target.memory import ProcessMemory
+from poireau.target.pause import Thread
 
 Progress = Callable[[str, float], None]  # takes what is being done, and about what share of it is
 

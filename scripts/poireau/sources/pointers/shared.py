@@ -10,8 +10,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from poireau.system import procfs
-from poireau.system.memory import Region
+from poireau.target import procfs
+from poireau.target.memory import Region
 from poireau.units import MIB
 
 MOST_BYTES = 256 * MIB  # of one process, beyond what it has resident

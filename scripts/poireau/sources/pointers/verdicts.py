@@ -12,14 +12,14 @@ from typing import NamedTuple
 from poireau.model.events import Birth
 from poireau.sources.pointers import origins
 from poireau.sources.pointers.scan import Path, Progress, Scan
-from poireau.system import pause
+from poireau.target import pause
 
 Paths = dict[int, Path | None]  # by the ids of samples; None for one that is lost
 _PASSING = (origins.MOVED, origins.TORN, origins.UNPLACED)  # doubts that a fresh scan may clear
 _SECOND_LOOKS, _LOOKING_SECONDS = 8, 1.0
 
 
-class Books(NamedTuple):
+class LiveBlocks(NamedTuple):
     """A process's live samples at some later moment."""
 
     addresses: dict[int, int]  # by id
@@ -60,9 +60,9 @@ def _combined(first: Path | None, second: Path | None) -> Path | None:
     return second if second and first.origin.kind == origins.DOUBT else first
 
 
-def _freed(samples: Sequence[Birth], books: Books) -> Paths:
+def _freed(samples: Sequence[Birth], blocks: LiveBlocks) -> Paths:
     return {
-        sample.id: Path(origins.FREED) for sample in samples if sample.id not in books.addresses
+        sample.id: Path(origins.FREED) for sample in samples if sample.id not in blocks.addresses
     }
 
 
@@ -71,30 +71,30 @@ def judge(
     samples: Sequence[Birth],
     *,
     longest_pause: float | None,
-    read_books: Callable[[], Books],
+    read_live_blocks: Callable[[], LiveBlocks],
     progress: Progress,
 ) -> Answer:
     """Raises OSError."""
     began, seconds = time.monotonic(), None
     if longest_pause is None:
-        scan, books = Scan(pid, samples, pause.running_threads(pid), progress), read_books()
+        scan, blocks = Scan(pid, samples, pause.running_threads(pid), progress), read_live_blocks()
     else:
         with pause.paused(pid, longest_pause) as stop:
             scan = Scan(pid, samples, stop.threads or pause.running_threads(pid), progress)
-            books = read_books()
+            blocks = read_live_blocks()
             seconds = time.monotonic() - began if stop.has_lasted() else None
-    scan.follow(books.occupied)
+    scan.follow(blocks.occupied)
     if seconds is not None:
-        return Answer(scan.paths() | _freed(samples, books), seconds, scan.unread)
+        return Answer(scan.paths() | _freed(samples, blocks), seconds, scan.unread)
     _look_again(scan)
     paths = scan.paths()
     if scan.changed and any(not path or path.origin in _PASSING for path in paths.values()):
         del scan  # The bounds of its blocks may have been torn, so a fresh one must agree.
         scan = Scan(pid, samples, pause.running_threads(pid), progress)
-        scan.follow(read_books().occupied)
+        scan.follow(read_live_blocks().occupied)
         _look_again(scan)
         paths = {n: _combined(paths[n], path) for n, path in scan.paths().items()}
-    paths |= _freed(samples, read_books())
+    paths |= _freed(samples, read_live_blocks())
     paths |= dict.fromkeys(_unsettled(samples, paths), Path(origins.MOVED))
     doubted = scan.perhaps_in_registers({n for n, path in paths.items() if not path})
     paths |= {sample.id: Path(origins.REGISTERS) for sample in doubted}

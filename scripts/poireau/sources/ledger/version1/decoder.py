@@ -5,7 +5,7 @@ from collections import defaultdict
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release, Turnover
 from poireau.model.stacks import Stack, StackTable
-from poireau.model.table import Table
+from poireau.model.table import SampleTable
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
 from poireau.sources.ledger.version1 import layout
 from poireau.sources.ledger.version1.stacks import LedgerStacks
@@ -68,7 +68,7 @@ class Version1:
             elif layout.is_whole(words) and words[0] & layout.LOW in FAULT_KINDS:
                 faults.append(words)
         return Records(
-            Table(self._birth(words[1:4] + words[5:7], words[4]) for words in samples),
+            SampleTable(self._birth(words[1:4] + words[5:7], words[4]) for words in samples),
             *self._totals(tallies, header),
             [self._fault(words) for words in faults[:MAX_FAULTS]],
             is_short,

@@ -18,7 +18,7 @@ from poireau.model.events import (
     Turnover,
 )
 from poireau.model.stacks import NO_STACK, Stack, StackTable
-from poireau.model.table import Columns, Table
+from poireau.model.table import Columns, SampleTable
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
 from poireau.sources.ledger.version2 import layout
 from poireau.sources.ledger.version2.layout import Words
@@ -100,7 +100,7 @@ class Version2:
         scan = layout.scan(self._read, header.length)
         faults = [words for words in scan.faults if words[1] in FAULT_KINDS][:MAX_FAULTS]
         found = Records(
-            Table(),
+            SampleTable(),
             defaultdict(Turnover),
             defaultdict(Amount),
             [self._fault(words) for words in faults],

@@ -1,0 +1,1 @@
+"""From samples to a profile: estimates, verdicts, findings and blind spots. No I/O."""

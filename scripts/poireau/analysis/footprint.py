@@ -1,0 +1,26 @@
+"""Adds to a profile what its processes' RSS is made of."""
+
+from poireau.analysis import rss_advice
+from poireau.model import breakdown
+from poireau.model.process import Process
+from poireau.model.profile import Profile
+
+
+def add_to(profile: Profile, processes: list[Process]) -> None:
+    running = [process for process in processes if not process.is_over and process.memory]
+    fresh = {process.pid for process in running if process.looked >= (process.as_of or 0)}
+    looks = {process.pid: process.breakdown for process in running if process.breakdown}
+    if not looks:
+        return
+    for summary in profile.processes:
+        if summary.state == "running" and (look := looks.get(summary.pid)):
+            summary.memory, summary.memory_details = breakdown.combine([look])
+            if summary.pid in fresh:  # so that both are of one moment
+                summary.rss_bytes = summary.memory.total
+    profile.rss_bytes = sum(summary.rss_bytes or 0 for summary in profile.processes) or None
+    unread = sum(p.memory.resident for p in running if p.memory and not p.breakdown)
+    now = profile.memory, profile.memory_details = breakdown.combine(looks.values(), unread)
+    first = breakdown.combine((p.first_breakdown for p in running if p.first_breakdown), unread)
+    has_stacks = bool(profile.mappings)
+    rise = rss_advice.growth(first, now, has_stacks=has_stacks)
+    profile.memory_cause = rise or rss_advice.standing(now, has_stacks=has_stacks)

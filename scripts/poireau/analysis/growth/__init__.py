@@ -1,0 +1,1 @@
+"""Whether some live bytes are growing, since when, and how fast."""

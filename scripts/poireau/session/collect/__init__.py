@@ -1,0 +1,1 @@
+"""One look at processes: their ledgers, their RSS and what holds their samples."""

@@ -1,0 +1,154 @@
+"""Scans each running process for pointers, and enters in its books what holds each sample."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from poireau.messages import say
+from poireau.model import retention
+from poireau.model.events import Birth
+from poireau.model.process import Process
+from poireau.model.retention import Holder, Retention, Root
+from poireau.model.store import Store
+from poireau.session.collect.ledgers import Ledgers
+from poireau.session.reporter import Profiler
+from poireau.sources.ledger import access
+from poireau.sources.pointers import origins, verdicts
+from poireau.sources.pointers.origins import Origin
+from poireau.sources.pointers.scan import Path
+from poireau.symbols import variables
+from poireau.target import procfs
+from poireau.units import MIB, duration_text
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class _Progress:
+    """One line on a terminal. Elsewhere a line now and then, so a quick scan says nothing."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._is_terminal = pid, sys.stderr.isatty()
+        self._interval = 0.2 if self._is_terminal else 5.0
+        self._due = time.monotonic() + self._interval
+
+    def __call__(self, activity: str, share: float) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + self._interval
+        text = f"process {self._pid}: {activity}, {min(share, 1):.0%}"
+        if self._is_terminal:
+            print(f"\rpoireau: {text}\x1b[K", end="", file=sys.stderr, flush=True)
+        else:
+            say(text)
+
+    def close(self) -> None:
+        if self._is_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
+    """Into a heap of their own, so that the report stays that of the samples which were sought."""
+    ledgers = Ledgers(Store())
+    ledgers.look_at([process.pid or 0])
+    same = [each for each in ledgers.open if each.key == process.key and not each.is_over]
+    for each in list(ledgers.open):
+        ledgers.close(each)
+    if not same:
+        raise ProcessLookupError
+    is_whole = not (same[0].is_forked or same[0].damaged or same[0].declined)
+    return verdicts.LiveBlocks({each.id: each.address for each in same[0].live.values()}, is_whole)
+
+
+def _global_names(
+    process: Process, found: set[Origin], directories: Sequence[str]
+) -> dict[int, str]:
+    by_module = defaultdict(list)
+    for origin in found:
+        if origin.module:
+            by_module[origin.module].append(origin.address)
+    names: dict[int, str] = {}
+    for module, addresses in by_module.items():
+        names |= variables.names(process.pid or 0, process.owner, module, addresses, directories)
+    return names
+
+
+def _holdings(
+    profiler: Profiler,
+    process: Process,
+    samples: Sequence[Birth],
+    answer: verdicts.Answer,
+    directories: Sequence[str],
+) -> dict[int, Retention]:
+    paths = answer.paths
+    roots = {each for path in paths.values() if path for each in (path.origin, path.rival) if each}
+    names = _global_names(process, roots, directories)
+    stacks = profiler.symbols({sample.stack for sample in samples})
+    found = {}
+    for sample in samples:
+        if not (path := paths[sample.id]):
+            found[sample.id] = replace(retention.LOST, unread_bytes=answer.unread)
+        elif (origin := path.origin).kind == origins.DOUBT:
+            found[sample.id] = retention.unknown(origin.name)
+        else:
+            others = (each for each in path.through if each.stack is not sample.stack)
+            through = tuple(Holder(each.size, stacks[each.stack].frames) for each in others)
+            module = origin.module and origin.module.path.removesuffix(procfs.DELETED)
+            name = names[origin.address] if module else origin.name
+            rival = names.get(path.rival.address, path.rival.name) if path.rival else None
+            rival = None if rival == name else rival
+            root = Root(name, 1, origin.kind, module and os.path.basename(module), through, rival)
+            found[sample.id] = Retention(roots=(root,))
+    return found
+
+
+def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Answer:
+    pid = process.pid or 0
+    if process.histories is None:
+        return verdicts.Answer({sample.id: Path(origins.OLD_LIBRARY) for sample in samples})
+    try:
+        with contextlib.closing(_Progress(pid)) as progress:
+            answer = verdicts.judge(
+                pid,
+                samples,
+                longest_pause=pause,
+                read_live_blocks=lambda: _read_live_blocks(process),
+                progress=progress,
+            )
+    except (PermissionError, ProcessLookupError, FileNotFoundError) as error:
+        if isinstance(error, PermissionError) and procfs.task(pid):
+            raise access.refusal(pid) from error
+        return verdicts.Answer({sample.id: Path(origins.ENDED) for sample in samples})
+    if answer.paused_seconds is not None:
+        say(f"process {pid} was paused for {duration_text(answer.paused_seconds)}.")
+    elif pause is not None:
+        say(
+            f"process {pid} went on after {duration_text(pause)}, before it had been read, so it "
+            "was judged as a running one. --longest-pause allows more."
+        )
+    return answer
+
+
+def scan(
+    profiler: Profiler,
+    processes: Sequence[Process],
+    longest_pause: float | None,
+    directories: Sequence[str],
+) -> None:
+    """One process after another. None is stopped if `longest_pause` is None."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")  # if memory runs out, we go before the host
+    # Or each of the scan's many short-lived arrays would be fetched from the kernel anew.
+    with contextlib.suppress(AttributeError):
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 16 * MIB)
+    profiler.hold_modules()
+    for process in processes:
+        if process.live and not process.is_over:
+            samples = [Birth(*sample[1:]) for sample in process.live.values()]
+            answer = _judge(process, samples, longest_pause)
+            process.reach = _holdings(profiler, process, samples, answer, directories)

@@ -1,0 +1,1 @@
+"""Changes things: attaching, periods and pruning."""

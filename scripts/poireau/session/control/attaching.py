@@ -1,0 +1,116 @@
+"""Starts and stops the sampling of running processes."""
+
+import os
+from collections.abc import Callable
+
+from poireau.attach import loading
+from poireau.attach.host import RefusalError, no_permission
+from poireau.messages import PoireauError, printable, say
+from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger import period as ledger_period
+from poireau.sources.ledger.decoder import Header
+from poireau.target import library, procfs
+from poireau.units import AUTO, Period, counted, size_text
+
+
+def _period_text(period: Period) -> str:
+    return f"the period is {AUTO if period == AUTO else size_text(period)}"
+
+
+def _header(pid: int) -> Header | None:
+    """An attached process's child obeys its copy of the parent's ledger, until it has its own."""
+    header = ledger_period.header(pid, or_parents=True)
+    return header if header and header.began_late else ledger_period.header(pid)
+
+
+def _load(pid: int, period: Period, options: loading.Options) -> str:
+    if library.is_loaded(pid):
+        raise PoireauError(f"process {pid} has the library, but no ledger yet. Try again later.")
+    loaded = loading.load(pid, options)
+    if not (header := ledger_period.header(pid)):
+        problem = loaded.problem or "the library found no memory to start in"
+        if not os.path.exists(f"/proc/{procfs.live_thread(pid)}/root/proc/version"):
+            problem += ", and it has no /proc to load a copy from, as after chroot"
+        raise RefusalError(pid, problem)
+    if header.is_bypassed:
+        raise RefusalError(pid, "the system forbids changing its allocator's symbols")
+    ledger_period.request(pid, header, period)
+    held = f"one thread was held for {loaded.held_seconds * 1000:.1f} ms"
+    return f"attached; {held}; {_period_text(period)}"
+
+
+def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
+    if not (header := _header(pid)):
+        return _load(pid, period or AUTO, options)
+    if header.is_detached:
+        ledger_period.request(pid, header, period or AUTO)
+        return f"attached again; {_period_text(period or AUTO)}"
+    state = "attached already" if header.began_late else "was started with the library"
+    if not period:
+        return f"{state}; nothing changed"
+    ledger_period.request(pid, header, period)
+    return f"{state}; {_period_text(period)}"
+
+
+def _detach(pid: int) -> str:
+    header = _header(pid)
+    if not header and not library.is_loaded(pid):
+        return "is not attached; nothing changed"
+    if not header or not header.began_late:
+        raise PoireauError(
+            f"process {pid} was started with the library, so it cannot be detached. "
+            f"`poireau period {pid} 1G` makes it all but free."
+        )
+    ledger_period.detach(pid, header)
+    return "detached; the library stays loaded, and takes no more samples"
+
+
+def _report(pid: int, action: Callable[[int], str]) -> None:
+    try:
+        outcome = action(pid)
+    except PermissionError as error:
+        raise no_permission(pid) from error
+    except (ProcessLookupError, FileNotFoundError) as error:
+        raise ledger_access.no_such_process(pid) from error
+    print(f"{printable(procfs.name(pid) or '?')} (pid {pid}): {outcome}", flush=True)
+
+
+def _for_each(pid: int, action: Callable[[int], str], *, with_children: bool) -> int:
+    """A process that fails does not hold up the others. Returns the status to exit with."""
+    if not procfs.task(pid):
+        raise ledger_access.no_such_process(pid)
+    failures = 0
+
+    def visit(member: int) -> None:
+        nonlocal failures
+        try:
+            _report(member, action)
+        except PoireauError as error:
+            if member == pid or procfs.task(member):
+                say(str(error))
+                failures += 1
+        except TimeoutError as error:  # only our exit lets go of that thread
+            reason = "a thread is stuck in the kernel"
+            raise RefusalError(member, reason, "try again later") from error
+
+    visit(pid)  # first, so that a child that it forks meanwhile inherits the change
+    descendants = [member for member in procfs.family([pid])[1:] if member != os.getpid()]
+    for member in descendants if with_children else ():
+        visit(member)
+    if descendants and not with_children:
+        children = counted(len(descendants), "child process", "child processes")
+        say(f"this leaves out {children}; --children adds them.")
+    return 2 if failures else 0
+
+
+def attach(
+    pid: int, period: Period | None, options: loading.Options, *, with_children: bool
+) -> int:
+    status = _for_each(pid, lambda one: _attach(one, period, options), with_children=with_children)
+    if not status:
+        say(f"let it work for a while, then run `poireau snapshot {pid}`.")
+    return status
+
+
+def detach(pid: int, *, with_children: bool) -> int:
+    return _for_each(pid, _detach, with_children=with_children)

@@ -1,0 +1,1 @@
+"""Follows processes, jobs and recordings over time."""

@@ -1,0 +1,1 @@
+"""Keeps fresh profiles, and serves them over HTTP."""

@@ -1,0 +1,1 @@
+"""One process, from outside: /proc, its memory, its files, ptrace and rights."""
