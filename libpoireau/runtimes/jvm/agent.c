@@ -1,5 +1,4 @@
 // libpoireau-java.so: a JVMTI agent that gives libpoireau.so the Java frames of a sample.
-#include "../../base/base.h"
 #include "methods.h"
 
 #include <stdio.h>
@@ -7,11 +6,14 @@
 #include <ucontext.h>
 
 // Without either, the JVM starts all the same.
-#pragma weak poireau_add_runtime
+#pragma weak poireau_agent_interface
 __attribute__((weak)) void AsyncGetCallTrace(struct call_trace *, int32_t most, const ucontext_t *);
 
 // One more than a walk takes, so that it sees when a stack is cut.
 enum { MOST_FRAMES = 129 };
+
+struct interface *jvmti;
+const struct agent_interface *library;
 
 // Set while this is a Java thread. Asking the JVM could allocate its thread-local storage.
 static THREAD_LOCAL void *thread_jni;
@@ -37,6 +39,7 @@ static bool resume(struct runtime_walk *walk) {
     struct call_trace trace = {thread_jni, 0, calls};
     AsyncGetCallTrace(&trace, MOST_FRAMES, &no_registers);
     bool follows_first_frame = false; // of a virtual thread
+    methods_begin_reading();
     for (int32_t i = 0; i < trace.count; i++) {
         char name[METHODS_LONGEST_NAME];
         struct language_frame frame = methods_describe(calls[i], name);
@@ -50,60 +53,63 @@ static bool resume(struct runtime_walk *walk) {
             break;
         follows_first_frame = is_named(&frame, "jdk.internal.vm.Continuation.enter");
     }
+    methods_end_reading();
     return false;
 }
 
-static void on_thread_start(struct interface *jvmti, void *jni, void *thread) { thread_jni = jni; }
+static void on_thread_start(void *unused, struct interface *jni, void *thread) { thread_jni = jni; }
 
-static void on_thread_end(struct interface *jvmti, void *jni, void *thread) { thread_jni = NULL; }
+static void on_thread_end(void *unused, struct interface *jni, void *thread) { thread_jni = NULL; }
 
 // AsyncGetCallTrace refuses to work unless someone listens for this.
-static void on_class_load(struct interface *jvmti, void *jni, void *thread, void *class) {}
+static void on_class_load(void *unused, struct interface *jni, void *thread, void *class) {}
 
-static void on_class_prepare(struct interface *jvmti, void *jni, void *thread, void *class) {
-    methods_add_class(jvmti, class);
+static void on_class_prepare(void *unused, struct interface *jni, void *thread, void *class) {
+    SCOPED_OWN_WORK;
+    methods_add_class(jni, class);
 }
 
-static void on_init(struct interface *jvmti, void *jni, void *thread) {
+static void on_init(void *unused, struct interface *jni, void *thread) {
+    SCOPED_OWN_WORK;
     void **classes = NULL;
     int32_t count = 0;
-    if (FUNCTION(jvmti, GET_LOADED_CLASSES, int32_t *, void ***)(jvmti, &count, &classes))
+    if (JVMTI(GET_LOADED_CLASSES, int32_t *, void ***)(jvmti, &count, &classes))
         return;
     for (int32_t i = 0; i < count; i++)
-        methods_add_class(jvmti, classes[i]);
-    FUNCTION(jvmti, DEALLOCATE, void *)(jvmti, classes);
+        methods_add_class(jni, classes[i]);
+    give_back(classes);
     thread_jni = jni;
     STORE(&is_running, true, RELAXED);
 }
 
-static void on_death(struct interface *jvmti, void *jni) { STORE(&is_running, false, RELAXED); }
+static void on_death(void *unused, struct interface *jni) { STORE(&is_running, false, RELAXED); }
 
 static bool listen_to(struct interface *vm) {
     static const uint32_t capabilities[4] = {CAN_GET_SOURCE_FILE_NAME | CAN_GET_LINE_NUMBERS};
     // In the order of enum jvmti_event.
     static const void *const callbacks[] = {on_init, on_death,      on_thread_start, on_thread_end,
                                             NULL,    on_class_load, on_class_prepare};
-    struct interface *jvmti = NULL;
-    if (FUNCTION(vm, VM_GET_ENV, struct interface **, int32_t)(vm, &jvmti, JVMTI_VERSION) ||
-        FUNCTION(jvmti, ADD_CAPABILITIES, const void *)(jvmti, capabilities) ||
-        FUNCTION(jvmti, SET_EVENT_CALLBACKS, const void *, int32_t)(jvmti, callbacks,
-                                                                    sizeof callbacks))
+    if (FUNCTION(int, vm, VM_GET_ENV, struct interface **, int32_t)(vm, &jvmti, JVMTI_VERSION) ||
+        JVMTI(ADD_CAPABILITIES, const void *)(jvmti, capabilities) ||
+        JVMTI(SET_EVENT_CALLBACKS, const void *, int32_t)(jvmti, callbacks, sizeof callbacks))
         return false;
     // Backwards, so that no frames are given unless every event is on.
     for (int event = CLASS_PREPARE; event >= VM_INIT; event--)
-        if (callbacks[event - VM_INIT] && FUNCTION(jvmti, SET_EVENT_NOTIFICATION_MODE, int, int,
-                                                   void *, ...)(jvmti, true, event, NULL))
+        if (callbacks[event - VM_INIT] &&
+            JVMTI(SET_EVENT_NOTIFICATION_MODE, int, int, void *, ...)(jvmti, true, event, NULL))
             return false;
     return true;
 }
 
 EXPORT int Agent_OnLoad(struct interface *vm, char *options, void *reserved) {
     static const struct runtime java = {begin, resume, .enters_loader = true};
-    static bool is_loaded; // the option may be given twice
-    if (is_loaded || !poireau_add_runtime || !poireau_add_runtime(RUNTIME_INTERFACE, &java))
+    if (library || !poireau_agent_interface) // the option may be given twice
         return 0;
-    is_loaded = true;
-    if (!AsyncGetCallTrace || !methods_start() || !listen_to(vm))
+    library = poireau_agent_interface(AGENT_INTERFACE);
+    if (!library)
+        return 0;
+    SCOPED_OWN_WORK;
+    if (library->add_runtime(&java) && (!AsyncGetCallTrace || !listen_to(vm)))
         (void)fputs("libpoireau: this JVM cannot give Java frames, so stacks are native only\n",
                     stderr);
     return 0;

@@ -1,112 +1,202 @@
 #include "methods.h"
 
-#include "../../base/base.h"
-
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-// Records stay when a class is unloaded, so a JVM that makes classes for ever must meet a limit.
-#define ROOM (64 * MIB)
-enum { BUCKET_BITS = 16 };
+// AsyncGetCallTrace names only methods that have an id, and HotSpot never frees an id. So once the
+// ids of unloaded classes have cost this much, classes that can be unloaded get none from us.
+#define MOST_WASTED (4 * MIB)
+enum { WASTE_PER_CLASS = 128, WASTE_PER_METHOD = 8 };
+
+enum { BUCKET_BITS = 16, FEWEST_BETWEEN_SWEEPS = 256 };
 
 struct line {
     uint16_t start, number;
 };
 
 struct method {
-    const struct method *next;
+    _Atomic(struct method *) next; // in its bucket
+    struct method *sibling;
     const void *id;
-    const char *class, *file, *name;
-    size_t line_count;
-    struct line lines[];
+    const struct class *class;
+    uint32_t line_count;
+    struct line lines[]; // then its name
 };
 
-static _Atomic(const struct method *) buckets[1 << BUCKET_BITS];
-static char *room; // not from malloc, where it would look like the program's leak
-static _Atomic size_t used;
+struct class {
+    struct class *next;
+    void *weak; // NULL if it is never unloaded
+    struct method *methods;
+    const char *file;
+    char name[]; // then its file
+};
 
-bool methods_start(void) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    room = mmap(NULL, ROOM, PROT_READ | PROT_WRITE, flags, -1, 0);
-    return room != MAP_FAILED;
-}
+// Any thread adds at the head of a list. Only the one that holds `is_sweeping` removes.
+static _Atomic(struct method *) buckets[1 << BUCKET_BITS];
+static _Atomic(struct class *) unloadable;
+static _Atomic long until_sweep = FEWEST_BETWEEN_SWEEPS;
+static _Atomic size_t wasted, readers;
+static atomic_bool is_sweeping;
+static struct class *retired; // out of the buckets, but perhaps still being read
 
-// Zeroed, or NULL.
-static void *take(size_t length) {
-    size_t start = ADD(&used, round_up(length, sizeof(void *)), RELAXED);
-    return start + length <= ROOM ? room + start : NULL;
-}
+// Both pair with the look at `readers` in sweep.
+void methods_begin_reading(void) { ADD(&readers, 1, ACQUIRE); }
 
-static char *joined(const char *first, size_t first_length, const char *second) {
-    char *text = take(first_length + strlen(second) + 1);
-    if (text)
-        memcpy(mempcpy(text, first, first_length), second, strlen(second) + 1);
-    return text;
-}
+void methods_end_reading(void) { SUBTRACT(&readers, 1, RELEASE); }
 
-static _Atomic(const struct method *) *bucket_of(const void *id) {
+static _Atomic(struct method *) *bucket_of(const void *id) {
     return &buckets[(uintptr_t)id * GOLDEN >> (64 - BUCKET_BITS)];
 }
 
-static void give_back(struct interface *jvmti, void *memory) {
-    if (memory)
-        FUNCTION(jvmti, DEALLOCATE, void *)(jvmti, memory);
+static const struct method *find(const void *id) {
+    const struct method *method = LOAD(bucket_of(id), ACQUIRE); // pairs with add_method
+    while (method && method->id != id)
+        method = LOAD(&method->next, ACQUIRE);
+    return method;
 }
 
-static void add_method(struct interface *jvmti, void *id, const char *class, const char *file) {
+static void unlink_method(struct method *method) {
+    struct method *before = method, *after = LOAD(&method->next, RELAXED);
+    if (CAS(bucket_of(method->id), &before, after, ACQUIRE_RELEASE))
+        return;
+    while (LOAD(&before->next, RELAXED) != method)
+        before = LOAD(&before->next, RELAXED);
+    STORE(&before->next, after, RELEASE);
+}
+
+static void watch(struct class *class) {
+    class->next = LOAD(&unloadable, RELAXED);
+    while (!CAS(&unloadable, &class->next, class, RELEASE)) {
+    }
+}
+
+static void retire(struct interface *jni, struct class *class) {
+    weak_destroy(jni, class->weak);
+    ADD(&wasted, WASTE_PER_CLASS, RELAXED);
+    for (struct method *method = class->methods; method; method = method->sibling) {
+        unlink_method(method);
+        ADD(&wasted, WASTE_PER_METHOD, RELAXED);
+    }
+    class->next = retired;
+    retired = class;
+}
+
+static void free_retired(void) {
+    for (struct class *class; (class = retired); free(class)) {
+        retired = class->next;
+        for (struct method *method; (method = class->methods); free(method))
+            class->methods = method->sibling;
+    }
+}
+
+// Drops the records of classes that have been unloaded.
+static void sweep(struct interface *jni) {
+    if (EXCHANGE(&is_sweeping, true, ACQUIRE)) // pairs with the store below
+        return;
+    long kept = 0;
+    for (struct class *class = EXCHANGE(&unloadable, NULL, ACQUIRE), *next; class; class = next) {
+        next = class->next;
+        if (weak_is_dead(jni, class->weak)) {
+            retire(jni, class);
+        } else {
+            watch(class);
+            kept++;
+        }
+    }
+    if (ADD(&readers, 0, ACQUIRE_RELEASE) == 0) // so a later reader sees them unlinked
+        free_retired();
+    STORE(&until_sweep, FEWEST_BETWEEN_SWEEPS + kept / 4, RELAXED);
+    STORE(&is_sweeping, false, RELEASE);
+}
+
+static void add_method(struct class *class, const void *id) {
     char *name = NULL;
-    if (FUNCTION(jvmti, GET_METHOD_NAME, void *, char **, char **, char **)(jvmti, id, &name, NULL,
-                                                                            NULL))
+    if (JVMTI(GET_METHOD_NAME, const void *, char **, char **, char **)(jvmti, id, &name, 0, 0))
         return;
     struct line_entry *lines = NULL;
     int32_t count = 0;
-    if (FUNCTION(jvmti, GET_LINE_NUMBER_TABLE, void *, int32_t *,
-                 struct line_entry **)(jvmti, id, &count, &lines))
+    if (JVMTI(GET_LINE_NUMBER_TABLE, const void *, int32_t *, void *)(jvmti, id, &count, &lines))
         count = 0;
-    const char *copy = joined("", 0, name);
-    struct method *method = take(sizeof *method + count * sizeof *method->lines);
-    if (copy && method) {
-        *method = (struct method){LOAD(bucket_of(id), RELAXED), id, class, file, copy, count};
+    struct method *method = malloc(sizeof *method + count * sizeof(struct line) + strlen(name) + 1);
+    if (method) {
+        *method = (struct method){NULL, class->methods, id, class, count};
         for (int32_t i = 0; i < count; i++)
             method->lines[i] = (struct line){(uint16_t)lines[i].start, (uint16_t)lines[i].line};
-        while (!REPLACE(bucket_of(id), &method->next, method, RELEASE)) {
-        }
+        memcpy(method->lines + count, name, strlen(name) + 1);
+        class->methods = method;
+        struct method *first = LOAD(bucket_of(id), RELAXED);
+        do
+            STORE(&method->next, first, RELAXED);
+        while (!CAS(bucket_of(id), &first, method, RELEASE));
     }
-    give_back(jvmti, lines);
-    give_back(jvmti, name);
+    give_back(lines);
+    give_back(name);
 }
 
 // A signature is "Lpackage/Class;". A hidden class's has a dot and an address before the semicolon.
-static void add_methods(struct interface *jvmti, void *class, const char *signature,
-                        const char *source) {
-    char *name = joined(signature + 1, strcspn(signature + 1, ".;"), "");
-    if (!name)
-        return;
-    const char *slash = strrchr(name, '/');
-    const char *file = source ? joined(name, slash ? slash + 1 - name : 0, source) : "";
-    for (char *at = name; (at = strchr(at, '/'));)
-        *at = '.';
-    void **ids = NULL;
-    int32_t count = 0;
-    // This also makes the ids, without which AsyncGetCallTrace cannot name a method.
-    if (!file ||
-        FUNCTION(jvmti, GET_CLASS_METHODS, void *, int32_t *, void ***)(jvmti, class, &count, &ids))
-        return;
-    for (int32_t i = 0; i < count; i++)
-        add_method(jvmti, ids[i], name, file);
-    give_back(jvmti, ids);
+static struct class *create_class(void *handle, const char *signature) {
+    char *source = NULL;
+    JVMTI(GET_SOURCE_FILE_NAME, void *, char **)(jvmti, handle, &source);
+    size_t length = strcspn(++signature, ".;");
+    struct class *class = calloc(1, sizeof *class + 2 * length + (source ? strlen(source) : 0) + 2);
+    if (class) {
+        char *file = (char *)mempcpy(class->name, signature, length) + 1;
+        const char *slash = strrchr(class->name, '/');
+        if (source)
+            memcpy(mempcpy(file, signature, slash ? slash + 1 - class->name : 0), source,
+                   strlen(source) + 1);
+        for (char *at = class->name; (at = strchr(at, '/'));)
+            *at = '.';
+        class->file = file;
+    }
+    give_back(source);
+    return class;
 }
 
-void methods_add_class(struct interface *jvmti, void *class) {
-    char *signature = NULL, *source = NULL;
-    if (FUNCTION(jvmti, GET_CLASS_SIGNATURE, void *, char **, char **)(jvmti, class, &signature,
-                                                                       NULL))
+// The JDK's own loaders keep their classes, but for hidden ones. Those have "/0x" before JDK 15.
+static bool can_be_unloaded(struct interface *jni, void *class, const char *signature) {
+    static const char built_in[] = "Ljdk/internal/loader/ClassLoaders$";
+    if (strchr(signature, '.') || strstr(signature, "/0x"))
+        return true;
+    void *loader = NULL;
+    if (JVMTI(GET_CLASS_LOADER, void *, void **)(jvmti, class, &loader) || !loader)
+        return false;
+    void *kind = class_of(jni, loader);
+    char *name = signature_of(kind);
+    bool is_built_in = name && !strncmp(name, built_in, strlen(built_in));
+    give_back(name);
+    drop_local(jni, kind);
+    drop_local(jni, loader);
+    return !is_built_in;
+}
+
+static void add_methods(struct interface *jni, void *handle, const char *signature,
+                        const void *const *ids, int32_t count, bool is_unloadable) {
+    struct class *class = create_class(handle, signature);
+    if (!class)
         return;
-    FUNCTION(jvmti, GET_SOURCE_FILE_NAME, void *, char **)(jvmti, class, &source);
-    if (*signature == 'L')
-        add_methods(jvmti, class, signature, source);
-    give_back(jvmti, source);
-    give_back(jvmti, signature);
+    for (int32_t i = 0; i < count; i++)
+        add_method(class, ids[i]);
+    if (is_unloadable && (class->weak = weak_create(jni, handle))) {
+        watch(class);
+        if (SUBTRACT(&until_sweep, 1, RELAXED) <= 1)
+            sweep(jni);
+    }
+}
+
+void methods_add_class(struct interface *jni, void *class) {
+    char *signature = signature_of(class);
+    if (signature && *signature == 'L') {
+        bool is_unloadable = can_be_unloaded(jni, class, signature);
+        const void **ids = NULL;
+        int32_t count = 0;
+        // This makes the ids.
+        if ((!is_unloadable || LOAD(&wasted, RELAXED) < MOST_WASTED) &&
+            !JVMTI(GET_CLASS_METHODS, void *, int32_t *, void *)(jvmti, class, &count, &ids))
+            add_methods(jni, class, signature, ids, count, is_unloadable);
+        give_back(ids);
+    }
+    give_back(signature);
 }
 
 // The table is in no set order.
@@ -119,21 +209,20 @@ static uint32_t line_at(const struct method *method, int32_t position) {
 }
 
 static uint32_t append(char *name, uint32_t length, const char *text) {
-    while (*text && length < METHODS_LONGEST_NAME)
-        name[length++] = *text++;
-    return length;
+    size_t more = strnlen(text, METHODS_LONGEST_NAME - length);
+    memcpy(name + length, text, more);
+    return length + (uint32_t)more;
 }
 
 struct language_frame methods_describe(struct call_frame call, char name[METHODS_LONGEST_NAME]) {
-    const struct method *method = LOAD(bucket_of(call.method), ACQUIRE); // pairs with add_method
-    while (method && method->id != call.method)
-        method = method->next;
+    const struct method *method = find(call.method);
     if (!method)
         return (struct language_frame){LANGUAGE_JAVA};
-    uint32_t length = append(name, 0, method->class);
-    length = append(name, append(name, length, "."), method->name);
+    const struct class *class = method->class;
+    uint32_t length = append(name, append(name, 0, class->name), ".");
+    length = append(name, length, (const char *)(method->lines + method->line_count));
     return (struct language_frame){LANGUAGE_JAVA,
                                    line_at(method, call.position),
                                    {name, length},
-                                   {method->file, (uint32_t)strlen(method->file)}};
+                                   {class->file, (uint32_t)strlen(class->file)}};
 }

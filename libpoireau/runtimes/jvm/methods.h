@@ -1,15 +1,16 @@
-// Names and line tables, copied as classes are prepared: malloc is no place to ask the JVM for
-// them.
+// Names and line tables, copied beforehand: malloc is no place to ask the JVM for them. Any thread
+// may call these at any time.
 #pragma once
 
-#include "../runtime.h"
 #include "interface.h"
 
 enum { METHODS_LONGEST_NAME = 512 };
 
-bool methods_start(void);
+void methods_add_class(struct interface *jni, void *class);
 
-// Any thread may call these at any time.
-void methods_add_class(struct interface *jvmti, void *class);
-// Neither locks nor allocates. The result's function is kept in `name`.
+// Brackets calls of methods_describe, and the use of their results.
+void methods_begin_reading(void);
+void methods_end_reading(void);
+
+// Neither locks nor allocates. The result's function is kept in `name`, and is empty if unknown.
 struct language_frame methods_describe(struct call_frame call, char name[METHODS_LONGEST_NAME]);
