@@ -5,12 +5,11 @@ import platform
 import re
 from dataclasses import dataclass
 from itertools import takewhile
-from pathlib import Path
 
 from poireau.attach.image import Image, Object, Symbol
 from poireau.messages import PoireauError
 from poireau.system import files
-from poireau.target import procfs
+from poireau.target import permissions, procfs
 
 _OLDEST_LINUX = (5, 1)  # before it, ptrace gives the wrong signal mask of a thread in ppoll
 _X86_64 = b"\x7fELF\x02", b"\x3e\0"
@@ -31,10 +30,10 @@ class Host:
     image: Image
     loader_state: int  # r_debug
     loader_data: Symbol  # _rtld_global, which holds its locks
-    libc: list[range]  # these three are code
-    allocators: list[range]  # but for libc
-    delicate: list[range]  # those, and whatever else may hold or be called under their locks
-    stub: int  # where there is room for it
+    libc: list[range]  # its code
+    allocators: list[range]  # the code of any allocator other than libc's
+    delicate: list[range]  # all code that may run under a lock of libc, the loader or malloc
+    stub: int  # an address with room for our stub
     dlopen: int
     dlopen_mode: int
     dlerror: int  # or 0
@@ -47,7 +46,8 @@ def check_system(pid: int) -> None:
     if platform.machine() != "x86_64" or (header[:5], header[18:]) != _X86_64:
         raise RefusalError(pid, "attaching has been tested only on 64-bit x86 programs")
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _OLDEST_LINUX:
-        raise RefusalError(pid, "attaching needs Linux 5.1 or later")
+        reason = f"attaching needs Linux 5.1, and this kernel or sandbox is {os.uname().release}"
+        raise RefusalError(pid, reason)
     with open("/proc/cpuinfo") as processors:
         if "xsave" not in next(line for line in processors if line.startswith("flags")).split():
             raise RefusalError(pid, "this processor cannot save its registers with XSAVE")
@@ -72,20 +72,8 @@ def check_thread(pid: int, thread: int, *, allows_seccomp: bool) -> None:
 
 
 def no_permission(pid: int) -> RefusalError:
-    user = procfs.status(pid).get("Uid", ["?"])[0]
-    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
-    scope = yama.read_text().strip() if yama.exists() else "0"
-    reason, cure = "it is not dumpable, or a security module forbids it", "run this with sudo"
-    if scope == "3":
-        reason, cure = "Yama forbids it to everyone (kernel.yama.ptrace_scope is 3)", PRELOAD
-    elif os.geteuid() == 0:
-        reason = "root lacks CAP_SYS_PTRACE, or a security module forbids it"
-        cure = "run this outside the container, or with docker run --cap-add SYS_PTRACE"
-    elif user != str(os.geteuid()):
-        reason = f"it belongs to another user (uid {user})"
-    elif scope != "0":
-        reason = f"Yama forbids it (kernel.yama.ptrace_scope is {scope})"
-    return RefusalError(pid, f"permission was refused, because {reason}", cure)
+    reason, remedy = permissions.diagnose(pid)
+    return RefusalError(pid, f"permission was refused, because {reason}", remedy or PRELOAD)
 
 
 def _address(image: Image, owners: list[Object], name: str) -> int:

@@ -1,31 +1,18 @@
-"""A process's loaded objects, read from its memory: their files may be replaced or out of reach.
+"""A process's loaded objects, read from its memory: their files may be replaced or out of reach."""
 
-Unlike ProcessMemory, this brings in the few pages that it reads, as the loader is about to do. All
-of it may be stale or hostile.
-"""
-
-import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
+from poireau.target import procfs
+from poireau.target.memory import PAGE, RawMemory
+
 _AT_PHDR, _AT_PHNUM = 3, 5
 _PT_LOAD, _PT_DYNAMIC, _PT_PHDR = 1, 2, 6
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_SONAME, _DT_DEBUG, _DT_GNU_HASH = 4, 5, 6, 14, 21, 0x6FFFFEF5
 _MOST_OBJECTS, _MOST_ENTRIES, _LONGEST_CHAIN = 4096, 1024, 256
-PAGE = 4096
-
-
-class Area(NamedTuple):
-    """A line of /proc/PID/maps."""
-
-    start: int
-    end: int
-    access: str
-    inode: int
-    path: str
 
 
 class Segment(NamedTuple):
@@ -61,51 +48,21 @@ def _sysv_hash(name: bytes) -> int:
     return value
 
 
-class Image:
-    """It reads and writes nothing once the process has exited or run another program."""
+class Image(RawMemory):
+    """The few pages that this brings in are those that the loader is about to read."""
 
     def __init__(self, thread: int) -> None:
-        self._proc = f"/proc/{thread}"
-        self._memory = os.open(f"{self._proc}/mem", os.O_RDWR)
-        self.areas: list[Area] = []
-
-    def close(self) -> None:
-        os.close(self._memory)
-
-    def read(self, address: int, size: int) -> bytes:
-        """Short, where the memory ends."""
-        try:
-            return os.pread(self._memory, size, address)
-        except (OSError, OverflowError):
-            return b""
-
-    def unpack(self, layout: str, address: int) -> tuple[int, ...]:
-        """With zeroes for what cannot be read."""
-        size = struct.calcsize(f"<{layout}")
-        return struct.unpack(f"<{layout}", self.read(address, size).ljust(size, b"\0"))
-
-    def word(self, address: int) -> int:
-        return self.unpack("Q", address)[0]
+        super().__init__(thread, writable=True)
+        self._thread = thread
+        self.areas: list[procfs.Mapping] = []
 
     def text(self, address: int) -> str:
         return self.read(address, 512).partition(b"\0")[0].decode(errors="backslashreplace")
 
-    def write(self, address: int, data: bytes) -> bool:
-        try:
-            return os.pwrite(self._memory, data, address) == len(data)
-        except (OSError, OverflowError):
-            return False
-
     def read_areas(self) -> None:
-        with open(f"{self._proc}/maps", "rb") as file:
-            rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in file]
-        self.areas = [
-            Area(int(start, 16), int(end, 16), row[1], int(row[4]), "".join(row[5:]))
-            for row in rows
-            for start, _, end in [row[0].partition("-")]
-        ]
+        self.areas = procfs.mappings(self._thread)
 
-    def area_at(self, address: int) -> Area | None:
+    def area_at(self, address: int) -> procfs.Mapping | None:
         place = bisect_right(self.areas, address, key=lambda area: area.start)
         return self.areas[place - 1] if place and address < self.areas[place - 1].end else None
 
@@ -124,7 +81,7 @@ class Image:
 
     def find_loader_state(self) -> int | None:
         """The address of r_debug. 0 until the loader has set it, and None if there is no loader."""
-        with open(f"{self._proc}/auxv", "rb") as file:
+        with open(f"/proc/{self._thread}/auxv", "rb") as file:
             vector = dict(struct.iter_unpack("<QQ", file.read()))
         if _AT_PHDR not in vector:  # it is in the middle of exec
             return 0
@@ -146,9 +103,13 @@ class Image:
 
     @staticmethod
     def _table(owner: Object, tag: int) -> int:
-        """The loader has relocated these, except where it cannot write to them."""
+        """The loader relocates these, except in a vDSO. The true one is near the dynamic section.
+
+        gVisor links its vDSO at a high address, so the sum with the base may wrap around.
+        """
         address = owner.tags.get(tag, 0)
-        return address + owner.base if 0 < address < owner.base else address
+        choices = address, (address + owner.base) % 2**64
+        return address and min(choices, key=lambda choice: abs(choice - owner.dynamic))
 
     def name_of(self, owner: Object) -> str:
         offset = owner.tags.get(_DT_SONAME)

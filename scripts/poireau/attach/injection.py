@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from poireau.attach import safety
 from poireau.attach.host import Host
-from poireau.attach.ptrace import POLL_SECONDS, Registers, Thread, mask_of
+from poireau.system import files
 from poireau.target import library, procfs
 from poireau.target.elf import Elf
+from poireau.target.ptrace import POLL_SECONDS, Registers, Thread, mask_of
 
 _STAGE, _HANDLE, _MESSAGE, _TIMEOUT, _PATH = 0, 32, 40, 64, 2816
 _HEAD = struct.Struct("<4Q24xQ16x48s")
@@ -56,7 +57,7 @@ def _resumed(registers: Registers) -> bytes:
 
 def is_our_memory_file(handle: int) -> bool:
     """A name proves nothing by itself, but only memfd_create puts named files on its device."""
-    with open(os.memfd_create("sample"), "rb") as sample:
+    with open(files.in_memory("sample"), "rb") as sample:
         device = os.fstat(sample.fileno()).st_dev
     status, name = os.fstat(handle), os.readlink(f"/proc/self/fd/{handle}")
     expected = f"/memfd:{library.ATTACHED}{procfs.DELETED}"
@@ -66,7 +67,7 @@ def is_our_memory_file(handle: int) -> bool:
 class Injection:
     def __init__(self, host: Host, thread: Thread, payload: Payload) -> None:
         self._host, self._image, self._thread, self._payload = host, host.image, thread, payload
-        self._stage = random.getrandbits(62)  # unlike whatever the stack will hold afterwards
+        self._stage = random.getrandbits(62)  # so that no later content of the stack matches
         self._work = 0
 
     def _start(self, registers: Registers, mask: int, path: bytes | None) -> bool:
@@ -78,8 +79,11 @@ class Injection:
         resumed = _resumed(registers)
         saved = registers.rsp - _RED_ZONE - len(resumed)
         self._work = (saved - len(work)) // 64 * 64
-        parts = ((saved, resumed), (self._work, work), (host.stub, self._payload.stub))
-        if not all(image.write(*part) for part in parts):
+        if not (image.write(saved, resumed) and image.write(self._work, work)):
+            return False
+        try:
+            self._thread.write_code(host.stub, self._payload.stub)
+        except OSError:
             return False
         self._thread.set_registers(
             registers._replace(
@@ -119,9 +123,11 @@ class Injection:
         handle = os.open(f"/proc/{self._thread.id}/fd/{descriptor}", os.O_PATH)
         try:
             if is_our_memory_file(handle):
-                with open(f"/proc/self/fd/{handle}", "wb") as file:
+                with open(
+                    os.open(f"/proc/self/fd/{handle}", os.O_WRONLY | os.O_NONBLOCK), "wb"
+                ) as file:
                     file.write(self._payload.content)
-                # Spelt as no host would, since the loader knows an object by its name for ever.
+                # The loader remembers an object's name, so this must be one that no host uses.
                 name = f"/proc/thread-self/fd/././{descriptor}"
                 self._image.write(self._work + _PATH, name.encode())
         finally:

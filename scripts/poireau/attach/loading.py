@@ -14,8 +14,8 @@ from poireau.attach import safety
 from poireau.attach.host import Host, RefusalError
 from poireau.attach.image import Image
 from poireau.attach.injection import LONGEST_PATH, STOP_SECONDS, Injection, Payload
-from poireau.attach.ptrace import Thread
 from poireau.target import library, procfs
+from poireau.target.ptrace import Thread
 
 _LONGEST_PAUSE_SECONDS = 0.004
 _STOPS_FROM_TERMINAL = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)

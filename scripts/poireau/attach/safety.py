@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from poireau.attach.host import Host
-from poireau.attach.ptrace import Registers
 from poireau.target import procfs
+from poireau.target.ptrace import Registers
 from poireau.units import KIB, MIB
 
 # What the kernel leaves in rax for a call that it will make again.

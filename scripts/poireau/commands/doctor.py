@@ -22,7 +22,7 @@ from poireau.sources.perf import control as perf_control
 from poireau.sources.perf import probes as perf_probes
 from poireau.sources.perf import tool as perf_tool
 from poireau.symbols import tools
-from poireau.target import library, procfs
+from poireau.target import library, memory, procfs
 from poireau.target.elf import Elf
 from poireau.units import counted, size_text
 
@@ -87,12 +87,13 @@ def _symbolizer() -> str:
 
 def _permission(pid: int) -> str:
     try:
-        os.close(os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY))
+        memory.check_access(pid)
     except OSError as error:
         raise PoireauError(
             f"{ledger_access.refusal(pid)} Fix: sudo poireau doctor {pid}"
         ) from error
-    return "its memory can be read"
+    limit = "" if memory.has_pagemap() else "; but with no pagemap, `memory` and `why` cannot run"
+    return f"its memory can be read{limit}"
 
 
 def _loaded(pid: int) -> str:

@@ -11,11 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from poireau.system.files import in_memory
+from poireau.target.rights import NOBODY
 from poireau.units import GIB, MIB
 
 SECONDS = 120
 MOST_MEMORY, MOST_OUTPUT, _LARGEST_COPY = 4 * GIB, 64 * MIB, 2 * GIB
-_NOBODY = 65534
 FILE = "file"
 # Each may fail, where the limit is lower already. The CPU limit holds even if we are killed.
 _LIMITED = f"""ulimit -c 0; ulimit -d {MOST_MEMORY // 1024}; ulimit -f {MOST_OUTPUT // 512}
@@ -26,7 +27,7 @@ _LIMITED = f"""ulimit -c 0; ulimit -d {MOST_MEMORY // 1024}; ulimit -f {MOST_OUT
 @cache
 def _identity() -> dict[str, Any]:
     """Root stays root only where it may not become nobody, as in some containers."""
-    nobody: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
+    nobody: dict[str, Any] = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
     if os.geteuid() == 0:
         with contextlib.suppress(OSError):
             subprocess.run(["/bin/sh", "-c", ":"], check=False, **nobody)
@@ -51,7 +52,7 @@ def _readable(descriptor: int) -> Iterator[int]:
     if not _identity() or status.st_mode & stat.S_IROTH or status.st_size > _LARGEST_COPY:
         yield descriptor
         return
-    with open(os.memfd_create("poireau"), "wb") as copy:
+    with open(in_memory("poireau"), "wb") as copy:
         done = 0
         while sent := os.sendfile(copy.fileno(), descriptor, done, status.st_size - done):
             done += sent
@@ -90,7 +91,7 @@ def run(
                 folder = stack.enter_context(_laid_out(others | {FILE: shared[0]}))
                 paths = [f"{folder}/{FILE}"]
                 shared += others.values()
-            output = stack.enter_context(open(os.memfd_create("poireau"), "rb"))
+            output = stack.enter_context(open(in_memory("poireau"), "rb"))
             subprocess.run(
                 ["/bin/sh", "-c", _LIMITED, "sh", *command, *paths],
                 input="".join(f"{line}\n" for line in lines).encode(),

@@ -5,7 +5,8 @@ import os
 import shutil
 import subprocess
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -22,23 +23,31 @@ _DEBUGINFOD_SECONDS = 120
 
 
 class View(NamedTuple):
-    """How a process sees files: the prefix of its root, or nothing, and its rights."""
+    """How a process sees files: /proc/PID/root while it runs, and its rights."""
 
     root: str = ""
     owner: Owner | None = None
 
 
-def _opened(paths: Iterable[str], owner: Owner | None = None) -> Iterator[Elf]:
-    """Each is closed when the next is asked for, so the one that the caller keeps stays open.
-    Paths that a process chose are opened as its `owner`."""
+def _opened(
+    paths: Iterable[str], opener: Callable[[str], int] = files.open_regular
+) -> Iterator[Elf]:
+    """Each is closed when the next is asked for, so the one that the caller keeps stays open."""
     for path in paths:
         try:
-            with rights.of(owner):
-                descriptor = files.open_regular(path)
+            descriptor = opener(path)
         except OSError:
             continue
         yield Elf(descriptor)
         os.close(descriptor)
+
+
+def _theirs(paths: Sequence[str], view: View) -> Iterator[Elf]:
+    """Paths that a process chose. Those of a running container mean nothing on the host."""
+    roots = [view.root] if view.root else []
+    roots += [] if view.root and procfs.has_other_mounts(view.root) else [""]
+    found = (root + path for root in roots for path in paths if path.startswith("/"))
+    return _opened(found, partial(rights.open_code, owner=view.owner))
 
 
 def _mapped_at(process: Process, module: Module) -> list[procfs.Mapping]:
@@ -55,28 +64,27 @@ def _mapped_at(process: Process, module: Module) -> list[procfs.Mapping]:
 
 
 def binary(process: Process, module: Module, directories: Sequence[str]) -> Elf | None:
-    paths = [module.path] if module.path.startswith("/") else []
-    if process.pid and not process.is_over:
-        paths = [f"/proc/{process.pid}/root{path}" for path in paths] + paths
+    root = f"/proc/{process.pid}/root" if process.pid and not process.is_over else ""
+    named = _theirs([module.path], View(root, process.owner))
     if not module.build_id:
         # Nothing in the file can prove it right, so it must be older than the process.
         started = process.started_wall or 0
         return next(
             (
                 e
-                for e in _opened(paths, process.owner)
+                for e in named
                 if not e.build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02
             ),
             None,
         )
 
     def candidates() -> Iterator[Elf]:
-        yield from _opened(paths, process.owner)
+        yield from named
         for mapping in _mapped_at(process, module):
             if (descriptor := library.open_mapped(process.pid or 0, mapping)) is not None:
                 yield Elf(descriptor)
                 os.close(descriptor)
-        if process.pid and not process.is_over:
+        if root:
             yield from _opened([f"/proc/{process.pid}/exe"])
         names = os.path.basename(module.path), os.path.normpath(f"/{module.path}")
         yield from _opened(f"{directory}/{name}" for directory in directories for name in names)
@@ -115,8 +123,8 @@ def debug_file(
         yield from (f"{tree}{folder}/{linked}" for linked in names)
 
     def theirs() -> Iterator[str]:
-        yield from in_tree(view.root + SYSTEM_DEBUG_DIR)
-        for place in (view.root + folder, f"{view.root}{folder}/.debug", folder):
+        yield from in_tree(SYSTEM_DEBUG_DIR)
+        for place in (folder, f"{folder}/.debug"):
             yield from (f"{place}/{linked}" for linked in names)
 
     def ours() -> Iterator[str]:
@@ -137,15 +145,14 @@ def debug_file(
         return link is not None and _checksum(found) == link[1]
 
     has_symbols = elf is not None and ".symtab" in elf.sections
-    return next(filter(fits, chain(_opened(theirs(), view.owner), _opened(ours()))), None)
+    return next(filter(fits, chain(_theirs(list(theirs()), view), _opened(ours()))), None)
 
 
 def split_debug_file(path: str, directories: Sequence[str], view: View) -> Elf | None:
     """A .dwp has no build id, but its reader takes only the units whose own ids match."""
     name = f"{os.path.basename(path)}.dwp"
-    theirs = [f"{view.root}{path}.dwp", f"{path}.dwp"] if path.startswith("/") else []
     ours = [f"{directory}/{name}" for directory in directories]
-    found = chain(_opened(ours), _opened(theirs, view.owner))
+    found = chain(_opened(ours), _theirs([f"{path}.dwp"], view))
     return next((elf for elf in found if ".debug_cu_index" in elf.sections), None)
 
 
@@ -158,9 +165,9 @@ def shared_debug_file(elf: Elf, directories: Sequence[str], view: View) -> Elf |
     except OSError:
         return None
     by_id = f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
-    theirs = [view.root + path, path, f"{view.root}{SYSTEM_DEBUG_DIR}/{by_id}"]
+    theirs = [path, f"{SYSTEM_DEBUG_DIR}/{by_id}"]
     in_tree = os.path.normpath(f"/{link.removeprefix(SYSTEM_DEBUG_DIR)}")
     names = by_id, in_tree, os.path.basename(link)
     ours = [f"{tree}/{name}" for tree in (*directories, SYSTEM_DEBUG_DIR) for name in names]
-    found = chain(_opened(theirs, view.owner), _opened(chain(ours, _from_debuginfod(build_id))))
+    found = chain(_theirs(theirs, view), _opened(chain(ours, _from_debuginfod(build_id))))
     return next((each for each in found if each.build_id == build_id), None)

@@ -68,11 +68,12 @@ def has_probes(descriptor: int) -> bool:
 def open_mapped(pid: int, mapping: procfs.Mapping) -> int | None:
     """Opens the very file that is mapped, and not another that has taken its name."""
     for path in procfs.ways_to(pid, mapping):
-        with contextlib.suppress(OSError):
-            descriptor = files.open_regular(path)
-            if "/map_files/" in path or os.fstat(descriptor).st_ino == mapping.inode:
-                return descriptor
-            os.close(descriptor)
+        with contextlib.suppress(OSError), files.located(path) as handle:
+            if (
+                path.startswith(f"/proc/{pid}/map_files/")
+                or os.fstat(handle).st_ino == mapping.inode
+            ):
+                return files.reopen(handle)
     return None
 
 

@@ -1,19 +1,21 @@
-"""Reads a running process's memory without stopping it, and without touching an absent page.
+"""Reads a running process's memory without stopping it. What is read may be stale, torn or hostile.
 
-Reading an absent page would bring it in: it would add to the process's RSS, read from a disk, or
-wait on a userfaultfd. process_vm_readv is no use: it pins what it reads, which makes the kernel
-copy each page that is shared since a fork. Everything that is read may be stale, torn or hostile.
+process_vm_readv is no use: it pins what it reads, which makes the kernel copy each page that is
+shared since a fork.
 """
 
+import errno
 import mmap
 import os
 import re
+import struct
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import repeat
 from typing import NamedTuple
 
+from poireau.messages import PoireauError
 from poireau.target import procfs
 
 PAGE = mmap.PAGESIZE
@@ -49,7 +51,7 @@ class Region(NamedTuple):
 
     @property
     def mapping(self) -> procfs.Mapping:
-        return procfs.Mapping(self.start, self.end, self.inode, self.path)
+        return procfs.Mapping(self.start, self.end, self.inode, self.path, self.access)
 
 
 def _region(fields: tuple[bytes, ...]) -> Region:
@@ -78,24 +80,79 @@ def _regions(smaps: bytes) -> list[Region]:
     return found
 
 
+def open_memory(pid: int, *, writable: bool = False) -> int:
+    """A descriptor whose offsets are addresses. Raises OSError if the process is gone or refuses.
+
+    Once the process exits or runs another program, nothing can be read or written through it.
+    """
+    return os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDWR if writable else os.O_RDONLY)
+
+
 def check_access(pid: int) -> None:
-    """Raises what ProcessMemory would, at less cost."""
-    os.close(os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY))
+    """Raises OSError if the process is gone, or is not ours to read."""
+    os.close(open_memory(pid))
+
+
+def has_pagemap() -> bool:
+    return os.path.exists("/proc/self/pagemap")
+
+
+def require_pagemap(command: str) -> None:
+    if not has_pagemap():
+        raise PoireauError(
+            f"`{command}` needs /proc/PID/pagemap to tell which pages are in use, and this kernel "
+            "or sandbox (such as gVisor) has none. Use `poireau snapshot`, `run` or `report`."
+        )
+
+
+class RawMemory:
+    """Reads any address, and so brings in pages that are absent. For a few pages in known use."""
+
+    def __init__(self, pid: int, *, writable: bool = False) -> None:
+        self._descriptor = open_memory(pid, writable=writable)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def read(self, address: int, size: int) -> bytes:
+        """Short, where the memory ends."""
+        try:
+            return os.pread(self._descriptor, size, address)
+        except (OSError, OverflowError):
+            return b""
+
+    def unpack(self, layout: str, address: int) -> tuple[int, ...]:
+        """With zeroes for what cannot be read."""
+        size = struct.calcsize(f"<{layout}")
+        return struct.unpack(f"<{layout}", self.read(address, size).ljust(size, b"\0"))
+
+    def word(self, address: int) -> int:
+        return self.unpack("Q", address)[0]
+
+    def write(self, address: int, data: bytes) -> bool:
+        try:
+            return os.pwrite(self._descriptor, data, address) == len(data)
+        except (OSError, OverflowError):
+            return False
 
 
 class ProcessMemory:
+    """Never touches an absent page: that would add to RSS, read a disk or wait on a userfaultfd."""
+
     def __init__(self, pid: int) -> None:
-        """Raises OSError if the process is gone, or is not ours to read."""
+        """Raises OSError if the process is gone or not ours to read, or there is no pagemap."""
+        if not has_pagemap():
+            raise OSError(errno.ENOTSUP, "this kernel has no /proc/PID/pagemap")
         self.pid = pid
-        self._thread = procfs.live_thread(pid)
         with ExitStack() as files:
-            memory, pagemap, smaps = (
-                files.enter_context(open(f"/proc/{self._thread}/{name}", "rb", buffering=0))
-                for name in ("mem", "pagemap", "smaps")
+            files.callback(os.close, memory := open_memory(pid))
+            pagemap, smaps = (
+                files.enter_context(open(f"/proc/{procfs.live_thread(pid)}/{name}", "rb", 0))
+                for name in ("pagemap", "smaps")
             )
             self.regions = _regions(smaps.readall())
             self.close = files.pop_all().close
-        self._memory, self._pagemap = memory.fileno(), pagemap.fileno()
+        self._memory, self._pagemap = memory, pagemap.fileno()
         self._starts = [region.start for region in self.regions]
         self._present: dict[int, bytes] = {}
 
@@ -160,7 +217,7 @@ class ProcessMemory:
     def gather(self, pages: Sequence[int], count: int) -> Sequence[int]:
         """The first `count` words of each page, or nothing if one of them cannot be read.
 
-        `pages` holds addresses that resident_pages() has vouched for.
+        `pages` holds addresses that resident_pages() has shown to be resident.
         """
         try:
             data = b"".join(map(os.pread, repeat(self._memory), repeat(8 * count), pages))

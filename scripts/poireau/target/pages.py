@@ -12,7 +12,29 @@ from collections.abc import Iterator
 
 _PRESENT, _OF_A_FILE, _EXCLUSIVE = 1 << 63, 1 << 61, 1 << 56  # in /proc/PID/pagemap
 _LOCK = struct.Struct("hhqqi4x")  # struct flock
-_ATTEMPTS, _LONGEST_PAUSE = 100, 0.01
+_F_OFD_GETLK, _F_OFD_SETLK = 36, 37  # not in every Python's fcntl
+_LONGEST_PAUSE, _PATIENCE, _PATIENCE_WINDOW = 0.01, 1.0, 5.0
+
+
+class _Waiting:
+    """Anyone may hold a lock for ever, on any number of files, so all waits share one allowance."""
+
+    def __init__(self) -> None:
+        self._since, self._waited = 0.0, 0.0
+
+    def pause(self) -> bool:
+        """False once the allowance is spent."""
+        if time.monotonic() > self._since + _PATIENCE_WINDOW:
+            self._since, self._waited = time.monotonic(), 0.0
+        if self._waited >= _PATIENCE:
+            return False
+        began = time.monotonic()
+        time.sleep(random.uniform(0, _LONGEST_PAUSE))
+        self._waited += time.monotonic() - began
+        return True
+
+
+_waiting = _Waiting()
 
 
 def _lock(descriptor: int, command: int, kind: int) -> int:
@@ -22,21 +44,22 @@ def _lock(descriptor: int, command: int, kind: int) -> int:
 
 @contextlib.contextmanager
 def _alone(descriptor: int) -> Iterator[None]:
-    """Two who ask at once would see each other's mappings.
+    """Keeps out other analyzers, since two that ask at once would see each other's mappings.
 
     A read-only descriptor can take only a read lock, so each takes one and gives way if it sees
-    another. These locks and flock's do not meet.
+    another. These locks are independent of the library's flock.
     """
     try:
-        for _ in range(_ATTEMPTS):  # the other may have been stopped
-            _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
-            if _lock(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK:
+        while True:
+            _lock(descriptor, _F_OFD_SETLK, fcntl.F_RDLCK)
+            if _lock(descriptor, _F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK:
                 break
-            _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
-            time.sleep(random.uniform(0, _LONGEST_PAUSE))
+            _lock(descriptor, _F_OFD_SETLK, fcntl.F_UNLCK)
+            if not _waiting.pause():
+                break
         yield
     finally:
-        _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
+        _lock(descriptor, _F_OFD_SETLK, fcntl.F_UNLCK)
 
 
 def _read_own(name: str, size: int, offset: int) -> bytes:

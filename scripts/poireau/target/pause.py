@@ -1,13 +1,11 @@
 """Stops a process for a bounded time, and reads what its threads hold in registers.
 
-A child of ours does the stopping, with ptrace, and never undoes it: the kernel does, when that
-child exits. It exits when its alarm rings or its pipe closes, so the process goes on whether we
-finish, hang, are stopped or are killed. It never waits for a thread, which would swallow a signal.
+A child of ours stops the threads with ptrace, and the kernel resumes them when that child exits.
+It exits when its alarm rings or its pipe closes, so the process goes on even if we hang or are
+killed. It never calls wait() on a thread, which would swallow a signal.
 """
 
 import contextlib
-import ctypes
-import errno
 import json
 import os
 import signal
@@ -16,12 +14,9 @@ from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from poireau.messages import PoireauError
-from poireau.target import procfs
+from poireau.target import procfs, ptrace
 
-_GETREGSET, _SEIZE, _INTERRUPT = 0x4204, 0x4206, 0x4207
-_GENERAL, _FLOATING, _X86_EXTENDED = 1, 2, 0x202
 _STACK_POINTERS = {"x86_64": 19, "aarch64": 31}  # its place among the general registers
-_MOST_WORDS = 2048
 _LONGEST_ALARM = 86400.0
 
 
@@ -35,35 +30,31 @@ def _name(thread: int) -> str:
     return f"{procfs.name(thread) or ''} (tid {thread})".lstrip()
 
 
-def _ptrace(request: int, thread: int, address: int = 0, data: int = 0) -> int:
-    """Returns the error's number, or 0."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    return libc.ptrace(*map(ctypes.c_long, (request, thread, address, data))) and ctypes.get_errno()
-
-
-def _registers(thread: int, kind: int) -> list[int]:
+def _registers(thread: ptrace.Thread, kind: int) -> list[int]:
     """Empty until the thread has stopped."""
-    words = (ctypes.c_uint64 * _MOST_WORDS)()
-    vector = (ctypes.c_size_t * 2)(ctypes.addressof(words), ctypes.sizeof(words))
-    failed = _ptrace(_GETREGSET, thread, kind, ctypes.addressof(vector))
-    return [] if failed else words[: vector[1] // 8]
+    with contextlib.suppress(OSError):
+        content = thread.register_set(kind)
+        return memoryview(content[: len(content) // 8 * 8]).cast("Q").tolist()
+    return []
 
 
 def _stop_all(pid: int) -> list[Thread]:
     """Threads may start and end until the last has stopped."""
-    seized: set[int] = set()
+    seized: dict[int, ptrace.Thread] = {}
     stopped: dict[int, Thread] = {}
     index = _STACK_POINTERS.get(os.uname().machine)
     while rest := [t for t in procfs.threads(pid) if t not in stopped and procfs.is_running(t)]:
-        for thread in set(rest) - seized:
-            error = _ptrace(_SEIZE, thread) or _ptrace(_INTERRUPT, thread)
-            if error not in (0, errno.ESRCH) and procfs.is_running(thread):
-                raise OSError(error, os.strerror(error))
-            seized.add(thread)
+        for thread in set(rest) - set(seized):
+            try:
+                seized[thread] = ptrace.Thread(thread)
+                seized[thread].interrupt()
+            except OSError as error:
+                if not isinstance(error, ProcessLookupError) and procfs.is_running(thread):
+                    raise
         time.sleep(0.001)
-        for thread in rest:
-            if general := _registers(thread, _GENERAL):
-                vectors = _registers(thread, _X86_EXTENDED) or _registers(thread, _FLOATING)
+        for thread in filter(seized.__contains__, rest):
+            if general := _registers(held := seized[thread], ptrace.GENERAL):
+                vectors = _registers(held, ptrace.X86_EXTENDED) or _registers(held, ptrace.FLOATING)
                 pointer = None if index is None else general[index]
                 words = list({*general, *vectors})
                 stopped[thread] = Thread(_name(thread), pointer, words)

@@ -33,6 +33,7 @@ class Mapping(NamedTuple):
     end: int
     inode: int
     path: str
+    access: str = ""  # as in "rw-p"
 
 
 def _read(pid: int | str, name: str) -> bytes:
@@ -68,7 +69,7 @@ def is_kernel_thread(pid: int) -> bool:
 
 
 def process_of(thread: int) -> int:
-    """The same number, if it is a process's or nobody's."""
+    """The pid that the thread belongs to. An unknown id is returned as it is."""
     return int(status(thread).get("Tgid", [str(thread)])[0])
 
 
@@ -151,12 +152,19 @@ def live_thread(pid: int) -> int:
 def mappings(pid: int) -> list[Mapping]:
     """Raises OSError when the process is gone or not ours to look at."""
     with open(f"/proc/{live_thread(pid)}/maps", "rb") as file:
-        lines = [line.rstrip(b"\n").split(None, 5) for line in file]
+        rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in file]
     return [
-        Mapping(int(start, 16), int(end, 16), int(fields[4]), os.fsdecode(b"".join(fields[5:])))
-        for fields in lines
-        for start, _, end in [fields[0].partition(b"-")]
+        Mapping(int(start, 16), int(end, 16), int(row[4]), "".join(row[5:]), row[1])
+        for row in rows
+        for start, _, end in [row[0].partition("-")]
     ]
+
+
+def has_other_mounts(root: str) -> bool:
+    """`root` is /proc/PID/root. False if that process has gone, or is not ours to look at."""
+    with contextlib.suppress(OSError):
+        return os.readlink(f"{os.path.dirname(root)}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+    return False
 
 
 def ways_to(pid: int, mapping: Mapping) -> list[str]:
@@ -174,7 +182,7 @@ def system_call(thread: int) -> list[int]:
 
 
 def epoll_data(pid: int) -> list[int]:
-    """The words that it has given the kernel to keep, one for each descriptor in an epoll set."""
+    """The user data of each descriptor in its epoll sets, which is often a pointer."""
     thread, found = live_thread(pid), []
     with contextlib.suppress(OSError):
         for entry in os.listdir(f"/proc/{thread}/fd"):

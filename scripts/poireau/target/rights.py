@@ -1,10 +1,16 @@
-"""Lets root open a file that a process names with no more right than that process's user has."""
+"""Keeps a process from using root's rights by naming a file, as its ledger does for each module."""
 
 import contextlib
+import ctypes
 import os
+import re
 from collections.abc import Iterator
 
+from poireau.system import files
+
 Owner = tuple[int, int]  # user and group
+NOBODY = 65534
+_LIBRARY_OR_DEBUG_FILE = re.compile(r"\.(so(\.\d+)*|debug|dbg|dwp|dwz)$")
 
 
 @contextlib.contextmanager
@@ -13,8 +19,6 @@ def of(owner: Owner | None) -> Iterator[None]:
     if not owner or not owner[0] or os.geteuid():
         yield
         return
-    import ctypes
-
     libc = ctypes.CDLL(None)
     if os.getgroups():  # root gains nothing from them
         with contextlib.suppress(OSError):
@@ -25,3 +29,21 @@ def of(owner: Owner | None) -> Iterator[None]:
     finally:
         libc.setfsuid(user)
         libc.setfsgid(group)
+
+
+def _looks_like_code(handle: int) -> bool:
+    name = os.readlink(f"/proc/self/fd/{handle}")
+    return bool(os.fstat(handle).st_mode & 0o111 or _LIBRARY_OR_DEBUG_FILE.search(name))
+
+
+def open_code(path: str, owner: Owner | None) -> int:
+    """Opens a binary or a debug file that a process of `owner` has named. Raises OSError.
+
+    A user id proves little, since a container's root has the host's. So a file that is not
+    evidently code is opened only if anyone may read it.
+    """
+    with of(owner), contextlib.suppress(FileNotFoundError), files.located(path) as handle:
+        if _looks_like_code(handle):
+            return files.reopen(handle)
+    with of((NOBODY, NOBODY)):
+        return files.open_regular(path)

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 from poireau.attach import loading
 from poireau.attach.host import RefusalError, no_permission
 from poireau.messages import PoireauError, printable, say
+from poireau.session import family
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import period as ledger_period
 from poireau.sources.ledger.decoder import Header
 from poireau.target import library, procfs
-from poireau.units import AUTO, Period, counted, size_text
+from poireau.units import AUTO, Period, size_text
 
 
 def _period_text(period: Period) -> str:
@@ -65,52 +67,42 @@ def _detach(pid: int) -> str:
     return "detached; the library stays loaded, and takes no more samples"
 
 
-def _report(pid: int, action: Callable[[int], str]) -> None:
+class _StuckError(Exception):
+    """Ends the command at once, since only our exit lets go of that process's thread."""
+
+
+def _report(action: Callable[[int], str], pid: int) -> None:
     try:
         outcome = action(pid)
     except PermissionError as error:
         raise no_permission(pid) from error
     except (ProcessLookupError, FileNotFoundError) as error:
         raise ledger_access.no_such_process(pid) from error
+    except TimeoutError as error:
+        raise _StuckError(pid) from error
     print(f"{printable(procfs.name(pid) or '?')} (pid {pid}): {outcome}", flush=True)
 
 
-def _for_each(pid: int, action: Callable[[int], str], *, with_children: bool) -> int:
-    """A process that fails does not hold up the others. Returns the status to exit with."""
+def _run(pid: int, action: Callable[[int], str], *, with_children: bool) -> int:
     if not procfs.task(pid):
         raise ledger_access.no_such_process(pid)
-    failures = 0
-
-    def visit(member: int) -> None:
-        nonlocal failures
-        try:
-            _report(member, action)
-        except PoireauError as error:
-            if member == pid or procfs.task(member):
-                say(str(error))
-                failures += 1
-        except TimeoutError as error:  # only our exit lets go of that thread
-            reason = "a thread is stuck in the kernel"
-            raise RefusalError(member, reason, "try again later") from error
-
-    visit(pid)  # first, so that a child that it forks meanwhile inherits the change
-    descendants = [member for member in procfs.family([pid])[1:] if member != os.getpid()]
-    for member in descendants if with_children else ():
-        visit(member)
-    if descendants and not with_children:
-        children = counted(len(descendants), "child process", "child processes")
-        say(f"this leaves out {children}; --children adds them.")
-    return 2 if failures else 0
+    try:
+        outcome = family.for_each(pid, partial(_report, action), with_children=with_children)
+    except _StuckError as error:
+        reason = "a thread is stuck in the kernel"
+        raise RefusalError(error.args[0], reason, "try again later") from error
+    family.say_left_out(outcome.left_out)
+    return outcome.status
 
 
 def attach(
     pid: int, period: Period | None, options: loading.Options, *, with_children: bool
 ) -> int:
-    status = _for_each(pid, lambda one: _attach(one, period, options), with_children=with_children)
+    status = _run(pid, lambda one: _attach(one, period, options), with_children=with_children)
     if not status:
         say(f"let it work for a while, then run `poireau snapshot {pid}`.")
     return status
 
 
 def detach(pid: int, *, with_children: bool) -> int:
-    return _for_each(pid, _detach, with_children=with_children)
+    return _run(pid, _detach, with_children=with_children)

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterator
 
 from poireau.messages import PoireauError, printable, say
+from poireau.session import family
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import period as ledger_period
 from poireau.sources.ledger.decoder import Header
 from poireau.sources.ledger.version2.layout import REQUEST_AUTO
 from poireau.target import library, procfs
-from poireau.units import AUTO, KIB, Period, counted, size_text
+from poireau.units import AUTO, KIB, Period, size_text
 
 _PATIENCE_SECONDS = 0.5
 _COSTLY = 16 * KIB
@@ -74,25 +75,15 @@ def _describe(before: dict[int, Header], *, is_change: bool) -> None:
 
 
 def run(pid: int, period: Period | None, *, with_children: bool) -> int:
-    """A process that fails does not hold up the others. Returns the status to exit with."""
-    before, failures = {}, 0
+    """Returns the status to exit with."""
+    before = {}
 
     def visit(member: int) -> None:
-        nonlocal failures
-        try:
-            if header := _visit(member, period):
-                before[member] = header
-        except PoireauError as error:
-            if procfs.task(member):
-                say(str(error))
-                failures += 1
+        if header := _visit(member, period):
+            before[member] = header
 
-    # The parent goes first, so that a child that it forks meanwhile inherits the request.
-    visit(pid)
-    descendants = procfs.family([pid])[1:]
-    for member in descendants if with_children else ():
-        visit(member)
-    if not before and not failures:
+    outcome = family.for_each(pid, visit, with_children=with_children)
+    if not before and not outcome.status:
         raise (ledger_access.not_loaded if procfs.task(pid) else ledger_access.no_such_process)(pid)
     _describe(before, is_change=bool(period))
     if period and before:
@@ -102,7 +93,5 @@ def run(pid: int, period: Period | None, *, with_children: bool) -> int:
         )
         if period != AUTO and period < _COSTLY:
             say(f"a period under {size_text(_COSTLY)} slows a busy process; auto has a budget.")
-    if descendants and not with_children:
-        children = counted(len(descendants), "child process", "child processes")
-        say(f"this leaves out {children}; --children adds them.")
-    return 2 if failures else 0
+    family.say_left_out(outcome.left_out)
+    return outcome.status

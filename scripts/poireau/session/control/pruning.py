@@ -11,7 +11,7 @@ _YOUNGEST_LEFTOVER = 600.0  # seconds; a draft is not yet mapped, so nothing els
 
 
 def surplus(files: list[LedgerFile], most_files: int, most_bytes: int | None) -> list[LedgerFile]:
-    """Deaths outrank clean ends, and newer ones older. Size alone never costs the first."""
+    """The files to remove. Deaths are kept first, then the newest. Size never removes the last."""
     ended = [file for file in files if file.fate in ("killed", "exited")]
     ended.sort(key=lambda file: (file.fate != "killed", -file.time))
     kept, size = 0, 0

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from pathlib import Path
 
 from poireau.messages import PoireauError
 from poireau.sources.ledger import liveness, versions
 from poireau.sources.ledger.decoder import MAGIC
 from poireau.system import files
-from poireau.target import library, pages, procfs
+from poireau.target import library, memory, pages, procfs
+from poireau.target.permissions import refusal as refusal
 
 
 class Access:
@@ -39,7 +39,7 @@ class Access:
             return b""
 
     def is_in_use(self) -> bool:
-        """Each sign of life fails somewhere, so any one will do. docs/evidence.md has the cases."""
+        """Any of three signs will do, since each can be missing. See docs/evidence.md."""
         if not self.is_file:
             return bool(self.read(0, 1))
         if liveness.is_locked(self._descriptor) or pages.is_first_page_mapped(self._descriptor):
@@ -77,8 +77,7 @@ def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
         if descriptor is not None:
             access = Access(descriptor, label, pid)
         else:
-            memory = os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDONLY)
-            access = Access(memory, label, pid, mapping.start)
+            access = Access(memory.open_memory(pid), label, pid, mapping.start)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(access.close)
             if access.read(0, len(MAGIC)) == MAGIC and (
@@ -126,24 +125,4 @@ def not_loaded(pid: int) -> PoireauError:
         f"says what its RSS is made of, and only reads. `poireau attach {pid}` samples it from now "
         "on, at a small risk. To see everything, restart it with LD_PRELOAD=$(poireau lib), or "
         "under `poireau run`."
-    )
-
-
-def refusal(pid: int) -> PoireauError:
-    """Says which of the kernel's checks failed."""
-    user = procfs.status(pid).get("Uid", ["?"])[0]
-    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-    if os.geteuid() == 0:
-        reason = "root needs CAP_SYS_PTRACE for that (docker run --cap-add SYS_PTRACE)"
-    elif user != str(os.geteuid()):
-        reason = f"it belongs to another user (uid {user})"
-    elif not os.access(f"/proc/{pid}/mem", os.R_OK):
-        reason = "it is not dumpable, as after a change of user or prctl(PR_SET_DUMPABLE, 0)"
-    elif scope.exists() and scope.read_text().strip() != "0":
-        reason = f"Yama forbids it (kernel.yama.ptrace_scope is {scope.read_text().strip()})"
-    else:
-        reason = "a security module or a missing capability forbids it"
-    return PoireauError(
-        f"permission to read the memory of process {pid} was refused: {reason}. Run this with "
-        "sudo, or start the program with POIREAU_LEDGER_DIR=DIR and use `poireau report DIR`."
     )

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from poireau.messages import PoireauError
 from poireau.sources.ledger import access as ledger_access
-from poireau.sources.ledger import versions
+from poireau.sources.ledger import liveness, versions
 from poireau.sources.ledger.access import Access
-from poireau.sources.ledger.decoder import ADDRESS_MARK, MAGIC, Header
+from poireau.sources.ledger.decoder import MAGIC, Header
 from poireau.sources.ledger.version2.layout import REQUEST_AUTO, REQUEST_DETACH, REQUEST_OFFSET
-from poireau.target import library, procfs
-from poireau.units import AUTO, GIB, Period
+from poireau.system import files
+from poireau.target import library, memory, procfs
+from poireau.units import AUTO, Period
 
 _VERSION = 2
 
@@ -27,11 +28,11 @@ def header(pid: int, *, or_parents: bool = False) -> Header | None:
 def _open_for_writing(pid: int, mapping: procfs.Mapping) -> tuple[int, int]:
     """A descriptor, and where the mapping starts in it.
 
-    Through its memory we can change nothing that the process could not change itself. A file may
-    be one that it mapped only to have us write to it, so that way is for our own files alone.
+    Its memory comes first, since there we can change only what it could change itself. It may have
+    mapped a file just to have us write to it, so we write to a file only if we own it.
     """
     try:
-        return os.open(f"/proc/{procfs.live_thread(pid)}/mem", os.O_RDWR), mapping.start
+        return memory.open_memory(pid, writable=True), mapping.start
     except PermissionError:
         file = library.open_mapped(pid, mapping) if mapping.inode else None
         if file is None:
@@ -39,20 +40,19 @@ def _open_for_writing(pid: int, mapping: procfs.Mapping) -> tuple[int, int]:
         with contextlib.closing(Access(file, mapping.path)):
             if os.fstat(file).st_uid != os.geteuid():
                 raise
-            return os.open(f"/proc/self/fd/{file}", os.O_RDWR), 0
+            return files.reopen(file, os.O_RDWR), 0
 
 
 def _request_words(pid: int, image: int) -> Iterator[tuple[int, int]]:
     """Checked through the descriptor that will write, so that nothing can be swapped in between."""
-    for mapping in procfs.mappings(pid):
-        if mapping.start % GIB == ADDRESS_MARK:
-            descriptor, base = _open_for_writing(pid, mapping)
-            access = Access(descriptor, f"the ledger of process {pid}", pid, base)
-            with contextlib.closing(access):
-                if access.read(0, len(MAGIC)) == MAGIC:
-                    found = versions.header(access.read, access.label)
-                    if (found.version, found.image) == (_VERSION, image):
-                        yield descriptor, base + REQUEST_OFFSET
+    for mapping in liveness.marked(pid):
+        descriptor, base = _open_for_writing(pid, mapping)
+        access = Access(descriptor, f"the ledger of process {pid}", pid, base)
+        with contextlib.closing(access):
+            if access.read(0, len(MAGIC)) == MAGIC:
+                found = versions.header(access.read, access.label)
+                if (found.version, found.image) == (_VERSION, image):
+                    yield descriptor, base + REQUEST_OFFSET
 
 
 def detach(pid: int, seen: Header) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from poireau.sources.pointers import origins, shared
 from poireau.sources.pointers.areas import Area
 from poireau.sources.pointers.origins import Origin
-from poireau.target.memory import PAGE, ProcessMemory, Region
+from poireau.target.memory import PAGE, ProcessMemory
 from poireau.units import GIB, MIB
 
 Array = NDArray[Any]
@@ -45,6 +46,10 @@ class Piece(NamedTuple):
         return int(np.dot(self.words, _FACTORS[: len(self.words)]))
 
 
+def _fill_from_file(file: int, offset: int, into: memoryview) -> None:
+    os.preadv(file, [into], offset)
+
+
 class Reader:
     def __init__(self, memory: ProcessMemory, progress: Callable[[float], None]) -> None:
         self._memory, self._progress, self._done = memory, progress, 0
@@ -60,29 +65,23 @@ class Reader:
         flags = self._memory.page_flags(start - start % PAGE, end + -end % PAGE)
         return flags.translate(_STATES[area.is_shared])
 
-    def _read(self, area: Area, start: int, end: int) -> Piece:
+    def _piece(self, start: int, end: int, fill: Callable[[memoryview], object]) -> Piece:
         buffer = self._buffer[: 1 + (end - start) // 8]
         buffer.fill(0)
         buffer[0] = self._last_word if start == self._end else 0
-        into, first = buffer[1:].view(np.uint8).data, start - start % PAGE
+        fill(buffer[1:].view(np.uint8).data)
+        self._progress(self._done / self._total)
+        self._end, self._last_word = end, int(buffer[-1])
+        return Piece(start, buffer[1:], buffer.view(np.uint8))
+
+    def _fill(self, area: Area, start: int, into: memoryview) -> None:
+        first, end = start - start % PAGE, start + len(into)
         for run in _RUN.finditer(self._states(area, start, end)):
             low, high = max(first + run.start() * PAGE, start), min(first + run.end() * PAGE, end)
             is_read = self._memory.fill(low, into[low - start : high - start])
             self._done += high - low
             if not is_read and _ABSENT not in self._states(area, low, high):  # else it was unmapped
                 self.gap = origins.UNREADABLE
-        self._progress(self._done / self._total)
-        self._end, self._last_word = end, int(buffer[-1])
-        return Piece(start, buffer[1:], buffer.view(np.uint8))
-
-    def _read_object(self, file: int, region: Region, start: int, end: int) -> Piece:
-        buffer = self._buffer[: 1 + (end - start) // 8]
-        buffer.fill(0)
-        buffer[0] = self._last_word if start == self._end else 0
-        os.preadv(file, [buffer[1:].view(np.uint8).data], start - region.start + region.offset)
-        self._progress(self._done / self._total)
-        self._end, self._last_word = end, int(buffer[-1])
-        return Piece(start, buffer[1:], buffer.view(np.uint8))
 
     def _shared_pieces(self, area: Area, only: set[int] | None) -> Iterator[Piece]:
         region = self._memory.overlapping(area.start, area.end)[0]
@@ -97,7 +96,8 @@ class Reader:
             for low in sorted({n for a, b in runs for n in range(a - a % PIECE, b, PIECE)}):
                 start, end = max(low, area.start), min(low + PIECE, area.end)
                 if start < end and (only is None or start in only):
-                    yield self._read_object(file, region, start, end)
+                    offset = start - region.start + region.offset
+                    yield self._piece(start, end, partial(_fill_from_file, file, offset))
 
     def pieces(self, area: Area, only: set[int] | None = None) -> Iterator[Piece]:
         """In order, without those that are wholly absent. `only` has addresses of pieces."""
@@ -114,4 +114,4 @@ class Reader:
                 start = (first + index * PAGE) // PIECE * PIECE
                 start, end = max(start, low), min(start + PIECE, high)
                 if only is None or start in only:
-                    yield self._read(area, start, end)
+                    yield self._piece(start, end, partial(self._fill, area, start))

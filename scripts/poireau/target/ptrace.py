@@ -1,4 +1,4 @@
-"""Holds one thread of another process, on x86-64. If we die, the kernel lets it run on."""
+"""Holds one thread of another process. If we die, the kernel lets it run on."""
 
 import contextlib
 import ctypes
@@ -8,7 +8,9 @@ import struct
 import time
 from typing import NamedTuple
 
-_CONT, _GETREGS, _SETREGS, _DETACH = 7, 12, 13, 17
+_POKETEXT, _CONT, _DETACH, _GETREGSET, _SETREGSET = 4, 7, 17, 0x4204, 0x4205
+GENERAL, FLOATING, X86_EXTENDED = 1, 2, 0x202  # sets of registers
+_LARGEST_SET = 16384
 _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK, _GET_RSEQ = 0x4206, 0x4207, 0x420A, 0x420B, 0x420F
 _EVENT_STOP = 128
 # A stop that is not consumed keeps its signal, which the thread then gets even if we die.
@@ -53,6 +55,11 @@ class Registers(NamedTuple):
     gs: int
 
 
+def _request(request: int, thread: int, address: int, data: object) -> None:
+    if _ptrace(request, thread, address, data) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
 class Thread:
     """Any method raises ProcessLookupError once the thread has gone."""
 
@@ -62,8 +69,7 @@ class Thread:
         self._ask(_SEIZE)
 
     def _ask(self, request: int, address: int = 0, data: object = 0) -> None:
-        if _ptrace(request, self.id, address, data) == -1:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        _request(request, self.id, address, data)
 
     def _fetch(self, request: int, size: int) -> bytes:
         room = ctypes.create_string_buffer(size)
@@ -84,17 +90,21 @@ class Thread:
         self._ask(_CONT, 0, 0 if status >> 8 else status)
 
     def tend(self) -> None:
-        """While it runs, it stops for each signal. This delivers one."""
+        """A traced thread stops at each signal. If it has, this delivers the signal."""
         if status := self._next_stop():
             self._pass_on(status)
+
+    def interrupt(self) -> None:
+        """Asks it to stop, and does not wait."""
+        self._ask(_INTERRUPT)
 
     def stop(self, seconds: float) -> None:
         """Raises TimeoutError if it stays in the kernel. Only our exit then lets go of it."""
         deadline = time.monotonic() + seconds
-        self._ask(_INTERRUPT)
+        self.interrupt()
         while not (status := self._next_stop()) or status >> 8 != _EVENT_STOP:
             if status:
-                self._ask(_INTERRUPT)
+                self.interrupt()
                 self._pass_on(status)
             elif time.monotonic() > deadline:
                 raise TimeoutError
@@ -110,12 +120,28 @@ class Thread:
             with contextlib.suppress(ProcessLookupError):
                 self._ask(_DETACH)
 
+    def _transfer(self, request: int, kind: int, content: bytes) -> bytes:
+        room = ctypes.create_string_buffer(content, len(content))
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(room), len(content))
+        self._ask(request, kind, vector)
+        return room.raw[: vector[1]]
+
+    def register_set(self, kind: int) -> bytes:
+        """Raises ProcessLookupError until it has stopped, too."""
+        return self._transfer(_GETREGSET, kind, bytes(_LARGEST_SET))
+
     @property
     def registers(self) -> Registers:
-        return Registers(*_REGISTERS.unpack(self._fetch(_GETREGS, _REGISTERS.size)))
+        return Registers(*_REGISTERS.unpack(self.register_set(GENERAL)))
 
     def set_registers(self, registers: Registers) -> None:
-        self._ask(_SETREGS, 0, _REGISTERS.pack(*registers))
+        self._transfer(_SETREGSET, GENERAL, _REGISTERS.pack(*registers))
+
+    def write_code(self, address: int, code: bytes) -> None:
+        """Linux may forbid writing to read-only pages through /proc/PID/mem, but not this way."""
+        for offset in range(0, len(code), 8):
+            word = int.from_bytes(code[offset : offset + 8], "little")
+            _request(_POKETEXT, self.id, address + offset, word)
 
     @property
     def blocked_signals(self) -> int:
