@@ -22,7 +22,7 @@ preload_flags=(
 preload_link_flags=(-shared "-Wl,-z,now,-z,relro,-z,nodelete,--build-id,--as-needed" -ldl)
 # The library calls nothing in libc while it starts or samples, so no check may be added that would.
 library_flags=(-fno-stack-protector -U_FORTIFY_SOURCE)
-# The unwinder is a private copy of libgcc's. withdraw.c needs a symbol table that shares no page with
+# The unwinder is a private copy of libgcc's. symbol_tables.c needs our symbols to share no page with
 # code.
 library_link_flags=(
     -nostartfiles -static-libgcc "-Wl,--exclude-libs,ALL,--hash-style=both,-z,separate-code"
@@ -68,7 +68,7 @@ build() {
     # It takes all but the hooks that need a preload, and calls its own functions, not the host's.
     compile libpoireau-attach.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
         "$from"/frontends/attach/*.[cS] \
-        "$from"/frontends/preload/{allocate,reallocate,lookup,next,stand_ins}.c \
+        "$from"/frontends/preload/{allocate,reallocate,lookup,nested,next,stand_ins}.c \
         "$from"/frontends/preload/entry_{c,copies,cxx,extensions,mappings,observed}.c \
         -Wl,-Bsymbolic "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$from"/replay/recorder/*.c \

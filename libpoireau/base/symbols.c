@@ -35,9 +35,11 @@ const void *symbols_dynamic_address(const struct link_map *object, ElfW(Sxword) 
     const ElfW(Dyn) *entry = dynamic_entry(object, tag);
     if (!entry)
         return NULL;
-    // The loader has relocated these, except where it cannot write to them.
+    // The loader has relocated these, except where it cannot write to them. The comparison is
+    // signed because a vDSO may be linked at the top of the address space, as gVisor's is.
     uintptr_t address = entry->d_un.d_ptr;
-    return (const void *)(address < object->l_addr ? object->l_addr + address : address);
+    bool is_relocated = (intptr_t)address >= (intptr_t)object->l_addr;
+    return (const void *)(is_relocated ? address : object->l_addr + address);
 }
 
 const struct link_map *symbols_object_named(const char *name) {

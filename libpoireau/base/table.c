@@ -49,14 +49,19 @@ static ALWAYS_INLINE uint32_t search(struct table *table, uint64_t key, uint32_t
             break;
         struct bucket *bucket = bucket_in(buckets, level, key);
         for (unsigned way = 0; way < WAYS; way++) {
-            // Pairs with the key's store in table_add.
+            // This and the CAS pair with the key's store in table_add.
             if (LOAD(&bucket->keys[way], ACQUIRE) != key)
                 continue;
-            uint32_t value = LOAD(&bucket->values[way], RELAXED);
-            if (wanted && value != wanted)
+            // The entry may be removed at any moment, and its key added again with another value.
+            // So a remover claims it first, and reads the value afterwards.
+            uint64_t expected = key;
+            if ((wanted && LOAD(&bucket->values[way], RELAXED) != wanted) ||
+                (remove && !CAS(&bucket->keys[way], &expected, CLAIMED, ACQUIRE)))
                 continue;
-            // Of two threads that remove one key, only one gets it.
-            return !remove || CAS(&bucket->keys[way], &key, EMPTY, RELEASE) ? value : 0;
+            uint32_t value = LOAD(&bucket->values[way], RELAXED);
+            if (remove)
+                STORE(&bucket->keys[way], EMPTY, RELEASE);
+            return value;
         }
     }
     return 0;

@@ -53,6 +53,8 @@ static void note_python(void) {
 }
 
 void sample_end_call(struct capture *call) {
+    if (!call->state)
+        return;
     ledger_release(call);
     note_python();
     if (period_chosen() == PERIOD_AUTO)
@@ -157,7 +159,7 @@ static void check_slack(const struct block *block) {
 void record_death(struct block *block) {
     check_slack(block);
     if (is_ours(block)) {
-        SCOPED_CHANGE(call, BLOCK_MALLOC, false);
+        SCOPED_CAPTURE(call, ledger_capture(BLOCK_MALLOC, false));
         record_change(block, LEDGER_FREE, NULL, &call);
         probe_free(&block->sample);
     }

@@ -5,17 +5,22 @@
 #include "../base/process.h"
 #include "../ledger/ledger.h"
 #include "../sampling/sampler.h"
+#include "lifecycle.h"
 
 // For a call whose countdown has expired: whether to sample it.
 struct draw sample_draw(size_t size);
 
 // Brackets the work on one call. It holds the caller's stack, and charges the time taken to `auto`.
 void sample_end_call(struct capture *call);
-#define SCOPED_CALL(name, kind) SCOPED_CHANGE(name, kind, true)
-// For a call that may only end a sample.
-#define SCOPED_CHANGE(name, kind, is_birth) \
+#define SCOPED_CAPTURE(name, value) \
     SCOPED_REENTRY_GUARD; \
-    __attribute__((cleanup(sample_end_call))) struct capture name = ledger_capture(kind, is_birth)
+    __attribute__((cleanup(sample_end_call))) struct capture name = value
+#define SCOPED_CALL(name, kind) SCOPED_CAPTURE(name, ledger_capture(kind, true))
+
+// A resize goes ahead even while another thread is replacing a new child's ledger, but without it.
+#define SCOPED_RESIZE(name, is_birth) \
+    const bool has_ledger = lifecycle_ready(); \
+    SCOPED_CAPTURE(name, has_ledger ? ledger_capture(BLOCK_MALLOC, is_birth) : (struct capture){0})
 
 // Both return a registered block, or NULL. The first leaves the memory where it is. The second
 // finds it a place in the tracked heap or between guards, and mostly refuses large sizes.

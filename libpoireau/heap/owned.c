@@ -27,11 +27,12 @@ static void recount(const void *pointer, int change) {
 bool owned_add(struct block *block) {
     const void *address = block->sample.address;
     block_change(block, BLOCK_HELD, BLOCK_REGISTERED);
+    recount(address, 1); // first, so that the count never falls short of the table
     if (!table_add(&table, (uintptr_t)address, block->link.index)) {
+        recount(address, -1);
         block_change(block, BLOCK_REGISTERED, BLOCK_HELD);
         return false;
     }
-    recount(address, 1);
     return true;
 }
 

@@ -83,6 +83,8 @@ struct ledger_header {
     // it.
     _Atomic uint64_t requested_period;
     _Atomic uint64_t anonymous_at_start; // resident bytes, if sampling began late; 0: unknown
+    // Changes to a history, a mapping or a thread that could not be made without waiting.
+    _Atomic uint64_t dropped_updates;
 };
 
 // A place is thread << 42 | generation << 24 | cell. The last two name a stack; 0 is none.

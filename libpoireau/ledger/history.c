@@ -113,7 +113,9 @@ void history_count_death(struct history *history, uint64_t lifetime, uint64_t we
     uint64_t ticks = (int64_t)lifetime < 0 ? 0 : lifetime >> HISTORY_TICK_SHIFT;
     uint64_t shift = floor_log2(larger(ticks, 2)) - 1;
     uint64_t index = ticks < 2 ? 0 : 2 * shift + (ticks >> shift) - 1;
-    uint32_t *freed = &history->freed[smaller(index, HISTORY_LIFETIMES - 1)];
+    _Atomic uint32_t *freed = &history->freed[smaller(index, HISTORY_LIFETIMES - 1)];
     uint64_t units = larger(weight / HISTORY_FREED_UNIT, 1);
-    *freed = (uint32_t)smaller(*freed + units, UINT32_MAX);
+    uint32_t seen = LOAD(freed, RELAXED);
+    while (!CAS(freed, &seen, (uint32_t)smaller(seen + units, UINT32_MAX), RELAXED)) {
+    }
 }

@@ -1,8 +1,8 @@
 // The past of one stack's estimated live bytes, from a tenth of a second to three months, and how
 // long its freed blocks had lived. Levels change only at events, so it needs no timer.
 //
-// One thread at a time may write to a history. It lies in a file that others can write, so no
-// index or loop bound is taken from it unchecked.
+// One thread at a time may write a level, and any may count a death. A history lies in a file that
+// others can write, so no index or loop bound is taken from it unchecked.
 //
 // A reader takes no lock. `closing` moves before any cell does, and `updated` after, so the cells
 // that are within reach of `closing` and were complete by `updated` are whole in any copy.
@@ -35,7 +35,7 @@ struct history {
     uint64_t level;
     uint64_t area, low, high; // of the tick that holds `updated`; area is in bytes times 128 ns
     // Freed bytes, in units, by lifetime. Class 0 is under 2^28 ns; then two for each doubling.
-    uint32_t freed[HISTORY_LIFETIMES];
+    _Atomic uint32_t freed[HISTORY_LIFETIMES];
     // The n-th complete cell of a tier since the clock's zero is at n % HISTORY_CELLS.
     struct history_cell cells[HISTORY_TIERS][HISTORY_CELLS];
     _Atomic uint64_t closing;

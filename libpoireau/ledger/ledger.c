@@ -153,6 +153,11 @@ void ledger_decline(void) {
         ADD(&ledger_state->store.header->declined, 1, RELAXED);
 }
 
+void ledger_count_dropped_update(void) {
+    if (ledger_state)
+        ADD(&ledger_state->store.header->dropped_updates, 1, RELAXED);
+}
+
 void ledger_note_missed_free(const struct sample *sample) {
     struct ledger_state *state = ledger_state;
     struct record *site =

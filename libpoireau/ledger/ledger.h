@@ -55,7 +55,9 @@ void ledger_record(struct sample *ended, enum ledger_event_kind how, struct samp
 void ledger_add_piece(const struct sample *whole, struct sample *piece);
 void ledger_end_sample(struct sample *sample);
 
+// Both count what was lost: a whole sample, or a change to one.
 void ledger_decline(void);
+void ledger_count_dropped_update(void);
 
 // Marks the stack of a sample that is about to be ended, long after its block was freed.
 void ledger_note_missed_free(const struct sample *sample);

@@ -23,7 +23,7 @@ struct record {
     uint64_t key;
     // For a stack (totals.c): its live bytes, and when they were last zero.
     _Atomic uint64_t level, live_since;
-    atomic_bool history_is_busy;
+    _Atomic uint32_t history_requests;
 };
 
 enum { RECORD_CLASSES = 32 };

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { CATCH_UP_ROUNDS = 3 };
+enum { MOST_CATCH_UPS = 16 };
 
 struct sums {
     uint64_t samples, sampled_bytes, bytes, objects;
@@ -50,21 +50,45 @@ static void save_peak(const struct records *records, struct ledger_stack *stack)
     STORE(&stack->peak, peak, RELEASE); // for the analyzer
 }
 
-static struct record *begin_history(struct records *records, struct record *site, uint64_t level) {
+static void begin_history(struct records *records, struct record *site, uint64_t level) {
     struct record *record = records_create(records, LEDGER_HISTORY, sizeof(struct ledger_history));
     if (!record)
-        return NULL;
+        return;
     struct ledger_history *content = memset(records_content(records, record), 0, sizeof *content);
     struct ledger_stack *stack = records_content(records, site);
     content->stack = records_reference(site);
     history_begin(&content->history, LOAD(&site->live_since, RELAXED), level);
     STORE(&content->tag, LEDGER_TAG(LEDGER_HISTORY), RELEASE); // for the analyzer
     STORE(&stack->history, record->offset, RELEASE);           // likewise
-    STORE(&site->history, record->link.index, RELAXED);
-    return record;
+    STORE(&site->history, record->link.index, RELEASE);
 }
 
-// One thread at a time writes a history. The others do not wait: that one catches up for them.
+static struct history *history_of(struct records *records, struct record *site) {
+    // Pairs with begin_history.
+    struct record *record = records_at(records, LOAD(&site->history, ACQUIRE));
+    return record ? &((struct ledger_history *)records_content(records, record))->history : NULL;
+}
+
+// The thread that raises `history_requests` from zero is the only writer, and catches up for those
+// that come meanwhile. False if they come too fast: the history then lags until the next change.
+static bool write_level(struct records *records, struct record *site, uint64_t before,
+                        uint64_t now) {
+    // All operations on the count pair with each other.
+    if (ADD(&site->history_requests, 1, ACQUIRE_RELEASE))
+        return true;
+    if (!history_of(records, site))
+        begin_history(records, site, before);
+    struct history *history = history_of(records, site);
+    uint32_t seen = 1;
+    for (int round = 0; history && round < MOST_CATCH_UPS; round++) {
+        history_record(history, now, LOAD(&site->level, RELAXED));
+        if (CAS(&site->history_requests, &seen, 0, ACQUIRE_RELEASE))
+            return true;
+    }
+    EXCHANGE(&site->history_requests, 0, ACQUIRE_RELEASE);
+    return false;
+}
+
 void totals_change_level(struct records *records, struct record *site, const struct sample *born,
                          const struct sample *freed, uint64_t now) {
     uint64_t change = (born ? born->weight : 0) - (freed ? freed->weight : 0);
@@ -74,22 +98,12 @@ void totals_change_level(struct records *records, struct record *site, const str
     if (!LOAD(&site->history, RELAXED) &&
         now < LOAD(&site->live_since, RELAXED) + HISTORY_WORTH_NANOSECONDS)
         return;
-    for (int round = 0; round < CATCH_UP_ROUNDS; round++, freed = NULL) {
-        if (EXCHANGE(&site->history_is_busy, true, ACQUIRE)) // pairs with the store below
-            return;
-        uint64_t level = LOAD(&site->level, RELAXED);
-        struct record *record = records_at(records, LOAD(&site->history, RELAXED));
-        if (record || (record = begin_history(records, site, before))) {
-            struct ledger_history *content = records_content(records, record);
-            history_record(&content->history, now, level);
-            if (freed)
-                history_count_death(&content->history, now - smaller(now, freed->born.time),
-                                    freed->weight);
-        }
-        STORE(&site->history_is_busy, false, RELEASE);
-        if (LOAD(&site->level, RELAXED) == level)
-            return;
-    }
+    bool is_written = write_level(records, site, before, now);
+    struct history *history = freed ? history_of(records, site) : NULL;
+    if (history)
+        history_count_death(history, now - smaller(now, freed->born.time), freed->weight);
+    if (!is_written || (freed && !history))
+        ADD(&records->store->header->dropped_updates, 1, RELAXED);
 }
 
 void totals_add(struct records *records, struct record *site, const struct sample *sample) {

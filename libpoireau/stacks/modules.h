@@ -3,6 +3,8 @@
 
 #include "../base/base.h"
 
+#include <link.h>
+
 struct module {
     uintptr_t start, end;
     uintptr_t load_address;
@@ -11,6 +13,8 @@ struct module {
     const uint8_t *build_id;
     const char *name;
     const struct link_map *object;
+    const ElfW(Phdr) * segments;
+    uint16_t segment_count;
     uint8_t build_id_length;
     bool is_stable; // its key stands for exactly this code, so what we learn may be cached
     // The widest space between two segments. The kernel leaves the loader's unmapped, so a later

@@ -26,11 +26,11 @@ static void find_build_id(struct module *module, const uint8_t *notes, const Elf
     }
 }
 
-static bool is_loaded(struct segments segments, const ElfW(Phdr) * part) {
+static const ElfW(Phdr) * loaded_at(struct segments segments, ElfW(Addr) linked_address) {
     for (const ElfW(Phdr) *segment = segments.first; segments.count-- > 0; segment++)
-        if (segment->p_type == PT_LOAD && part->p_vaddr - segment->p_vaddr < segment->p_memsz)
-            return true;
-    return false;
+        if (segment->p_type == PT_LOAD && linked_address - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    return NULL;
 }
 
 // False if these are not the object's segments.
@@ -43,8 +43,13 @@ static bool describe(const struct link_map *object, struct segments segments,
                       object->l_addr + segment->p_vaddr == (uintptr_t)object->l_ld;
     if (!is_its_own)
         return false;
-    *module =
-        (struct module){UINTPTR_MAX, 0, object->l_addr, .name = object->l_name, .object = object};
+    *module = (struct module){UINTPTR_MAX,
+                              0,
+                              object->l_addr,
+                              .name = object->l_name,
+                              .object = object,
+                              .segments = segments.first,
+                              .segment_count = (uint16_t)segments.count};
     for (const ElfW(Phdr) *segment = segments.first; segment < end; segment++) {
         uintptr_t start = object->l_addr + segment->p_vaddr;
         if (segment->p_type == PT_LOAD) {
@@ -54,9 +59,9 @@ static bool describe(const struct link_map *object, struct segments segments,
             }
             module->start = smaller(module->start, start);
             module->end = larger(module->end, start + segment->p_memsz);
-        } else if (segment->p_type == PT_GNU_EH_FRAME && is_loaded(segments, segment)) {
+        } else if (segment->p_type == PT_GNU_EH_FRAME && loaded_at(segments, segment->p_vaddr)) {
             module->frame_index = (const uint8_t *)start;
-        } else if (segment->p_type == PT_NOTE && is_loaded(segments, segment)) {
+        } else if (segment->p_type == PT_NOTE && loaded_at(segments, segment->p_vaddr)) {
             find_build_id(module, (const uint8_t *)start, segment);
         }
     }
@@ -93,6 +98,14 @@ bool objects_describe(const struct link_map *object, struct module *module) {
         page -= page_size;
     }
     return false;
+}
+
+const ElfW(Phdr) * objects_segment_at(const struct link_map *object, uintptr_t address) {
+    struct module module;
+    if (!objects_describe(object, &module))
+        return NULL;
+    return loaded_at((struct segments){module.segments, module.segment_count},
+                     address - object->l_addr);
 }
 
 uintptr_t objects_first_mapping_end(void) {

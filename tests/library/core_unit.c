@@ -1,11 +1,14 @@
 // All of the library but its hooks, from several threads, for the sanitizers to watch: the tracked
-// heap or guards, and a ledger that grows, keeps histories and drops idle stacks.
+// heap or guards, mappings, threads, and a ledger that grows, keeps histories and drops idle
+// stacks.
 #include "../../libpoireau/base/libc.h"
 #include "../../libpoireau/base/settings.h"
 #include "../../libpoireau/base/system.h"
 #include "../../libpoireau/base/table.h"
 #include "../../libpoireau/core/lifecycle.h"
+#include "../../libpoireau/core/mappings.h"
 #include "../../libpoireau/core/sample.h"
+#include "../../libpoireau/core/threads.h"
 #include "../../libpoireau/heap/heap.h"
 #include "../../libpoireau/heap/owned.h"
 #include "../../libpoireau/heap/window.h"
@@ -65,6 +68,30 @@ static NOINLINE void descend(int depth, uint64_t path, uint64_t bits) {
     }
 }
 
+// All threads map and cut the same few pretended addresses.
+static void change_mappings(uint64_t bits) {
+    void *start = (void *)(GIB + bits % 64 * MIB);
+    size_t length = (1 + (bits >> 6) % 16) * MIB;
+    if (bits >> 10 & 1)
+        mappings_add(start, length, true);
+    else
+        mappings_remove(start, length, mappings_last_serial());
+}
+
+static void *echo(void *argument) { return argument; }
+
+static void run_a_thread(bool detaches) {
+    pthread_t thread;
+    void *result;
+    assert(pthread_create(&thread, NULL, threads_start, threads_prepare(GIB, echo, &result)) == 0);
+    uint64_t last_serial = threads_last_serial();
+    if (detaches)
+        threads_detaching(thread);
+    assert(pthread_join(thread, &result) == 0 && result == &result);
+    if (!detaches)
+        threads_joined(thread, last_serial);
+}
+
 static void *work(void *seed) {
     struct xoshiro random;
     xoshiro_seed(&random, (uintptr_t)seed);
@@ -74,6 +101,9 @@ static void *work(void *seed) {
             system_sleep(HISTORY_WORTH_NANOSECONDS);
         uint64_t bits = xoshiro_next(&random) >> 8;
         descend(DEPTH, i % 2 ? bits : bits % 4, bits); // ever new stacks, and a few shared ones
+        change_mappings(bits);
+        if (i % 50 == 0)
+            run_a_thread(bits & 1);
     }
     return NULL;
 }
@@ -87,6 +117,7 @@ int main(void) {
         assert(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+    mappings_remove((void *)GIB, GIB, mappings_last_serial());
     static struct table table;
     for (uint32_t key = 2; key < 50000; key++)
         assert(table_add(&table, key, key));

@@ -87,6 +87,7 @@ def test_the_core_is_clean_under_a_sanitizer(sanitizer, mode, scratch):
         report = profile("report", scratch, "--view", "allocated")
         assert report["samples"] == int(done.stdout)
         assert report["notes"] == []
+        assert profile("report", scratch)["mappings"] == []
 
 
 def test_the_library_needs_libc_alone():

@@ -1,5 +1,4 @@
 // operator delete and the allocators' own functions that take a block, which may be one of ours.
-#include "../../core/lifecycle.h"
 #include "../../heap/owned.h"
 #include "allocate.h"
 #include "reallocate.h"
@@ -59,8 +58,7 @@ static word resize(enum next_index index, word argument[static 6], size_t positi
     word result = FORWARD(index)(argument[0], argument[1], argument[2], argument[3], argument[4],
                                  argument[5]);
     if (block && result) {
-        lifecycle_ready();
-        SCOPED_CHANGE(call, BLOCK_MALLOC, false);
+        SCOPED_RESIZE(call, false);
         record_resize(&(struct resize){block, old, (void *)result, .birth.size = size}, &call);
     } else if (block && (rule == ALWAYS || (rule == IF_ZERO && size == 0))) {
         record_death(block);

@@ -24,8 +24,9 @@ static word from_kernel(long number, const word arguments[static 6]) {
 
 // What the allocator maps is counted as malloc hands it out.
 static void record(word address, size_t length, const void *caller) {
-    bool is_allocator = (uintptr_t)caller >= next_allocator.code_start &&
-                        (uintptr_t)caller < next_allocator.code_end;
+    const struct link_map *allocator = next_allocator.object;
+    // Linkers put an object's code before its dynamic section.
+    bool is_allocator = (uintptr_t)caller >= allocator->l_addr && caller < (void *)allocator->l_ld;
     mappings_add((void *)address, length, !is_allocator);
 }
 
@@ -45,7 +46,8 @@ DEFINE_MAPPING(mmap64)
 ENTRY(int, munmap, word address, word length) {
     if (!is_started())
         return (int)from_kernel(SYS_munmap, (word[6]){address, length});
-    mappings_remove((void *)address, length); // afterwards the range may be another thread's
+    // Before the call: we may map memory, which must not land where the host is about to map again.
+    mappings_remove((void *)address, length, mappings_last_serial());
     return (int)FORWARD(NEXT_munmap)(address, length, 0, 0, 0, 0);
 }
 
@@ -53,10 +55,11 @@ ENTRY(word, mremap, word old, word old_length, word length, int flags, word targ
     target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? target : 0; // else it was never passed
     if (!is_started())
         return from_kernel(SYS_mremap, (word[6]){old, old_length, length, flags, target});
+    uint64_t last_serial = mappings_last_serial();
     word address = (word)NEXT(mremap)((void *)old, old_length, length, flags, (void *)target);
     if (address != (word)MAP_FAILED) {
         if (!(flags & MREMAP_DONTUNMAP))
-            mappings_remove((void *)old, old_length);
+            mappings_remove((void *)old, old_length, last_serial);
         record(address, length, __builtin_return_address(0));
     }
     return address;

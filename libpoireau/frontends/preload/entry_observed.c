@@ -1,6 +1,6 @@
 // Calls that change what is safe for the library to do. Each is seen and then jumped to with its
-// registers and stack untouched: dlopen finds its caller's RUNPATH by the return address, and vfork
-// returns twice.
+// registers and stack untouched: dlopen and dlsym find their caller by the return address, and
+// vfork returns twice.
 #include "../../base/process.h"
 #include "../../base/settings.h"
 #include "../../base/system.h"
@@ -9,7 +9,6 @@
 #include "next.h"
 #include "start.h"
 
-#include <dlfcn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -19,12 +18,10 @@ static void stop_diverting(void) {
         lifecycle_stop_diverting();
 }
 
-static void before_dlopen(const word *argument) {
-    // Such a plug-in calls libc's free directly.
-    if (argument[1] & RTLD_DEEPBIND)
-        lifecycle_stop_diverting();
-    modules_loading((const char *)argument[0]);
-}
+static void before_dlopen(const word *argument) { modules_loading((const char *)argument[0]); }
+
+// Starting the library is all that is needed: see repoint_allocator_symbols.
+static void before_dlsym(const word *argument) {}
 
 // A filter can also be installed by a raw system call, but only with privileges or after this.
 static void before_prctl(const word *argument) {
@@ -104,7 +101,8 @@ __attribute__((used)) static void define_stubs(void) { OBSERVED_FUNCTIONS(DEFINE
         { const word argument[] = {a, b, c, d, e}; next = observe(argument, NEXT_##name); } \
         return next(a, b, c, d, e, 0); \
     }
-DEFINE_OBSERVED(dlopen) DEFINE_OBSERVED(prctl) DEFINE_OBSERVED(mlockall)
+DEFINE_OBSERVED(dlopen) DEFINE_OBSERVED(dlsym) DEFINE_OBSERVED(dlvsym)
+DEFINE_OBSERVED(prctl) DEFINE_OBSERVED(mlockall)
 DEFINE_OBSERVED(setrlimit) DEFINE_OBSERVED(prlimit) DEFINE_OBSERVED(_exit)
 #endif
 // clang-format on

@@ -42,22 +42,23 @@ static size_t stack_to_keep(const pthread_attr_t *attributes) {
 ENTRY(int, pthread_create, word thread, const pthread_attr_t *attributes, void *(*routine)(void *),
       void *argument) {
     start_library();
-    struct holding *record = threads_prepare(stack_to_keep(attributes), routine, argument);
-    if (!record)
+    struct launch *launch = threads_prepare(stack_to_keep(attributes), routine, argument);
+    if (!launch)
         return forward(NEXT_pthread_create, thread, (word)attributes, (word)routine,
                        (word)argument);
     int error =
-        forward(NEXT_pthread_create, thread, (word)attributes, (word)threads_start, (word)record);
+        forward(NEXT_pthread_create, thread, (word)attributes, (word)threads_start, (word)launch);
     if (error)
-        threads_abandon(record);
+        threads_abandon(launch);
     return error;
 }
 
 #define DEFINE_JOINING(name) \
     ENTRY(int, name, word thread, word b, word c, word d) { \
+        uint64_t last_serial = threads_last_serial(); \
         int error = forward(NEXT_##name, thread, b, c, d); \
         if (!error) \
-            threads_joined(thread); \
+            threads_joined(thread, last_serial); \
         return error; \
     }
 

@@ -63,7 +63,8 @@
 
 // entry_observed.c: X(name, the function that sees the arguments first)
 #define OBSERVED_FUNCTIONS(X) \
-    X(dlopen, before_dlopen) X(prctl, before_prctl) X(mlockall, before_mlockall) \
+    X(dlopen, before_dlopen) X(dlsym, before_dlsym) X(dlvsym, before_dlsym) \
+    X(prctl, before_prctl) X(mlockall, before_mlockall) \
     X(setrlimit, before_setrlimit) X(setrlimit64, before_setrlimit) \
     X(prlimit, before_prlimit) X(prlimit64, before_prlimit) \
     X(vfork, before_vfork) X(_exit, before_exit) X(_Exit, before_exit) X(quick_exit, before_exit)

@@ -4,6 +4,7 @@
 #include "../../base/base.h"
 #include "exports.h"
 
+#include <link.h>
 #include <pthread.h>
 
 #define AS_INDEX(name, ...) NEXT_##name,
@@ -29,7 +30,7 @@ struct next_allocator {
     bool measures_blocks; // it has a malloc_usable_size of its own
     // Whether operator new and strdup are known to call malloc, where they are sampled.
     bool new_calls_malloc, strdup_calls_malloc;
-    uintptr_t code_start, code_end; // of its object
+    const struct link_map *object;
 };
 
 extern HIDDEN struct next_allocator next_allocator;

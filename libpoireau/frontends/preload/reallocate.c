@@ -2,7 +2,6 @@
 
 #include "../../base/settings.h"
 #include "../../core/fault.h"
-#include "../../core/lifecycle.h"
 #include "../../heap/owned.h"
 #include "allocate.h"
 #include "start.h"
@@ -40,9 +39,8 @@ static void *move_block(void *old, struct resize *resize) {
 }
 
 static NOINLINE void *reallocate_sampled(void *old, struct resize *resize) {
-    lifecycle_ready();
     // The stack is taken first: an interpreter may be resizing the very block that holds its own.
-    SCOPED_CHANGE(call, BLOCK_MALLOC, resize->birth.draw.weight != 0);
+    SCOPED_RESIZE(call, resize->birth.draw.weight != 0);
     if (resize->from && resize->from->slot.start)
         resize->old_size = sample_usable_size(resize->from);
     else if (next_allocator.measures_blocks)

@@ -8,7 +8,7 @@
 #include "../../core/lifecycle.h"
 #include "lookup.h"
 #include "next.h"
-#include "withdraw.h"
+#include "symbol_tables.h"
 
 atomic_bool start_is_done;
 
@@ -30,8 +30,11 @@ void start_now(void) {
     if (EXCHANGE(&start_is_done, true, RELEASE))
         return;
     withdraw_unbacked_exports();
+    // Any other malloc may be a wrapper round libc's.
+    bool sees_every_free = repoint_allocator_symbols(
+        next_allocator.is_well_known ? next_allocator.object : libc.object);
     lifecycle_start((struct host_allocator){
-        .accepts_diverting = next_allocator.is_glibc && !depends_on_addresses(),
+        .accepts_diverting = next_allocator.is_glibc && sees_every_free && !depends_on_addresses(),
         .accepts_guards = next_allocator.measures_blocks,
         .needs_low_addresses = is_defined("__tsan_init") || is_defined("__msan_init"),
         .is_bypassed =
