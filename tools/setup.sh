@@ -29,6 +29,7 @@ field)
         ruby:ruby memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd
         haproxy:/usr/sbin/haproxy 'php-fpm:/usr/sbin/php-fpm*' gunicorn:/usr/bin/gunicorn
         python3-flask:/usr/lib/python3/dist-packages/flask curl:curl
+        luajit:luajit libjna-java:/usr/share/java/jna.jar python3-cffi:/usr/lib/python3/dist-packages/cffi
         python3-numpy:/usr/lib/python3/dist-packages/numpy
         python3-lxml:/usr/lib/python3/dist-packages/lxml
         libpython3.11-testsuite:/usr/lib/python3.11/test/test_gc.py
