@@ -31,8 +31,6 @@
                                             (order) == RELAXED || (order) == RELEASE ? RELAXED \
                                                                                      : ACQUIRE)
 
-#define REPLACE CAS
-
 // Checked in test builds only: a released library never stops its host.
 #ifdef POIREAU_CHECKED
 #define INVARIANT(condition) ((condition) ? (void)0 : __builtin_trap())

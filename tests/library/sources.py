@@ -6,7 +6,7 @@ LAYERS = {
     "base": ["base/*"],
     "sampling": ["sampling/*"],
     "heap": ["heap/*"],
-    "stacks": ["stacks/*", "runtimes/runtime*", "runtimes/cpython/cpython*", "runtimes/v8/v8.*"],
+    "stacks": ["stacks/*", "runtimes/*.[ch]", "runtimes/cpython/cpython*", "runtimes/v8/v8.*"],
     "ledger": ["ledger/*"],
     "core": ["core/*"],
     "preload": ["runtimes/cpython/python_objects.*", "frontends/preload/*"],
