@@ -8,10 +8,12 @@ from pathlib import Path
 from statistics import fmean
 
 from bench.harness import ROOT, scratch, table
-from poireau.analysis.summary import Selection, summarize
+from poireau.analysis.grouping import Selection
+from poireau.analysis.summary import summarize
 from poireau.model import history
 from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Turnover
+from poireau.model.process import Source
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frame
 from poireau.model.store import Store
@@ -43,15 +45,17 @@ def heap_of(kind: str, seed: int, samples: int) -> Store:
     for number, (record, *words) in enumerate(map(str.split, books.splitlines())):
         if record == "process":
             process = heap.process(number, number + 1, kind, int(words[2]), "running")
-            process.started, process.as_of = map(float, words[:2])
-            process.histories = {}
+            process.started = float(words[0])
+            process.source = Source(is_complete=True, as_of=float(words[1]))
             continue
         stack = heap.stacks.get((Frame("site"), Frame("caller", "host.cc", int(words[0]) + 1)))
         if record == "stack":
             count, size, variance, lifetime = map(float, words[1:5])
-            process.turnover[stack] = Turnover(Amount(int(count), 0, size, variance), lifetime)
-            if words[5:] and process.histories is not None:
-                process.histories[stack] = [history.decode(bytes.fromhex(words[5]))]
+            process.malloc.turnover[stack] = Turnover(
+                Amount(int(count), 0, size, variance), lifetime
+            )
+            if words[5:]:
+                process.malloc.histories[stack] = [history.decode(bytes.fromhex(words[5]))]
         else:
             size, weight, time, period = map(float, words[1:])
             birth = Birth(number, 0, int(size), weight, time, None, stack, int(period))

@@ -23,7 +23,11 @@ def _live_stacks(folder: Path) -> set[Stack]:
     heap = Store()
     ledgers = Ledgers(heap)
     ledgers.look_in(str(folder))
-    return {sample.stack for process in heap.processes.values() for sample in process.live.values()}
+    return {
+        sample.stack
+        for process in heap.processes.values()
+        for sample in process.malloc.live.values()
+    }
 
 
 def _goes_through_the_language(stack: Stack) -> bool:

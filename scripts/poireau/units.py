@@ -1,6 +1,7 @@
 """Sizes, durations and counts, as people type and read them."""
 
 import re
+import time
 from typing import Final, Literal
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
@@ -92,6 +93,11 @@ def duration_text(seconds: float) -> str:
             value = seconds / unit
             return f"{value:.1f} {name}" if value < 9.95 else f"{value:.0f} {name}"
     return f"{seconds / 86400:.1f} days"
+
+
+def moment_text(seconds: float) -> str:
+    """From seconds since 1970, which may be any number."""
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(min(max(seconds, 0), 2**35)))
 
 
 def rate_text(bytes_per_second: float, observed_seconds: float) -> str:

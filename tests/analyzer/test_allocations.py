@@ -12,7 +12,7 @@ def looks(*readings):
     for reading in readings:
         process = Process("key", 1, "host", 1, "running")
         for stack, size in reading.items():
-            process.turnover[stack].freed.add(size, size)
+            process.malloc.turnover[stack].freed.add(size, size)
         counters.update([process], ["key"])
         yield {frames: count.bytes for frames, count in counters.counts.items()}
 

@@ -9,8 +9,10 @@ import pytest
 from bench import verdicts
 from poireau.analysis import blame, filters
 from poireau.analysis.diff import compare
-from poireau.analysis.summary import Selection, summarize
+from poireau.analysis.grouping import Selection
+from poireau.analysis.summary import summarize
 from poireau.model.events import Birth, Release
+from poireau.model.process import Source
 from poireau.model.stacks import Frame
 from poireau.model.store import Store
 from poireau.render import findings
@@ -71,7 +73,7 @@ def family(now, *members):
     heap = Store()
     for pid, (life, started, ended) in enumerate(members, 1):
         process = heap.process(pid, pid, "host", PERIOD, "running")
-        process.started, process.as_of, process.histories = started, now, {}
+        process.started, process.source = started, Source(is_complete=True, as_of=now)
         for time, identifier, size, weight, frames in life.events:
             stack = heap.stacks.get(frames)
             heap.apply([(process, Birth(identifier, 0, size, weight, time, None, stack, PERIOD))])

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poireau.analysis.summary import Selection, summarize
+from poireau.analysis.grouping import Selection
+from poireau.analysis.summary import summarize
 from poireau.messages import PoireauError
 from poireau.model.profile import VIEWS
 from poireau.model.store import Store

@@ -35,10 +35,15 @@ def test_the_heap_agrees_with_a_naive_one(steps):
         return sorted(((sample.process.pid, sample.id), sample.size) for sample in samples)
 
     processes = heap.processes.values()
-    assert table(s for process in processes for s in process.live.values()) == sorted(naive.items())
+    assert table(s for process in processes for s in process.malloc.live.values()) == sorted(
+        naive.items()
+    )
     assert table(heap.at_peak()) == sorted(peak.items())
     assert heap.level == sum(naive.values())
-    assert sum(t.freed.bytes for process in processes for t in process.turnover.values()) == freed
+    assert (
+        sum(t.freed.bytes for process in processes for t in process.malloc.turnover.values())
+        == freed
+    )
 
 
 def test_the_totals_of_ended_processes_are_bounded_and_keep_their_sum(monkeypatch):

@@ -39,7 +39,7 @@ def live(heap):
     return sorted(
         (sample.id, sample.size, sample.time, sample.stack.frames)
         for process in heap.processes.values()
-        for sample in process.live.values()
+        for sample in process.malloc.live.values()
     )
 
 

@@ -5,12 +5,11 @@ import random
 import numpy as np
 import pytest
 
+from poireau.allocators.glibc.chunks import Chunks
 from poireau.model.events import Birth
 from poireau.model.stacks import NO_STACK
-from poireau.sources.pointers import bounds, registers, search
-from poireau.sources.pointers.areas import Area, Kind
+from poireau.sources.pointers import registers, search
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
-from poireau.sources.pointers.pieces import Piece
 
 
 def graph_of(targets):
@@ -91,10 +90,10 @@ def test_chunks_are_told_from_contents_that_look_like_them(is_torn):
         words += [0, size | 1, *rng.choices([0, 33, 48, 65, 2**50], k=size // 8 - 2)]
     if is_torn:
         words[(starts[100] - base) // 8 - 1] = 2**60
-    chunks = bounds.Chunks(Area(base, base + 8 * len(words), Kind.CHUNKS))
+    chunks = Chunks(base, base + 8 * len(words))
     found, unbounded = [], []
     for n in range(0, len(words), 8192):
-        blocks = chunks(Piece(base + 8 * n, np.array(words[n : n + 8192], np.uint64), None))
+        blocks = chunks(base + 8 * n, np.array(words[n : n + 8192], np.uint64))
         found += blocks.starts.tolist()
         unbounded += blocks.starts[blocks.unbounded].tolist()
     assert unbounded == [starts[100]] * is_torn

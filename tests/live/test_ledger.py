@@ -125,9 +125,9 @@ def test_200_kills_at_random_moments_each_leave_a_readable_ledger(puppet, scratc
         ledgers.look_in(str(scratch))
         ledgers.remove_closed()
         (process,) = heap.processes.values()
-        sizes = [sample.size for sample in process.live.values() if sample.size >= 1000]
+        sizes = [sample.size for sample in process.malloc.live.values() if sample.size >= 1000]
         assert process.state == "killed"
-        assert process.damaged <= 2
+        assert process.source.damaged <= 2
         assert sizes.count(SURE) == 3
         assert all(size == SURE or (size < 9000 and size % 8 == 0) for size in sizes)
 
@@ -141,8 +141,10 @@ def test_a_reader_of_a_busy_host_sees_whole_records(puppet):
     for _ in range(30):
         ledgers.reload()
         (process,) = heap.processes.values()
-        assert len(process.live) < 2 * 256 * 1.2
-        assert all(sample.size < 9000 and sample.stack.frames for sample in process.live.values())
+        assert len(process.malloc.live) < 2 * 256 * 1.2
+        assert all(
+            sample.size < 9000 and sample.stack.frames for sample in process.malloc.live.values()
+        )
 
 
 @pytest.mark.parametrize("trouble", ["missing", "file", "read-only", "full", "limit"])

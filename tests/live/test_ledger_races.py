@@ -35,7 +35,7 @@ class Reading:
         return bytes(data)
 
     def sizes(self):
-        return sorted(s.size for s in self.ledger.process.live.values() if s.size >= SURE)
+        return sorted(s.size for s in self.ledger.process.malloc.live.values() if s.size >= SURE)
 
 
 def replace_a_block(host):

@@ -7,7 +7,7 @@ import pytest
 from poireau.model.estimates import Estimate
 from poireau.model.profile import Site
 from poireau.model.stacks import Frame
-from poireau.session.runtimes import hints_from_stacks
+from poireau.runtimes.settings import hints_from_stacks
 from tests.support import TESTS, need, poireau, preloaded, profile, run
 
 COMMAND = ["ruby", "--disable-gems", TESTS / "programs/callers.rb"]

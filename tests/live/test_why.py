@@ -188,7 +188,7 @@ def test_a_pause_ends_whatever_befalls_the_analyzer(host, spawn, mishap, seconds
     pid = host("still").pid
     code = f"with pause.paused({pid}, {seconds}) as it: print(it.has_lasted(), flush=True); input()"
     analyzer = spawn(
-        [sys.executable, "-c", f"from poireau.system import pause\n{code}"],
+        [sys.executable, "-c", f"from poireau.target import pause\n{code}"],
         cwd=ROOT / "scripts",
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -9,9 +9,9 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from poireau.analysis import filters, sites
-from poireau.model import packed
 from poireau.model.estimates import Amount
 from poireau.model.process import Process
+from poireau.model.samples import by_stack
 from poireau.model.stacks import NO_STACK, Frame, Frames, Namer, Stack
 
 MOST_STACKS = 20_000
@@ -33,9 +33,9 @@ _NONE = Count()
 
 
 def _totals(process: Process) -> dict[Stack, Count]:
-    held = packed.by_stack(process.live.values())
+    held = by_stack(process.malloc.live.values())
     amounts = {stack: sites.add_up(samples) for stack, samples in held.items()}
-    for stack, turnover in process.turnover.items():
+    for stack, turnover in process.malloc.turnover.items():
         amounts.setdefault(stack, Amount()).merge(turnover.freed)
     return {stack: Count(round(a.objects), round(a.bytes)) for stack, a in amounts.items()}
 

@@ -6,47 +6,56 @@ from collections.abc import Hashable
 from functools import lru_cache
 from itertools import takewhile
 
-from poireau.analysis.languages import origin
+from poireau import allocators, runtimes
 from poireau.model.stacks import GAP, GENERATED, Frame, Frames
+from poireau.runtimes.base import Author
+
+_PLUMBING = [each.plumbing for each in (*runtimes.ALL, *allocators.ALL)]
+_PREFIXES = "|".join(filter(None, (allocator.prefix for allocator in allocators.ALL)))
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns if pattern))
+
 
 # Functions whose only job is to get memory for their caller.
-_WRAPPER = re.compile(
-    r"""(?x)
-    _*(?:[xzsep]|ztry|GI_+|(?:je|tc|mi|g|av|uv_|apr|ck|safe|my|checked)_(?:try_)?x?)?
+_WRAPPER = _any_of(
+    rf"""(?x:
+    _*(?:[xzsep]|ztry|GI_+|(?:{_PREFIXES}|g|av|uv_|apr|ck|safe|my|checked)_(?:try_)?x?)?
         (?:[mcv]?alloc|realloc|memalign|strn?dup|memdup|reallocarray|free)
         (?:0|_n|_num|0_n|_usable|_usable_internal|_internal)?$
-    | operator\ (?:new|delete)
-    | __(?:rust|rdl|rg)_ | __rustc:: | _?Py(?:Mem|Object|Type)_\w*(?:[aA]lloc|New|Resize|Free)\w*$
-    | v8::(?:internal::|ArrayBuffer::New) | Builtins_ | node::\w*Allocator::
-    | Perl_(?:safesys|sv_grow) | (?:ruby|objspace)_x | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
+    | operator\ (?:new|delete) | __(?:rust|rdl|rg)_ | __rustc::
+    | Perl_(?:safesys|sv_grow) | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
-    | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf) | CRYPTO_[mz]alloc
+    | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf)
     | Tclp?_?(?:Attempt)?(?:Alloc|Realloc)
     | luaM_ | l_alloc$ | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc)
-    | CRYPTO_(?:realloc|strn?dup|memdup) | os::(?:m|re)alloc | (?:Rea|A)llocateHeap
-    """
+    | CRYPTO_(?:[mz]alloc|realloc|strn?dup|memdup)
+    )""",
+    *(each.wrappers for each in _PLUMBING),
 )
 # These take memory in large pieces, so whoever found the last piece full gets the blame.
-_POOL = re.compile(
-    r"""(?x)
+_POOL = _any_of(
+    r"""(?x:
     AllocSet | MemoryContext(?:Alloc|Str|Create) | (?:Slab|Generation|Bump)(?:Alloc|ContextCreate)
     | (?:re)?palloc | pstrdup$ | apr_p(?:c?alloc|ool_create|str) | ngx_p[nc]?alloc | _obstack_
     | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena
-    """
+    )""",
+    *(each.pools for each in _PLUMBING),
 )
 # Code that belongs to a language's runtime rather than to the program.
-_RUNTIME_FUNCTION = re.compile(
-    r"(?:[\w:<>,*& ]*?[ *&])?<?(?:std|__gnu_cxx|alloc|core|hashbrown|v8|node)::"
-    r"|<\w+ as (?:alloc|core|std)::|_?Py[A-Z_]|napi_|RM_|create\w*Object$|__libc_|_start$"
+_RUNTIME_FUNCTION = _any_of(
+    r"(?:[\w:<>,*& ]*?[ *&])?<?(?:std|__gnu_cxx|alloc|core|hashbrown)::",
+    r"<\w+ as (?:alloc|core|std)::|RM_|create\w*Object$|__libc_|_start$",
+    *(each.functions for each in _PLUMBING),
 )
 _RUNTIME_FILE = re.compile(r"/usr/include/|/rustc/|.*/include/c\+\+/")
 _RUNTIME_MODULE = re.compile(
-    r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libnode|libperl|libstd-\w+)"
-    r"\.so|(?:lib)?python[\d.]*(?:\.so.*)?$|node$|perl[\d.]*$"
+    r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libperl|libstd-\w+)\.so"
+    r"|perl[\d.]*$"
 )
-_INTERPRETER = re.compile(r"(?:lib)?(?:python|ruby|php|jvm|node)(?:-fpm)?[-\d.]*(?:\.so[\d.]*)?$")
-_EVALUATOR = "_PyEval_EvalFrameDefault"
-_FOREIGN_CALL = re.compile(r"libffi|_ctypes\.|_cffi_backend\.")
+_EVALUATORS = {runtime.evaluator for runtime in runtimes.ALL if runtime.evaluator}
+_FOREIGN_CALL = _any_of("libffi", *(runtime.foreign_call_files for runtime in runtimes.ALL))
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
 _DEEPEST_LEAD, _NEAR = 24, 10
 NOWHERE = Frame("[no stack]")
@@ -66,13 +75,29 @@ def _distance(frame: Frame) -> int:
             _RUNTIME_FUNCTION.match(function)
             or _RUNTIME_FILE.match(frame.file or "")
             or _RUNTIME_MODULE.match(os.path.basename(frame.module or ""))
+            or ((runtime := runtimes.of_frame(frame)) and runtime.has_extensions)
         )
     )
 
 
+@lru_cache(maxsize=65536)
+def author(frame: Frame) -> Author:
+    """For a frame that has a language."""
+    return runtimes.of_language(frame.language).author(frame)
+
+
+def may_hide_callees(frame: Frame) -> bool:
+    return runtimes.of_language(frame.language).hides_inlined_callees
+
+
+def may_hide_users_code(frames: Frames) -> bool:
+    """From a lead outwards: all of the user's functions may be inlined in one of the runtime's."""
+    return bool(frames) and may_hide_callees(frames[0]) and author(frames[0]) >= Author.STANDARD
+
+
 def lead(frames: Frames) -> int:
     """The index of the frame to look at. In a language, it is the innermost of the user's own."""
-    ranked = [(origin(frame), index) for index, frame in enumerate(frames) if frame.language]
+    ranked = [(author(frame), index) for index, frame in enumerate(frames) if frame.language]
     return min(ranked)[1] if ranked else _native_lead(frames)
 
 
@@ -80,18 +105,11 @@ def interpreter_frames(frames: Frames) -> set[int]:
     """The indexes of the native frames that the stack's language frames stand for."""
     if not any(frame.language for frame in frames):
         return set()
-    # A program with another name may have an interpreter linked in.
-    hosts = {frame.module for frame in frames if frame.function == _EVALUATOR}
-    hosts.update(m for m in {f.module for f in frames} if _is_interpreter(m))
+    hosts = {f.module for f in frames if f.function in _EVALUATORS or runtimes.of_frame(f)}
     hidden = {n for n, f in enumerate(frames) if f.module and (f.module in hosts or f == GENERATED)}
-    # Ruby's frames follow the whole of the native stack.
+    # Some languages' frames follow the whole of the native stack.
     inner = frames[: next(n for n, frame in enumerate(frames) if frame.language)]
     return hidden.union(range(len(without_start(inner)), len(inner)))
-
-
-@lru_cache(maxsize=4096)
-def _is_interpreter(module: str | None) -> bool:
-    return bool(_INTERPRETER.match(os.path.basename(module or "")))
 
 
 def native(frames: Frames) -> Frame | None:
@@ -156,7 +174,7 @@ def caller(frames: Frames, index: int) -> int:
         return len(frames)
     found = index + 1 + lead(outer)
     here, there = frames[index], frames[found]
-    is_further = here.language and (not there.language or origin(there) > origin(here))
+    is_further = here.language and (not there.language or author(there) > author(here))
     return len(frames) if is_further else found
 
 

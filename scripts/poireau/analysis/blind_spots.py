@@ -81,21 +81,23 @@ def _who(found: list[Unseen]) -> str:
 
 
 def _faults_of(process: Process, everyone: list[Process]) -> Iterator[str]:
-    if process.is_bypassed:
+    if process.source.is_bypassed:
         yield "own_allocator"
     elif resident.is_mostly_unseen(process, everyone):
         yield "other_memory"
     elif resident.outgrows_samples(process):
         yield "unsampled"
-    if process.began_late:
+    if process.source.began_late:
         yield "late"
-    if process.is_detached or process.has_gap:
-        yield "detached" if process.is_detached else "gap"
-    if process.missed_frees:
+    if process.source.is_detached or process.source.has_gap:
+        yield "detached" if process.source.is_detached else "gap"
+    if process.malloc.missed_frees:
         yield "copied_free"
-    if process.children_without_file:
-        seen = sum(p.parent_image == process.key and not p.has_file for p in everyone)
-        if seen < process.children_without_file:
+    if process.source.children_without_file:
+        seen = sum(
+            p.lineage.parent_image == process.key and not p.source.has_file for p in everyone
+        )
+        if seen < process.source.children_without_file:
             yield "children_without_file"
 
 
@@ -110,12 +112,12 @@ def _about_processes(unseen: list[Unseen]) -> Iterator[BlindSpot]:
 
 def _inherited(processes: list[Process]) -> Iterator[BlindSpot]:
     def is_notable(process: Process) -> bool:
-        if process.inherited_bytes is None:
+        if process.lineage.inherited_bytes is None:
             return resident.exceeds_heap(process, [process])
-        return process.inherited_bytes > max(held_by(process).bytes / 2, MIB)
+        return process.lineage.inherited_bytes > max(held_by(process).bytes / 2, MIB)
 
     if heirs := [p for p in resident.heirs(processes) if is_notable(p)]:
-        size = heirs[0].inherited_bytes
+        size = heirs[0].lineage.inherited_bytes
         yield BlindSpot(
             "inherited",
             f"Not counted: the heap {f'of about {size_text(size)} ' if size else ''}that "
@@ -155,7 +157,7 @@ def _about_samples(store: Store, processes: list[Process]) -> Iterator[BlindSpot
             f"The library had no room for {counted(declined, 'sample')}, so the estimates are "
             "low. Use a longer period, or raise the limit on memory or disk that it met.",
         )
-    if damaged := sum(process.damaged for process in processes if process.is_mostly_damaged):
+    if damaged := sum(process.source.damaged for process in processes if process.is_mostly_damaged):
         yield BlindSpot(
             "damaged",
             f"This is a partial result: {counted(damaged, 'record')} could not be read. If the "
@@ -191,7 +193,9 @@ def find(store: Store, processes: list[Process], comm: re.Pattern[str] | None) -
 
 def deaths(processes: list[Process]) -> list[Death]:
     """Latest first. Among others, one that held nothing is no news, as at the end of a pipe."""
-    killed = [p for p in processes if p.state == "killed" and (p.live or len(processes) == 1)]
+    killed = [
+        p for p in processes if p.state == "killed" and (p.malloc.live or len(processes) == 1)
+    ]
     found = [Death(process.pid, process.name, process.ended_wall) for process in killed]
     return sorted(found, key=lambda death: -(death.time or 0))
 
@@ -199,8 +203,7 @@ def deaths(processes: list[Process]) -> list[Death]:
 def ended_while_growing(last: Profile, ended: set[int | None]) -> BlindSpot | None:
     """For a follower, whose later profiles leave those processes out. `last` still had them."""
     for finding in last.growing:
-        stacks = last.stacks_of(finding.kind)
-        sites = [*(last.sites[n] for n in finding.sites), *(stacks[n] for n in finding.stacks)]
+        sites = [last.sites_of(finding.kind)[n] for n in finding.members]
         if (pids := {pid for site in sites for pid in site.pids}) and pids <= ended:
             message = (
                 f"Process {min(pids)} ended while {blame.label(finding.lead, finding.native)} was "

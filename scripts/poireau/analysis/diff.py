@@ -8,7 +8,7 @@ from math import hypot
 from statistics import NormalDist
 
 from poireau.analysis import filters, rss_advice
-from poireau.model.events import HOLDING_KINDS
+from poireau.model.heaps import MALLOC, MAPPINGS, THREADS
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 
@@ -25,7 +25,7 @@ class Change:
     high: int
     is_real: bool  # neither a trifle nor, among so many sites, likely to be chance
     cut: bool = False
-    kind: str = "malloc"
+    kind: str = MALLOC.kind
 
     @property
     def bytes(self) -> int:
@@ -144,8 +144,10 @@ def compare(old: Profile, new: Profile) -> Comparison:
 
     profiles = (old, new, only_old, only_new)
     changes = [change(*sides) for sides in _by_names(*(p.sites for p in profiles)).values()]
-    for kind in HOLDING_KINDS.values() if old.memory and new.memory else ():  # so both are weighed
-        pairs = _by_names(old.stacks_of(kind), new.stacks_of(kind)).values()
+    for kind in (
+        (MAPPINGS.kind, THREADS.kind) if old.memory and new.memory else ()
+    ):  # so both are weighed
+        pairs = _by_names(old.sites_of(kind), new.sites_of(kind)).values()
         changes += (replace(each, kind=kind) for p in pairs if (each := change(*p, *p)).is_real)
     # Ignored sites are in the totals, but their samples are not listed.
     wholes = (old, new, old, new) if old.ignored_sites or new.ignored_sites else profiles

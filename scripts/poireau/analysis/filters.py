@@ -100,7 +100,7 @@ def ignore(profile: Profile, patterns: Sequence[re.Pattern[str]]) -> Profile:
         for finding in profile.findings
         if not finding.stacks
         or not all(
-            matches(profile.stacks_of(finding.kind)[n].frames, patterns) for n in finding.stacks
+            matches(profile.sites_of(finding.kind)[n].frames, patterns) for n in finding.stacks
         )
     ]
     return _with_sites(profile, kept)

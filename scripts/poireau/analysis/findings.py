@@ -1,70 +1,28 @@
-"""Gathers sites into findings: one cause, one frame to look at, one verdict."""
+"""Gathers sites into findings: one frame to look at, one verdict."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from math import sqrt
-from typing import NamedTuple
 
 from poireau.analysis import blame, inlining, timeline
+from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
 from poireau.analysis.growth import trends, verdicts
-from poireau.analysis.growth.series import LiveSeries, Track
+from poireau.analysis.growth.series import Track
 from poireau.analysis.growth.trends import Verdict
 from poireau.analysis.sites import Group
 from poireau.model.estimates import UNSEEN_PERIODS, total
 from poireau.model.profile import Finding, Level
-from poireau.model.stacks import Frames
 
 _DEEPEST_WRAPPER = 4
 _MOST_PIECES = 200
-_CLEARLY_LONGER = 1.2
 _MOST_HISTORIES = 100
 _HISTORY_POINTS = 24
 _BETWEEN = 7 / 16  # of the time, from the first sixteenth of its second half to the last
 
 
-class _Member(NamedTuple):
-    group: Group
-    lead: int
-
-    @property
-    def frames(self) -> Frames:
-        """From the lead outwards."""
-        return self.group.stack.frames[self.lead :]
-
-
-@dataclass
-class Candidate:
-    members: list[_Member]  # heaviest first, but those that show the user's code before any other
-    verdict: Verdict
-    series: LiveSeries | None
-
-    @cached_property
-    def lately(self) -> LiveSeries | None:
-        """On the clock, unstretched, and without ended processes if any still runs."""
-        tracks = _tracks(self.members)
-        if len({(track.window, track.process.is_over) for track in tracks}) <= 1:
-            return self.series or self.members[0].group.series
-        runs = any(not track.process.is_over and track.births.times for track in tracks)
-        return LiveSeries([t for t in tracks if not (runs and t.process.is_over)], stretched=False)
-
-    @property
-    def groups(self) -> list[Group]:
-        return [member.group for member in self.members]
-
-    @property
-    def held(self) -> float:
-        return sum(member.group.amount.bytes for member in self.members)
-
-
-def _tracks(members: Sequence[_Member]) -> list[Track]:
-    return [track for member in members for track in member.group.tracks]
-
-
-def _by_frame(members: Sequence[_Member]) -> list[list[_Member]]:
-    found: defaultdict[Hashable, list[_Member]] = defaultdict(list)
+def _by_frame(members: Sequence[Member]) -> list[list[Member]]:
+    found: defaultdict[Hashable, list[Member]] = defaultdict(list)
     for member in members:
         found[blame.lead_key(member.frames[0]) if member.frames else None].append(member)
     return list(found.values())
@@ -74,43 +32,12 @@ def _rate(candidates: Sequence[Candidate]) -> float:
     return sum(candidate.verdict.bytes_per_second or 0 for candidate in candidates)
 
 
-def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> bool:
-    """False if one stack only takes over what the others give up, as after a JIT compiles."""
-    if not series or not seconds:
-        return True
-    seconds = min(seconds, series.seconds)
-    gain, variance = series.gain(series.seconds - seconds, seconds / 4)
-    return gain + 2 * sqrt(variance) > rate * seconds / 4
-
-
-class _Gatherer:
-    def __init__(self, comparisons: int) -> None:
-        self._comparisons = comparisons
-
-    def candidate(self, members: list[_Member]) -> Candidate:
-        members = sorted(
-            members, key=lambda m: (inlining.is_nodes_own(m.frames), -m.group.amount.bytes)
-        )
-        if len(members) == 1:
-            return Candidate(members, members[0].group.verdict, None)
-        series = LiveSeries(tracks) if (tracks := _tracks(members)) else None
-        candidate = Candidate(members, verdicts.judge(series, self._comparisons), series)
-        if candidate.verdict.growing:
-            return candidate
-        # Against the verdict on the whole, one stack needs far more than the usual evidence.
-        all_series = (member.group.series for member in members if member.group.verdict.growing)
-        surer = (verdicts.judge(each, 100 * self._comparisons) for each in all_series)
-        if alone := [each for each in surer if each.growing]:
-            rate = sum(each.bytes_per_second or 0 for each in alone)
-            if _gains(candidate.lately, rate, alone[0].seconds):
-                candidate.verdict = alone[0]._replace(bytes_per_second=rate)
-        return candidate
-
+class _Regrouper(Judge):
     def split(self, whole: Candidate) -> list[Candidate]:
         """Blames the callers of a function that also serves code which does not grow."""
         members = whole.members
         for _ in range(_DEEPEST_WRAPPER if whole.verdict.growing and members[1:] else 0):
-            members = [_Member(group, blame.caller(group.stack.frames, n)) for group, n in members]
+            members = [Member(group, blame.caller(group.stack.frames, n)) for group, n in members]
             if not all(member.frames for member in members):
                 break
             if len(callers := _by_frame(members)) == 1:
@@ -166,79 +93,20 @@ class _Gatherer:
             yield joined
             pieces = [piece for piece in pieces if not any(piece[0] is part for part in parts)]
 
-    def discount_inlined_churn(
-        self, candidate: Candidate, everyone: Sequence[_Member]
-    ) -> Candidate:
-        """Churn that V8 has moved out of the user's function, into one of Node's, is no leak."""
-        frames = candidate.members[0].frames
-        if not (candidate.verdict.growing and inlining.is_nodes_own(frames)):
-            return candidate
-        kin = [m for m in everyone if inlining.is_akin(frames, m.group.stack.frames, m.lead)]
-        kin = [m for m in kin if not any(m.group is group for group in candidate.groups)]
-        tracks = _tracks(candidate.members + kin) if kin else []
-        verdict = (
-            verdicts.judge(LiveSeries(tracks), self._comparisons) if tracks else candidate.verdict
-        )
-        return (
-            candidate
-            if verdict.growing
-            else Candidate(candidate.members, verdict, candidate.series)
-        )
-
-    def follow_inlining(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Gives a caller the callees whose growth it has taken over. It leads, if the user's."""
-        callees: defaultdict[Hashable, list[tuple[int, _Member, int]]] = defaultdict(list)
-        for n, candidate in enumerate(candidates):
-            for group, lead in candidate.members:
-                for place, index in inlining.callers(group.stack.frames, lead):
-                    callees[place].append((n, _Member(group, lead), index))
-        suspects = (inlining.hiding_places(candidate.members[0].frames) for candidate in candidates)
-        places = [next(filter(callees.__contains__, each), None) for each in suspects]
-        heirs = [n for n, place in enumerate(places) if place]
-        left = dict(enumerate(candidates))
-        heirs.sort(key=lambda n: (not candidates[n].verdict.growing, -candidates[n].held))
-        for heir in (n for n in heirs[:_MOST_PIECES] if n in left):
-            own, times = left[heir].verdict, inlining.births(_tracks(left[heir].members))
-            frames = candidates[heir].members[0].frames
-            leads = not inlining.is_nodes_own(frames)
-            taken = [
-                (n, member._replace(lead=index) if leads else member)
-                for n, member, index in callees[places[heir]]
-                if n != heir
-                and n in left
-                and any(member.group is group for group in left[n].groups)
-                and inlining.alternate(member.group.tracks, times)
-            ]
-            whole = self.candidate(left[heir].members + [m for _, m in taken]) if taken else None
-            parts = [own] if own.growing else [left[n].verdict for n, _ in taken]
-            before = _CLEARLY_LONGER * max((p.seconds or 0 for p in parts if p.growing), default=0)
-            is_akin = any(inlining.is_akin(frames, m.group.stack.frames, m.lead) for _, m in taken)
-            if not whole or not (
-                (own.growing and is_akin)
-                or (whole.verdict.growing and (whole.verdict.seconds or 0) > before)
-            ):
-                continue
-            left[heir], moved = whole, {id(member.group) for _, member in taken}
-            for n in {n for n, _ in taken}:
-                rest = [member for member in left.pop(n).members if id(member.group) not in moved]
-                if any(member.group.amount.samples for member in rest):
-                    left[n] = self.candidate(rest)
-        return list(left.values())
-
 
 def _began_together(first: Verdict, second: Verdict) -> bool:
     one, other = first.seconds or 0, second.seconds or 0
     return one <= 2 * other and other <= 2 * one
 
 
-def _lifted(member: _Member, name: Hashable) -> _Member:
+def _lifted(member: Member, name: Hashable) -> Member:
     steps = next((n for n, frame in enumerate(member.frames) if frame.name == name), 0)
     return member._replace(lead=member.lead + steps)
 
 
 def gather(groups: Sequence[Group]) -> list[Candidate]:
     """Judges the groups too. Those with nothing live belong, since their deaths count."""
-    by_frame = _by_frame([_Member(group, blame.lead(group.stack.frames)) for group in groups])
+    by_frame = _by_frame([Member(group, blame.lead(group.stack.frames)) for group in groups])
     counts = ([member.group.live.samples for member in members] for members in by_frame)
     comparisons = 1 + sum(
         max(
@@ -249,14 +117,16 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
     )
     for group in groups:
         group.verdict = verdicts.judge(group.series if group.may_tell else None, comparisons)
-    gatherer = _Gatherer(comparisons)
+    gatherer = _Regrouper(comparisons)
     wholes = (
         gatherer.candidate(m) for m in by_frame if any(each.group.amount.samples for each in m)
     )
     candidates = [part for whole in wholes for part in gatherer.split(whole) if part.held]
-    candidates = gatherer.follow_inlining(list(gatherer.join(candidates)))
+    candidates = inlining.follow(gatherer, list(gatherer.join(candidates)))
     everyone = [member for members in by_frame for member in members]
-    candidates = [gatherer.discount_inlined_churn(candidate, everyone) for candidate in candidates]
+    candidates = [
+        inlining.discount_inlined_churn(gatherer, candidate, everyone) for candidate in candidates
+    ]
     for candidate in candidates:
         for group in candidate.groups:
             if group.verdict.growing and not candidate.verdict.growing:
@@ -308,7 +178,7 @@ def highest_growth(candidates: Sequence[Candidate], period: int, seconds: float)
     certain, net, variance = 0.0, 0.0, 0.0
     for candidate in candidates:
         growing = candidate.verdict.growing
-        if not (growing or any(map(_kept_lately, _tracks(candidate.members)))):
+        if not (growing or any(map(_kept_lately, tracks_of(candidate.members)))):
             continue
         if series := candidate.lately:
             gain, noise = series.gain(series.seconds / 2, series.seconds / 16)

@@ -8,8 +8,10 @@ from poireau.model.profile import Profile
 
 def add_to(profile: Profile, processes: list[Process]) -> None:
     running = [process for process in processes if not process.is_over and process.memory]
-    fresh = {process.pid for process in running if process.looked >= (process.as_of or 0)}
-    looks = {process.pid: process.breakdown for process in running if process.breakdown}
+    fresh = {
+        process.pid for process in running if process.rss.looked >= (process.source.as_of or 0)
+    }
+    looks = {process.pid: process.rss.breakdown for process in running if process.rss.breakdown}
     if not looks:
         return
     for summary in profile.processes:
@@ -18,9 +20,11 @@ def add_to(profile: Profile, processes: list[Process]) -> None:
             if summary.pid in fresh:  # so that both are of one moment
                 summary.rss_bytes = summary.memory.total
     profile.rss_bytes = sum(summary.rss_bytes or 0 for summary in profile.processes) or None
-    unread = sum(p.memory.resident for p in running if p.memory and not p.breakdown)
+    unread = sum(p.memory.resident for p in running if p.memory and not p.rss.breakdown)
     now = profile.memory, profile.memory_details = breakdown.combine(looks.values(), unread)
-    first = breakdown.combine((p.first_breakdown for p in running if p.first_breakdown), unread)
+    first = breakdown.combine(
+        (p.rss.first_breakdown for p in running if p.rss.first_breakdown), unread
+    )
     has_stacks = bool(profile.mappings)
     rise = rss_advice.growth(first, now, has_stacks=has_stacks)
     profile.memory_cause = rise or rss_advice.standing(now, has_stacks=has_stacks)

@@ -1,44 +1,43 @@
-"""Follows a leak from a JavaScript function into the caller that V8 has inlined it in.
+"""Follows a leak from a function into the caller that a JIT compiler has inlined it in.
 
-Node's map names only the function that was compiled. So the callee's stacks stop growing, and the
-caller's take over, until V8 discards that code.
+Some runtimes name only the function that was compiled. So the callee's stacks stop growing, and the
+caller's take over, until that code is discarded.
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from poireau.analysis import blame
-from poireau.analysis.growth.series import Track
-from poireau.analysis.languages import Origin, origin
+from poireau.analysis.blame import may_hide_callees, may_hide_users_code
+from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.series import LiveSeries, Track
 from poireau.model.process import Process
-from poireau.model.stacks import Frame, Frames
+from poireau.model.stacks import Frames
 
-
-def may_hide_callees(frame: Frame) -> bool:
-    return frame.language == "javascript"
-
-
-def is_nodes_own(frames: Frames) -> bool:
-    """From a lead outwards. All of the user's functions may have been inlined in one of Node's."""
-    return bool(frames) and may_hide_callees(frames[0]) and origin(frames[0]) >= Origin.STANDARD
+_MOST_HEIRS = 200
+_CLEARLY_LONGER = 1.2
 
 
 def hiding_places(frames: Frames) -> Iterator[Hashable]:
     """From a lead outwards, the functions that may hold the code that is to blame."""
-    suspects = frames if is_nodes_own(frames) else frames[:1]
+    suspects = frames if may_hide_users_code(frames) else frames[:1]
     return map(blame.lead_key, filter(may_hide_callees, suspects))
 
 
 def callers(frames: Frames, lead: int) -> Iterator[tuple[Hashable, int]]:
     """The functions that the lead could come to be inlined in, each with its innermost index."""
-    if frames and may_hide_callees(frames[lead]) and not is_nodes_own(frames[lead:]):
+    if frames and may_hide_callees(frames[lead]) and not may_hide_users_code(frames[lead:]):
         outer = reversed(list(enumerate(frames))[lead + 1 :])
         yield from {blame.lead_key(f): n for n, f in outer if may_hide_callees(f)}.items()
 
 
 def is_akin(hidden: Frames, frames: Frames, lead: int) -> bool:
-    """Whether a lead of the user's calls the function of Node's that leads `hidden`."""
-    return is_nodes_own(hidden) and blame.lead_key(hidden[0]) in map(blame.lead_key, frames[:lead])
+    """Whether a lead of the user's calls the runtime's function that leads `hidden`."""
+    return may_hide_users_code(hidden) and blame.lead_key(hidden[0]) in map(
+        blame.lead_key, frames[:lead]
+    )
 
 
 def births(tracks: Iterable[Track]) -> dict[Process, list[float]]:
@@ -59,3 +58,58 @@ def alternate(tracks: Iterable[Track], others: dict[Process, list[float]]) -> bo
     """Each process compiles by itself, so those that have not done so yet have no say."""
     known = [track for track in tracks if track.births.times and track.process in others]
     return bool(known) and all(_take_turns(t.births.times, others[t.process]) for t in known)
+
+
+def discount_inlined_churn(
+    judge: Judge, candidate: Candidate, everyone: Sequence[Member]
+) -> Candidate:
+    """Churn that was inlined from the user's function into the runtime's is no leak."""
+    frames = candidate.members[0].frames
+    if not (candidate.verdict.growing and may_hide_users_code(frames)):
+        return candidate
+    kin = [m for m in everyone if is_akin(frames, m.group.stack.frames, m.lead)]
+    kin = [m for m in kin if not any(m.group is group for group in candidate.groups)]
+    tracks = tracks_of(candidate.members + kin) if kin else []
+    verdict = verdicts.judge(LiveSeries(tracks), judge.comparisons) if tracks else candidate.verdict
+    return candidate if verdict.growing else Candidate(candidate.members, verdict, candidate.series)
+
+
+def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
+    """Gives a caller the callees whose growth it has taken over. It leads, if the user's."""
+    callees: defaultdict[Hashable, list[tuple[int, Member, int]]] = defaultdict(list)
+    for n, candidate in enumerate(candidates):
+        for group, lead in candidate.members:
+            for place, index in callers(group.stack.frames, lead):
+                callees[place].append((n, Member(group, lead), index))
+    suspects = (hiding_places(candidate.members[0].frames) for candidate in candidates)
+    places = [next(filter(callees.__contains__, each), None) for each in suspects]
+    heirs = [n for n, place in enumerate(places) if place]
+    left = dict(enumerate(candidates))
+    heirs.sort(key=lambda n: (not candidates[n].verdict.growing, -candidates[n].held))
+    for heir in (n for n in heirs[:_MOST_HEIRS] if n in left):
+        own, times = left[heir].verdict, births(tracks_of(left[heir].members))
+        frames = candidates[heir].members[0].frames
+        leads = not may_hide_users_code(frames)
+        taken = [
+            (n, member._replace(lead=index) if leads else member)
+            for n, member, index in callees[places[heir]]
+            if n != heir
+            and n in left
+            and any(member.group is group for group in left[n].groups)
+            and alternate(member.group.tracks, times)
+        ]
+        whole = judge.candidate(left[heir].members + [m for _, m in taken]) if taken else None
+        parts = [own] if own.growing else [left[n].verdict for n, _ in taken]
+        before = _CLEARLY_LONGER * max((p.seconds or 0 for p in parts if p.growing), default=0)
+        has_kin = any(is_akin(frames, m.group.stack.frames, m.lead) for _, m in taken)
+        if not whole or not (
+            (own.growing and has_kin)
+            or (whole.verdict.growing and (whole.verdict.seconds or 0) > before)
+        ):
+            continue
+        left[heir], moved = whole, {id(member.group) for _, member in taken}
+        for n in {n for n, _ in taken}:
+            rest = [member for member in left.pop(n).members if id(member.group) not in moved]
+            if any(member.group.amount.samples for member in rest):
+                left[n] = judge.candidate(rest)
+    return list(left.values())

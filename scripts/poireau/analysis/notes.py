@@ -20,7 +20,7 @@ def about_sums(profile: Profile) -> list[str]:
 
 def caveats(store: Store, processes: list[Process]) -> list[str]:
     found = list(dict.fromkeys(process.warning for process in processes if process.warning))
-    found += dict.fromkeys(hint for process in processes for hint in process.hints)
+    found += dict.fromkeys(hint for process in processes for hint in process.source.hints)
     if store.unrepaired_losses:
         found.append(
             "Events were lost, so a freed block may be shown as live, or a live one be missing. "
@@ -28,9 +28,12 @@ def caveats(store: Store, processes: list[Process]) -> list[str]:
         )
     elif store.lost_events:
         found.append("Events were lost, but the live samples were checked against the ledger.")
-    if any(p.started is None and p.state == "running" for p in processes) or store.unmatched_frees:
+    if (
+        any(not p.source.is_complete and p.state == "running" for p in processes)
+        or store.unmatched_frees
+    ):
         found.append("Blocks allocated before the first event are not counted.")
-    if damaged := sum(p.damaged for p in processes if not p.is_mostly_damaged):
+    if damaged := sum(p.source.damaged for p in processes if not p.is_mostly_damaged):
         found.append(f"This is a partial result: {counted(damaged, 'record')} could not be read.")
     if unexplained := resident.unexplained_size(store, processes):
         found.append(unexplained)

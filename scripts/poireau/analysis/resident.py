@@ -1,5 +1,6 @@
 """Compares what a process has resident with what its samples account for."""
 
+from poireau.analysis import address_space
 from poireau.analysis.growth import attach_artifacts
 from poireau.analysis.sites import held_by
 from poireau.model.estimates import total
@@ -11,14 +12,16 @@ _NOTABLE = 32 * MIB
 
 
 def _elsewhere(processes: list[Process]) -> str:
-    is_explained = any(process.breakdown for process in processes)
+    is_explained = any(process.rss.breakdown for process in processes)
     return "" if is_explained else " `poireau memory PID` says what the rest is."
 
 
 def _measured(processes: list[Process]) -> list[Process]:
-    """None, unless the books of each go back to its start."""
+    """None, unless each has been sampled since its start."""
     measured = [process for process in processes if process.memory]
-    return [] if any(p.started is None or p.began_late for p in measured) else measured
+    return (
+        [] if any(not p.source.is_complete or p.source.began_late for p in measured) else measured
+    )
 
 
 def _anonymous(process: Process) -> int:
@@ -35,12 +38,14 @@ def _heap_range(processes: list[Process]) -> tuple[int, int]:
 def heirs(processes: list[Process]) -> list[Process]:
     """Those that were forked from a process which is not among them."""
     keys, pids = {p.key for p in processes}, {p.pid for p in processes if p.pid}
-    forked = (process for process in processes if process.inherited_bytes != 0)
-    return [p for p in forked if p.parent_image not in keys and p.parent_pid not in pids]
+    forked = (process for process in processes if process.lineage.inherited_bytes != 0)
+    return [
+        p for p in forked if p.lineage.parent_image not in keys and p.lineage.parent_pid not in pids
+    ]
 
 
 def exceeds_heap(process: Process, among: list[Process]) -> bool:
-    inherited = process.inherited_bytes or 0
+    inherited = process.lineage.inherited_bytes or 0
     return _anonymous(process) > 1.5 * (_heap_range(among)[1] + inherited) + _NOTABLE
 
 
@@ -49,27 +54,29 @@ def is_mostly_unseen(process: Process, everyone: list[Process]) -> bool:
     own = _anonymous(process) - _NOTABLE // 2
     if own <= 0 or not _measured([process]):
         return False
-    if process.is_forked:  # so it began with its parent's pages
+    if process.lineage.is_forked:  # so it began with its parent's pages
         parents = (
-            p for p in everyone if p.key == process.parent_image or p.pid == process.parent_pid
+            p
+            for p in everyone
+            if p.key == process.lineage.parent_image or p.pid == process.lineage.parent_pid
         )
         own -= max(map(_anonymous, parents), default=own)
-    freed = sum(turnover.freed.bytes for turnover in process.turnover.values())
+    freed = sum(turnover.freed.bytes for turnover in process.malloc.turnover.values())
     return own > 10 * (freed + _heap_range([process])[1])
 
 
 def outgrows_samples(process: Process) -> bool:
     """Whether an attached process has gained far more than its samples can account for."""
-    if (gained := attach_artifacts.memory_gained(process)) is None or process.is_detached:
+    if (gained := attach_artifacts.memory_gained(process)) is None or process.source.is_detached:
         return False
-    most = max(_heap_range([process])[1], total(process.peak.values()).bytes)
-    mapped = sum(birth.weight for each in process.holdings.values() for birth in each.live)
+    most = max(_heap_range([process])[1], total(process.malloc.peak.values()).bytes)
+    mapped = sum(sample.weight for sample in address_space.samples(process))
     return gained > 2 * most + mapped + _NOTABLE // 4
 
 
 def unexplained_growth(store: Store, processes: list[Process]) -> str | None:
     # The history has the heap of all processes, but the RSS of one.
-    is_alone = sum(bool(process.live) for process in store.processes.values()) <= 1
+    is_alone = sum(bool(process.malloc.live) for process in store.processes.values()) <= 1
     points = [point for point in store.history if point.anonymous is not None and is_alone]
     if len(points) <= 2 or not (measured := _measured(processes)):
         return None
@@ -86,12 +93,12 @@ def unexplained_growth(store: Store, processes: list[Process]) -> str | None:
 
 def unexplained_size(store: Store, processes: list[Process]) -> str | None:
     measured = _measured(processes)
-    unknown = {process for process in heirs(processes) if process.inherited_bytes is None}
-    running = [p for p in measured if not (p.is_over or p.is_bypassed or p in unknown)]
+    unknown = {process for process in heirs(processes) if process.lineage.inherited_bytes is None}
+    running = [p for p in measured if not (p.is_over or p.source.is_bypassed or p in unknown)]
     largest = max(running, key=_anonymous, default=None)
     if not largest or not exceeds_heap(largest, measured) or unexplained_growth(store, processes):
         return None
-    inherited = largest.inherited_bytes if largest in heirs(processes) else 0
+    inherited = largest.lineage.inherited_bytes if largest in heirs(processes) else 0
     besides = f", besides about {size_text(inherited)} inherited at fork" if inherited else ""
     return (
         f"malloc does not explain the RSS: {size_text(_anonymous(largest))} of it is anonymous, "

@@ -1,42 +1,24 @@
 """Says which kind of memory explains the RSS or its growth, and what to do about that kind."""
 
-from poireau.model.breakdown import PARTS, Details, Parts
+from poireau import allocators, runtimes
+from poireau.model.breakdown import JIT_CODE, PARTS, Details, Parts
 from poireau.units import MIB, counted, size_text
 
 Look = tuple[Parts, Details]
 _NOTABLE = 32 * MIB
-V8, WASM, JAVA, PYMALLOC, PHP, GO, JIT = (
-    "V8's heap",
-    "WebAssembly memory",
-    "the Java heap",
-    "Python's small objects",
-    "PHP's heap",
-    "Go's heap",
-    "JIT code",
-)
-_STEPS = {
-    V8: "Take a heap snapshot (node --heapsnapshot-signal), or cap it with --max-old-space-size.",
-    WASM: "It never shrinks. Look for instances that are kept, or for a leak inside the module.",
-    JAVA: "`jcmd PID GC.class_histogram` lists what it holds, and -Xmx caps it.",
-    PYMALLOC: "Under `poireau env python` they are sampled, and listed with malloc's blocks.",
-    PHP: "With USE_ZEND_ALLOC=0 its blocks are sampled like any other.",
-    GO: "Go's own heap profile (runtime/pprof) lists what it holds.",
-    JIT: "Look for code that is generated again and again.",
+_STEPS = {JIT_CODE: "Look for code that is generated again and again."} | {
+    name: step for runtime in runtimes.ALL for name, step in runtime.regions.items()
 }
 _REPLAY = "`poireau trace`, then `poireau replay`, compares remedies and other allocators."
 _STACKS_OF_MAPPINGS = "A snapshot under libpoireau.so lists the code that mapped it."
 
 
 def _free(parts: Parts, details: Details) -> str:
-    text = f"{size_text(parts.allocator_free)} is free inside glibc"
+    allocator = allocators.BY_NAME.get(details.allocator or "", allocators.DEFAULT)
+    text = f"{size_text(parts.allocator_free)} is free inside {allocator.name}"
     if parts.returnable is None:
         return f"At least {text}. {_REPLAY}"
-    text += f", and `malloc_trim(0)` would return {size_text(parts.returnable)}."
-    if details.arenas > 2 and 2 * details.free_in_thread_arenas > parts.allocator_free:
-        text += (
-            f" With {details.arenas} arenas, MALLOC_ARENA_MAX=2 could save at most "
-            f"{size_text(details.free_in_thread_arenas)}, and may save nothing."
-        )
+    text += allocator.about_free_space(parts, details)
     return text if parts.returnable > 0.8 * parts.allocator_free else f"{text} {_REPLAY}"
 
 

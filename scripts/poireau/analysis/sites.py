@@ -12,9 +12,9 @@ from poireau.analysis.growth.series import Births, LiveSeries, Track, Window
 from poireau.model import retention
 from poireau.model.estimates import Amount, total
 from poireau.model.events import Turnover
-from poireau.model.packed import PackedStack, by_stack, column
-from poireau.model.process import Process, Sample
+from poireau.model.process import Process
 from poireau.model.profile import AGE_BINS, Block, Site
+from poireau.model.samples import HeapState, PackedStack, Sample, by_stack, column
 from poireau.model.stacks import Stack
 
 Windows = dict[Process, Window | None]
@@ -31,6 +31,7 @@ class Group:
     live: Amount = field(default_factory=Amount)  # shown or not
     turnover: Turnover = field(default_factory=Turnover)
     is_summed: bool = False
+    may_be_filling: bool = False  # it is address space, and not all resident yet
     tracks: list[Track] = field(default_factory=list)
     verdict: trends.Verdict = trends.Verdict(trends.UNKNOWN)  # noqa: RUF009
 
@@ -40,6 +41,7 @@ class Group:
         self.live.merge(other.live)
         self.turnover.merge(other.turnover)
         self.is_summed |= other.is_summed
+        self.may_be_filling |= other.may_be_filling
         self.tracks += other.tracks
 
     @property
@@ -67,7 +69,7 @@ def _sum(samples: Sequence[Sample]) -> Amount:
 
 
 def held_by(process: Process) -> Amount:
-    return total(map(add_up, by_stack(process.live.values()).values()))
+    return total(map(add_up, by_stack(process.malloc.live.values()).values()))
 
 
 def age(sample: Sample, windows: Windows) -> float | None:
@@ -75,11 +77,25 @@ def age(sample: Sample, windows: Windows) -> float | None:
     return max(window.end - sample.time, 0.0) if window and sample.time is not None else None
 
 
-def track(process: Process, window: Window, stack: Stack, samples: Sequence[Sample]) -> Track:
-    turnover = process.turnover.get(stack) or Turnover()
-    histories = (process.histories or {}).get(stack, ())
-    misses_frees = stack in process.missed_frees
-    return Track(process, window, Births.of(samples), turnover, histories, misses_frees)
+def tracks(process: Process, window: Window | None, state: HeapState) -> dict[Stack, Track]:
+    """A collected heap is known only up to its last full collection."""
+    if window and state.settled is not None:
+        window = Window(state.settled, window.seconds - (window.end - state.settled))
+    if not window or window.seconds <= 0:
+        return {}
+    held, found = by_stack(state.live.values()), {}
+    for stack in {**held, **state.histories}:
+        births = Births.of(held.get(stack, ()))
+        if state.settled is not None:
+            births = Births(*(each[: bisect_right(births.times, window.end)] for each in births))
+        turnover, histories = (
+            state.turnover.get(stack) or Turnover(),
+            state.histories.get(stack, ()),
+        )
+        found[stack] = Track(
+            process, window, births, turnover, histories, stack in state.missed_frees
+        )
+    return found
 
 
 def _oldest(group: Group, windows: Windows) -> Iterator[float]:
@@ -98,9 +114,9 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
             for sample in samples
         )
     site.pids = tuple(sorted({pid for each in group.shown if (pid := each[0].process.pid)}))
-    scanned = (samples for samples in group.shown if samples[0].process.reach)
+    scanned = (samples for samples in group.shown if samples[0].process.retention)
     site.holding = retention.total(
-        s.process.reach.get(s.id) for samples in scanned for s in samples
+        s.process.retention.get(s.id) for samples in scanned for s in samples
     )
     site.oldest_seconds = max(_oldest(group, windows), default=None)
     freed = group.turnover.freed

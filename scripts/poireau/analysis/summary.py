@@ -1,49 +1,36 @@
-"""From a heap to a profile."""
+"""From a store to a profile. Every heap takes the same path."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from poireau import runtimes
 from poireau.analysis import (
+    address_space,
     filters,
     findings,
     footprint,
-    holdings,
     incidents,
     notes,
     sites,
     teardown,
     timeline,
 )
+from poireau.analysis.candidates import Candidate
+from poireau.analysis.grouping import Groups, Selection
 from poireau.analysis.growth import verdicts
-from poireau.analysis.growth.series import LiveSeries, Track, Window
+from poireau.analysis.growth.series import LiveSeries, Window
+from poireau.analysis.growth.trends import UNKNOWN, Verdict
 from poireau.analysis.sites import Group, Windows
-from poireau.model import packed
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
-from poireau.model.process import Process, Sample
-from poireau.model.profile import HistoryPoint, ProcessSummary, Profile
-from poireau.model.stacks import Namer, Stack
+from poireau.model.heaps import MALLOC, Heap
+from poireau.model.process import Process
+from poireau.model.profile import Finding, HeapProfile, HistoryPoint, ProcessSummary, Profile
+from poireau.model.samples import Sample
+from poireau.model.stacks import Namer
 from poireau.model.store import Store
-from poireau.units import DEFAULT_PERIOD
 
 _LONGEST_EXEC = 2.0
 _BRIEFEST_LEAK = 1.0  # a wrapper that only prepares an exec takes less
-
-
-@dataclass(frozen=True)
-class Selection:
-    view: str = "live"
-    min_age: float = 0.0
-    comm: re.Pattern[str] | None = None
-    processes: Collection[Process] | None = None
-    hidden: Callable[[Sample], bool] | None = None
-    ignored: Sequence[re.Pattern[str]] = ()
-    with_blocks: bool = True
-    with_frees: bool = False
-    with_emptied: bool = False
-    with_levels: bool = True
-    period: int = DEFAULT_PERIOD  # for when no process says
 
 
 def chosen_processes(store: Store, selection: Selection) -> list[Process]:
@@ -53,7 +40,7 @@ def chosen_processes(store: Store, selection: Selection) -> list[Process]:
 
 def _window(store: Store, process: Process, end: float | None) -> Window | None:
     if end is None:
-        end = process.ended if process.ended is not None else process.as_of or store.now
+        end = process.ended if process.ended is not None else process.source.as_of or store.now
     start = store.since if process.started is None else process.started
     return None if start is None or end is None else Window(end, max(end - start, 0.0))
 
@@ -61,8 +48,7 @@ def _window(store: Store, process: Process, end: float | None) -> Window | None:
 def _was_growing(process: Process, window: Window | None) -> bool:
     if not window or window.seconds < _BRIEFEST_LEAK:
         return False
-    held = packed.by_stack(process.live.values())
-    tracks = [sites.track(process, window, stack, samples) for stack, samples in held.items()]
+    tracks = [t for t in sites.tracks(process, window, process.malloc).values() if t.births.times]
     return bool(tracks and verdicts.judge(LiveSeries(tracks)).growing)
 
 
@@ -70,8 +56,8 @@ def _without_replaced(store: Store, processes: list[Process]) -> list[Process]:
     """What an image held when it called exec is no leak, unless it was still growing."""
     starts = defaultdict(list)
     for process in processes:
-        first = next(iter(process.live.values()), None)
-        start = first.time if process.started is None and first else process.started
+        first = next(iter(process.malloc.live.values()), None)
+        start = first.time if first and not process.source.is_complete else process.started
         if process.pid and start is not None:
             starts[process.pid].append(start)
 
@@ -87,8 +73,8 @@ def _ledger_peak(processes: list[Process]) -> tuple[float, list[Process]]:
     """The heaviest set of processes that ran together, each at its own peak."""
     edges = []
     for index, process in enumerate(processes):
-        if process.peak and process.started is not None:
-            weight = total(process.peak.values()).bytes
+        if process.malloc.peak and process.started is not None:
+            weight = total(process.malloc.peak.values()).bytes
             edges.append((process.started, index, weight))
             if process.is_over and process.ended is not None:
                 edges.append((max(process.ended, process.started + 1e-6), index, -weight))
@@ -103,146 +89,122 @@ def _ledger_peak(processes: list[Process]) -> tuple[float, list[Process]]:
     return best, [processes[index] for index in heaviest]
 
 
-class _Groups:
-    """Collects by stack, then merges the stacks that turn out to have the same names."""
-
-    def __init__(self) -> None:
-        self.by_stack: dict[Stack, Group] = {}
-        self.by_process: defaultdict[Process, Amount] = defaultdict(Amount)
-
-    def of(self, stack: Stack) -> Group:
-        return self.by_stack.get(stack) or self.by_stack.setdefault(stack, Group(stack))
-
-    def add_samples(self, stack: Stack, samples: Sequence[Sample], shown: Sequence[Sample]) -> None:
-        """They are all of one process."""
-        group, amount = self.of(stack), sites.add_up(samples)
-        group.live.merge(amount)
-        if shown:
-            amount = amount if shown is samples else sites.add_up(shown)
-            group.shown.append(shown)
-            group.amount.merge(amount)
-            self.by_process[shown[0].process].merge(amount)
-
-    def add_sum(self, process: Process | None, stack: Stack, amount: Amount) -> None:
-        self.of(stack).amount.merge(amount)
-        self.of(stack).is_summed |= amount.samples > 0
-        if process:
-            self.by_process[process].merge(amount)
-
-    def merged(self, name: Namer) -> list[Group]:
-        named = name(self.by_stack.keys())
-        merged: dict[Hashable, Group] = {}
-        for stack, group in self.by_stack.items():
-            group.stack = named[stack]
-            first = merged.setdefault(tuple(f.identity for f in group.stack.frames), group)
-            if first is not group:
-                first.merge(group)
-        return list(merged.values())
-
-
-def _at_peak(
-    store: Store, selection: Selection, processes: list[Process], groups: _Groups
-) -> dict[Process, Iterable[Sample]]:
+def _collect_peak(
+    store: Store, selection: Selection, processes: list[Process]
+) -> tuple[Groups, Windows]:
     everyone = selection.processes is None and not selection.comm
     samples = [s for s in store.at_peak() if everyone or s.process in processes]
     level, peaked = _ledger_peak(processes)
-    if level > 1.001 * sites.add_up(samples).bytes:  # we missed it, but the library did not
-        samples = []
-        for process in peaked:
-            for stack, amount in process.peak.items():
-                groups.add_sum(process, stack, amount)
+    is_missed = level > 1.001 * sites.add_up(samples).bytes  # by us, but not by the library
     held: dict[Process, list[Sample]] = {process: [] for process in processes}
-    for sample in samples:
+    for sample in () if is_missed else samples:
         held.setdefault(sample.process, []).append(sample)
-    return dict(held)
-
-
-def _tracks(
-    process: Process, window: Window | None, held: Mapping[Stack, Sequence[Sample]]
-) -> Iterator[tuple[Stack, Track]]:
-    if window and window.seconds > 0:
-        for stack in {**held, **(process.histories or {})}:
-            yield stack, sites.track(process, window, stack, held.get(stack, []))
-
-
-def _collect(
-    store: Store, selection: Selection, processes: list[Process]
-) -> tuple[_Groups, Windows]:
-    groups = _Groups()
-    held: dict[Process, Iterable[Sample]] = {p: p.live.values() for p in processes}
-    end = None
-    if selection.view == "peak":
-        held, end = _at_peak(store, selection, processes, groups), store.peak_time
-    windows = {process: _window(store, process, end) for process in held}
-
-    def shows(sample: Sample) -> bool:
-        if selection.hidden and selection.hidden(sample):
-            return False
-        seconds = sites.age(sample, windows) if selection.min_age else None
-        return seconds is None or seconds >= selection.min_age
-
-    for process, window in windows.items():
-        by_stack = packed.by_stack(held[process])
-        for stack, samples in by_stack.items():
-            is_whole = not selection.hidden and not selection.min_age
-            groups.add_samples(stack, samples, samples if is_whole else [*filter(shows, samples)])
-        if selection.view == "live":
-            for stack, track in _tracks(process, window, by_stack):
-                groups.of(stack).tracks.append(track)
-    everything = selection.view == "allocated"
-    for process in windows:
-        for stack, turnover in process.turnover.items():
-            if everything or selection.with_emptied or stack in groups.by_stack:
-                groups.of(stack).turnover.merge(turnover)
-            if everything:
-                groups.add_sum(process, stack, turnover.freed)
-    if everything and selection.processes is None and not selection.comm:
-        for stack, turnover in store.retired.items():
-            groups.add_sum(None, stack, turnover.freed)
+    windows = {process: _window(store, process, store.peak_time) for process in held}
+    groups = Groups(selection, windows)
+    for process in peaked if is_missed else ():
+        for stack, amount in process.malloc.peak.items():
+            groups.add_sum(process, stack, amount)
+    for process, some in held.items():
+        groups.add(process, process.malloc, some)
+    for process in held:
+        groups.add_freed(process, process.malloc)
     return groups, windows
 
 
-def _add_sites(
-    profile: Profile, groups: list[Group], selection: Selection, windows: Windows
-) -> None:
-    period, owners = profile.period_bytes or 1, {}
-    if selection.view == "live":
-        kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
-        candidates = findings.gather(kept)
-        profile.findings = findings.describe(candidates, period)
-        owners = {
-            id(group): n for n, candidate in enumerate(candidates) for group in candidate.groups
-        }
-        is_unbounded = any(map(teardown.growth_freed_at_exit, windows))
-        if (seconds := profile.observed_seconds) and not is_unbounded:
-            profile.growth_bytes_per_second_high = findings.highest_growth(
-                candidates, period, seconds
-            )
-        profile.emptied_sites = [] if selection.with_emptied else None
-    members = defaultdict(list)
+def _collect(heap: Heap, selection: Selection, windows: Windows) -> Groups:
+    groups, unfilled = Groups(selection, windows), set()
+    states = {p: p.heaps[heap.kind] for p in windows if heap.kind in p.heaps}
+    for process, state in states.items():
+        if heap.is_address_space:
+            look = None if process.is_over else process.rss.breakdown
+            states[process], filling = address_space.resident(state, look.held if look else None)
+            unfilled |= filling
+        groups.add(process, states[process])
+    for process, state in states.items():
+        groups.add_freed(process, state)
+    for stack in unfilled:
+        groups.of(stack).may_be_filling = True
+    return groups
+
+
+def _rank(profile: Profile, finding: Finding) -> int:
+    """Address space may be no memory at all, so it follows every other growth."""
+    rate = finding.growth_bytes_per_second or 0
+    may_lead = not (profile.is_address_space and runtimes.HEAPS[finding.kind].is_address_space)
+    for index, other in enumerate(profile.findings if finding.growing else ()):
+        if not other.growing or (may_lead and (other.growth_bytes_per_second or 0) < rate):
+            return index
+    return len(profile.findings)
+
+
+def _add_heap(
+    profile: Profile, heap: Heap, groups: list[Group], selection: Selection, windows: Windows
+) -> list[Candidate]:
+    """Lists its sites, and in the live view its findings."""
+    is_live, listed = selection.view == "live", profile.sites_of(heap.kind)
+    period = max(
+        (p.heaps[heap.kind].period or 0 for p in windows if heap.kind in p.heaps), default=0
+    )
+    period = period or profile.period_bytes or 1
+    kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
+    candidates = findings.gather(kept) if is_live else []
+    indexes = {}
     with_blocks = selection.with_blocks or selection.view == "peak"
-    for group in sorted(groups, key=lambda group: -round(group.amount.bytes)):
-        place = profile.sites if group.amount.samples else profile.emptied_sites
-        if place is None:
+    for group in sorted(groups if heap is MALLOC else kept, key=lambda g: -round(g.amount.bytes)):
+        into = listed if group.amount.samples else profile.emptied_sites if heap is MALLOC else None
+        if into is None:
             continue
-        place.append(site := sites.describe(group, period, windows, with_blocks=with_blocks))
+        into.append(site := sites.describe(group, period, windows, with_blocks=with_blocks))
         if selection.view == "peak":
             site.estimate = group.amount.estimate(period, freed=group.turnover.freed)
-        else:
+        elif not heap.is_address_space:
             sites.add_allocated(site, group)
-        if selection.view == "live":
+        if group.may_be_filling and not group.verdict.growing:
+            group.verdict = Verdict(UNKNOWN)
+        if is_live:
             sites.add_verdict(site, group)
-        if place is profile.sites and id(group) in owners:
-            members[owners[id(group)]].append(len(place) - 1)
-    for number, indexes in members.items():
-        profile.findings[number].sites = tuple(indexes)
+        if into is listed:
+            indexes[id(group)] = len(listed) - 1
+    # Address space that stands still is seldom news.
+    told = [each for each in candidates if each.verdict.growing or not heap.is_address_space]
+    for candidate, finding in zip(told, findings.describe(told, period), strict=True):
+        members = tuple(sorted(indexes[id(g)] for g in candidate.groups if id(g) in indexes))
+        if heap is MALLOC:
+            profile.findings.append(replace(finding, sites=members))
+        else:
+            finding.kind, finding.stacks = heap.kind, members
+            profile.findings.insert(_rank(profile, finding), finding)
+    return candidates
+
+
+def _add_other_heaps(profile: Profile, selection: Selection, windows: Windows, name: Namer) -> None:
+    """Resident bytes and address space are never mixed."""
+    mapping = {p: w for p, w in windows.items() if w and w.seconds > 0 and _has_address_space(p)}
+    weighed: Windows = {p: w for p, w in mapping.items() if p.rss.breakdown and not p.is_over}
+    profile.is_address_space = selection.view == "live" and bool(mapping and not weighed)
+    for heap in runtimes.HEAPS.values():
+        if heap is MALLOC or not any(heap.kind in process.heaps for process in windows):
+            continue
+        if not heap.is_address_space and selection.view != "peak":
+            groups = _collect(heap, selection, windows).merged(name)
+            whole = total(group.amount for group in groups).estimate(profile.period_bytes or 1)
+            profile.heaps.append(HeapProfile(whole, heap.kind))
+            _add_heap(profile, heap, groups, selection, windows)
+        elif heap.is_address_space and selection.view == "live":
+            sums = Selection(ignored=selection.ignored, with_blocks=False)
+            groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
+            _add_heap(profile, heap, groups, sums, windows)
+
+
+def _has_address_space(process: Process) -> bool:
+    return any(runtimes.HEAPS[kind].is_address_space for kind in process.heaps)
 
 
 def _describe_process(
     process: Process, amount: Amount, window: Window | None, view: str
 ) -> ProcessSummary:
     memory = None if process.is_over else process.memory
-    freed = total(turnover.freed for turnover in process.turnover.values() if view == "peak")
+    freed = total(turnover.freed for turnover in process.malloc.turnover.values() if view == "peak")
     return ProcessSummary(
         amount.estimate(process.period, freed=freed),
         process.pid,
@@ -250,7 +212,7 @@ def _describe_process(
         process.state,
         process.period,
         window.seconds if window else None,
-        complete=process.started is not None and not process.began_late,
+        complete=process.source.is_complete and not process.source.began_late,
         rss_bytes=memory.resident if memory else None,
         anonymous_bytes=memory.anonymous if memory else None,
     )
@@ -260,12 +222,11 @@ def _add_past(profile: Profile, store: Store, lives: Windows, groups: list[Group
     if len(lives) == 1:
         [process] = lives
         followed = store.peak_level if len(store.processes) == 1 and not store.retired else 0
-        profile.peak_bytes = round(max(total(process.peak.values()).bytes, followed)) or None
+        profile.peak_bytes = round(max(total(process.malloc.peak.values()).bytes, followed)) or None
     tracks = [track for group in groups for track in group.tracks]
     if profile.view != "live":
         for process, window in lives.items():
-            held = packed.by_stack(process.live.values())
-            tracks += (track for _, track in _tracks(process, window, held))
+            tracks += sites.tracks(process, window, process.malloc).values()
     profile.levels = timeline.levels(tracks, profile.peak_bytes)
 
 
@@ -275,9 +236,18 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
     chosen = chosen_processes(store, selection)
     processes = _without_replaced(store, chosen) if selection.view == "live" else chosen
     period = max((process.period for process in chosen), default=selection.period)
-    groups, windows = _collect(store, selection, processes)
+    if selection.view == "peak":
+        groups, windows = _collect_peak(store, selection, processes)
+    else:
+        windows = {process: _window(store, process, None) for process in processes}
+        groups = _collect(MALLOC, selection, windows)
+    if selection.view == "allocated" and selection.processes is None and not selection.comm:
+        for stack, turnover in store.retired.items():
+            groups.add_sum(None, stack, turnover.freed)
     merged = groups.merged(name)
-    freed = total(t.freed for p in windows for t in p.turnover.values() if selection.view == "peak")
+    freed = total(
+        t.freed for p in windows for t in p.malloc.turnover.values() if selection.view == "peak"
+    )
     # In the peak view, `windows` end at the peak.
     lives = {process: _window(store, process, None) for process in windows}
     summaries = [
@@ -299,11 +269,17 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
         processes=sorted(summaries, key=lambda s: (-s.estimate.bytes, s.pid or 0)),
         faults=incidents.faults(store, chosen, name),
     )
-    _add_sites(profile, merged, selection, windows)
+    profile.emptied_sites = [] if selection.with_emptied and selection.view == "live" else None
+    candidates = _add_heap(profile, MALLOC, merged, selection, windows)
+    _add_other_heaps(profile, selection, windows, name)
     if selection.with_levels:
         _add_past(profile, store, lives, merged)
     if selection.view == "live":
-        holdings.add_to(profile, windows, name, selection.ignored)
+        seconds = profile.observed_seconds
+        if seconds and not any(map(teardown.growth_freed_at_exit, windows)):
+            profile.growth_bytes_per_second_high = findings.highest_growth(
+                candidates, period, seconds
+            )
         footprint.add_to(profile, processes)
     profile.notes += notes.about_sums(profile)
     died = [process for process in chosen if process.state in ("killed", "ended")]

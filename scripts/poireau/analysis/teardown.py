@@ -13,12 +13,17 @@ _MOMENTS = (0.3, 0.6, 0.9)  # of its life
 def growth_freed_at_exit(process: Process) -> float:
     """The height of a heap that rose until the end and was then mostly freed; otherwise 0."""
     started, ended = process.started, process.ended
-    if process.state != "exited" or started is None or ended is None or not process.histories:
+    if (
+        process.state != "exited"
+        or started is None
+        or ended is None
+        or not process.malloc.histories
+    ):
         return 0.0
     if ended - started < _BRIEFEST_LIFE:
         return 0.0
     levels = [0.0] * len(_MOMENTS)
-    for histories in process.histories.values():
+    for histories in process.malloc.histories.values():
         for spans in (history.spans() for history in histories):
             starts = [span.start for span in spans]
             for n, share in enumerate(_MOMENTS):

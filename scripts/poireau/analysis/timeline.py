@@ -107,7 +107,7 @@ def means(tracks: Sequence[Track], seconds: float, parts: int) -> list[float]:
 
 def levels(tracks: Sequence[Track], peak: float | None) -> list[HeapLevel]:
     """Of a whole heap, oldest first. Empty if a process has freed blocks and kept no history."""
-    if not tracks or any(t.process.histories is None and t.process.recent for t in tracks):
+    if not tracks or any(not t.process.source.has_history and t.process.recent for t in tracks):
         return []
     end = max(track.window.end for track in tracks)
     seconds = max(end - track.window.end + track.window.seconds for track in tracks)

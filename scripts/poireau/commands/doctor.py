@@ -104,7 +104,8 @@ def _loaded(pid: int) -> str:
         ledgers.close(process)
         if process.warning and "POIREAU_LEDGER_DIR" in process.warning:
             raise PoireauError(f"{process.warning} Fix: let its user write to that directory.")
-        return f"period {size_text(process.period)}, {counted(len(process.live), 'live sample')}"
+        live = counted(len(process.malloc.live), "live sample")
+        return f"period {size_text(process.period)}, {live}"
     return "yes, but it has taken no sample since it forked"
 
 
@@ -113,10 +114,10 @@ def _language(pid: int) -> str:
     store = Store()
     ledgers = Ledgers(store)
     ledgers.require(pid)
-    hints = []
+    hints: list[str] = []
     for process in list(store.processes.values()):
         ledgers.close(process)
-        hints += process.hints
+        hints += process.source.hints
     return " ".join(hints) or "no setting is known to be missing"
 
 

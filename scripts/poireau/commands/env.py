@@ -8,19 +8,19 @@ examples:
 import argparse
 
 from poireau.messages import say
+from poireau.runtimes.settings import CHOICES, with_settings
 from poireau.session.config import PERIOD_VARIABLE
-from poireau.session.runtimes import RUNTIMES, with_settings
 from poireau.target import library
 from poireau.units import AUTO
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runtime", nargs="?", choices=RUNTIMES, help="add that language's settings")
+    parser.add_argument("runtime", nargs="?", choices=CHOICES, help="add that language's settings")
 
 
 def main(arguments: argparse.Namespace) -> int:
     settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO}
-    if runtime := RUNTIMES.get(arguments.runtime):
+    if runtime := CHOICES.get(arguments.runtime):
         settings = with_settings(settings, runtime, library.for_preload)
         say(runtime.remark)
     for name, value in settings.items():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from poireau import units
-from poireau.analysis.summary import Selection
+from poireau.analysis.grouping import Selection
 from poireau.messages import PoireauError, say
 from poireau.model.profile import VIEWS
 from poireau.session.config import (

@@ -7,7 +7,7 @@ example:
 import argparse
 
 from poireau.commands import options
-from poireau.replay import comparison, render
+from poireau.replay import comparison, render, replayer
 from poireau.session.output import Output
 
 _FORMATS = ("text", "json", "html")
@@ -22,8 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="NAME",
-        help="glibc, glibc-2-arenas, glibc-trimming, jemalloc, tcmalloc, mimalloc or a path; "
-        "default: all that are installed",
+        help=f"{replayer.choices()} or a path; default: all that are installed",
     )
     add("--runs", type=options.count, default=3, metavar="N", help="of each allocator (3)")
     options.add_output(parser, _FORMATS)

@@ -13,10 +13,10 @@ import sys
 
 from poireau.commands import options
 from poireau.messages import say
+from poireau.runtimes.settings import CHOICES
 from poireau.session.config import PERIOD_VARIABLE, RunConfig
 from poireau.session.follow import running
 from poireau.session.reporter import Reporter
-from poireau.session.runtimes import RUNTIMES
 from poireau.units import KIB
 
 _DEFAULT_PERIOD = 512 * KIB
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", choices=("auto", "ledger", "perf"), default="auto", help="auto is the ledger")
     add("--guard", action="store_true", help="catch misuse of sampled blocks with guard pages")
-    add("--runtime", choices=RUNTIMES, help="add that language's settings, as `poireau env` does")
+    add("--runtime", choices=CHOICES, help="add that language's settings, as `poireau env` does")
     options.add_report(parser)
     options.add_command(parser)
 
@@ -34,9 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     period = options.chosen_period(arguments, _DEFAULT_PERIOD)
     settings = {PERIOD_VARIABLE: str(period)} | ({"POIREAU_GUARD": "1"} if arguments.guard else {})
-    for name, value in RUNTIMES["python"].settings.items():  # no other program is affected
-        settings[name] = os.environ.get(name, value)
-    if runtime := RUNTIMES.get(arguments.runtime):
+    for harmless in (each for each in CHOICES.values() if not each.affects_others):
+        settings |= {name: os.environ.get(name, value) for name, value in harmless.settings.items()}
+    if runtime := CHOICES.get(arguments.runtime):
         say(runtime.remark)
     config = RunConfig(options.command(arguments), settings, arguments.source, arguments.runtime)
     return running.run(Reporter(options.report_config(arguments, period), sys.stderr), config)

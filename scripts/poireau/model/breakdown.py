@@ -14,6 +14,7 @@ PARTS = {
     "profiler": "Poireau",
     "unknown": "unknown",
 }
+JIT_CODE = "JIT code"
 Category = tuple[str, str]  # a part, and the name of a region within it, or ""
 
 

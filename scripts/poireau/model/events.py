@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from poireau.model.estimates import Amount
-from poireau.model.history import History
 from poireau.model.stacks import Stack
 
 RECENT_FREES = 32
 MAX_FAULTS = 16
-HOLDING_KINDS = {1: "mapping", 2: "thread"}  # by their numbers in a ledger
 FAULT_KINDS = dict(
     enumerate(("use-after-free", "overflow", "underflow", "double-free", "invalid-free"), start=1)
 )
@@ -81,15 +79,6 @@ class Turnover:
     def merge(self, other: "Turnover") -> None:
         self.freed.merge(other.freed)
         self.lifetime += other.lifetime
-
-
-@dataclass(slots=True)
-class Holdings:
-    """The sampled mappings of a process, or its unjoined threads. Sizes are of address space."""
-
-    live: list[Birth] = field(default_factory=list)
-    turnover: dict[Stack, Turnover] = field(default_factory=dict)
-    histories: dict[Stack, list[History]] = field(default_factory=dict)
 
 
 class Module(NamedTuple):

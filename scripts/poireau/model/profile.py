@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from poireau.model.breakdown import Details, Parts
 from poireau.model.estimates import Estimate
+from poireau.model.heaps import MALLOC, MAPPINGS, THREADS
 from poireau.model.retention import Retention
 from poireau.model.stacks import Frame, Frames
 
@@ -48,12 +49,17 @@ class Level(NamedTuple):
     bytes: int
 
 
+@dataclass(frozen=True, slots=True)
+class NamedHolder:
+    name: str  # the path from the root, with no key or value of the user's
+
+
 @dataclass(slots=True)
 class Finding:
     """One cause: the sites that share a frame to look at, judged together."""
 
     estimate: Estimate
-    kind: str = "malloc"
+    kind: str = MALLOC.kind  # of its heap
     lead: Frame = Frame()  # noqa: RUF009
     native: Frame | None = None  # what allocated, if a lead in a language called native code
     verdict: str | None = None
@@ -62,7 +68,33 @@ class Finding:
     growing_for_seconds: float | None = None
     history: tuple[Level, ...] = ()  # oldest first
     sites: tuple[int, ...] = ()  # indexes into the profile's
-    stacks: tuple[int, ...] = ()  # likewise, into its mappings or its threads
+    stacks: tuple[int, ...] = ()  # likewise, into those of any other heap
+    holder: NamedHolder | None = None
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        """Indexes into the sites of its heap."""
+        return self.sites or self.stacks
+
+
+@dataclass(slots=True)
+class HeapProfile:
+    """A runtime's own heap."""
+
+    estimate: Estimate
+    kind: str = ""
+    sites: list[Site] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Gain:
+    """A type or a container of a runtime that grew between two looks, with no samples."""
+
+    name: str
+    is_container: bool = False
+    count: int = 0  # of instances or entries
+    gained: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(slots=True)
@@ -171,6 +203,8 @@ class Profile:
     mappings: list[Site] = field(default_factory=list)
     threads: list[Site] = field(default_factory=list)
     is_address_space: bool = False  # those two lists are, since residency could not be read
+    heaps: list[HeapProfile] = field(default_factory=list)
+    gains: list[Gain] = field(default_factory=list)
     memory: Parts | None = None
     memory_details: Details | None = None
     memory_cause: str | None = None
@@ -189,8 +223,13 @@ class Profile:
     def is_running(self) -> bool:
         return any(process.state == "running" for process in self.processes)
 
-    def stacks_of(self, kind: str) -> list[Site]:
-        return {"mapping": self.mappings, "thread": self.threads}.get(kind, [])
+    @property
+    def sites_by_kind(self) -> dict[str, list[Site]]:
+        native = {MALLOC.kind: self.sites, MAPPINGS.kind: self.mappings, THREADS.kind: self.threads}
+        return {heap.kind: heap.sites for heap in self.heaps} | native
+
+    def sites_of(self, kind: str) -> list[Site]:
+        return self.sites_by_kind.get(kind, [])
 
     def owners(self) -> dict[int, Finding]:
         """The finding of each site, by the site's index."""

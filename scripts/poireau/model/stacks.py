@@ -36,6 +36,7 @@ class Frame(NamedTuple):
     offset: int | None = None  # of the call, within the function; perf gives this instead
     inlined: bool = False
     language: str | None = None  # if set, the function, file and line are that language's
+    runtime: str | None = None  # that its module's symbols show; "" for none, None if not examined
 
     @property
     def name(self) -> str:

@@ -1,4 +1,7 @@
-"""The sampled heap of any number of processes. Its memory follows live samples, not history."""
+"""The samples of any number of processes. Its memory follows what is live, not history.
+
+Events, and so the level and the peak, are of malloc's heap.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -17,11 +20,11 @@ from poireau.model.events import (
     State,
     Turnover,
 )
+from poireau.model.heaps import MALLOC
 from poireau.model.history import Followed
-from poireau.model.packed import Packed
-from poireau.model.process import Process, Sample
+from poireau.model.process import Process
+from poireau.model.samples import HeapState, Packed, Sample, SampleTable
 from poireau.model.stacks import NO_STACK, Stack, StackTable
-from poireau.model.table import SampleTable
 
 HISTORY_POINTS = 256
 MOST_RETIRED_STACKS = 100_000
@@ -44,13 +47,11 @@ class Unseen(NamedTuple):
 
 def _followed(process: Process, sample: Sample) -> Followed | None:
     """The history that events must keep, because no ledger does."""
-    if process.started is not None or sample.time is None:
+    if process.source.is_complete or sample.time is None:
         return None
-    if process.histories is None:
-        process.histories = {}
-    if sample.stack not in process.histories:
-        process.histories[sample.stack] = [Followed(sample.time)]
-    history = process.histories[sample.stack][0]
+    if sample.stack not in process.malloc.histories:
+        process.malloc.histories[sample.stack] = [Followed(sample.time)]
+    history = process.malloc.histories[sample.stack][0]
     return history if isinstance(history, Followed) else None
 
 
@@ -100,16 +101,16 @@ class Store:
                 self.end(process, *event)
 
     def end(self, process: Process, state: State, time: float | None) -> None:
-        """Its samples stay in its books, but weigh on the heap no more."""
+        """Its samples stay, but add to the level no more."""
         if not process.is_over:
-            for sample in process.live.values():
+            for sample in process.malloc.live.values():
                 self._drop(sample)
             process.state, process.ended, process.is_over = state, time, True
 
     def _add(self, process: Process, birth: Birth) -> None:
-        if birth.id in process.live:
+        if birth.id in process.malloc.live:
             return
-        process.live[birth.id] = sample = _new(Sample, (process, *birth))
+        process.malloc.live[birth.id] = sample = _new(Sample, (process, *birth))
         if history := _followed(process, sample):
             history.add(sample.time or 0, sample.weight)
         if process.is_over:
@@ -135,10 +136,10 @@ class Store:
             self._freed_since_peak.append(sample)
 
     def _release(self, process: Process, release: Release) -> None:
-        sample = process.live.pop(release.id, None)
+        sample = process.malloc.live.pop(release.id, None)
         if sample:
             self._drop(sample)
-            turnover = process.turnover[sample.stack]
+            turnover = process.malloc.turnover[sample.stack]
             turnover.freed.add(sample.size, sample.weight)
             if release.time is not None and sample.time is not None:
                 turnover.lifetime += release.time - sample.time
@@ -146,18 +147,18 @@ class Store:
                     history.remove(release.time, sample.weight, release.time - sample.time)
         elif any(release.id == earlier.id for _, earlier in process.recent):
             return
-        elif process.started is None:
+        elif not process.source.is_complete:
             self.unmatched_frees += 1
             process.unmatched_bytes += weigh(release.size, process.period)
         process.recent.append((sample, release))
 
     def _fault(self, process: Process, fault: Fault) -> None:
-        """perf reports the access alone. The rest of the story is in the books."""
+        """perf reports the access alone. Its birth and death are looked up here."""
         if len(process.faults) >= MAX_FAULTS or any(
             (known.kind, known.address) == (fault.kind, fault.address) for known in process.faults
         ):
             return
-        sample = process.live.get(fault.id or 0)
+        sample = process.malloc.live.get(fault.id or 0)
         for earlier, release in process.recent:
             if release.id == fault.id:
                 sample = earlier
@@ -169,37 +170,36 @@ class Store:
     def restate(self, process: Process, table: SampleTable) -> None:
         """Makes a process's live samples exactly these, keeping those that it already has."""
         level = self.level + table.total_weight()
-        # The books of one look never change, and need not be taken apart.
-        if not process.live and (process.is_over or level > self.peak_level + 0.5):
-            process.live = Packed(process, table)
+        # A single look never changes, so its columns need not be taken apart.
+        if not process.malloc.live and (process.is_over or level > self.peak_level + 0.5):
+            process.malloc.live = Packed(process, process.malloc, table)
             if not process.is_over:
                 self.level = level
                 self._mark_peak(table.latest_time())
             return
-        for identifier in process.live.keys() - table.ids():
-            self._drop(process.live.pop(identifier))
+        for identifier in process.malloc.live.keys() - table.ids():
+            self._drop(process.malloc.live.pop(identifier))
         for birth in table.births():
             self._add(process, birth)
 
     def lend_stack(self, process: Process, birth: Birth) -> None:
-        """Gives this birth's stack to its twin in the books, which has none."""
-        twin = process.live.get(birth.id)
+        """Gives this birth's stack to the stored sample, which has none."""
+        twin = process.malloc.live.get(birth.id)
         if twin:
-            process.live[birth.id] = named = twin._replace(stack=birth.stack)
+            process.malloc.live[birth.id] = named = twin._replace(stack=birth.stack)
             if id(twin) in self._born_since_peak:
                 self._born_since_peak.remove(id(twin))
                 self._born_since_peak.add(id(named))
 
     def retire(self, process: Process) -> None:
         """Forgets a process, except for what it adds to the allocated view."""
-        for sample in process.live.values():
+        for sample in process.malloc.live.values():
             self._drop(sample)
             self.retired[sample.stack].freed.add(sample.size, sample.weight)
-        for stack, turnover in process.turnover.items():
+        for stack, turnover in process.malloc.turnover.items():
             self.retired[stack].freed.merge(turnover.freed)
-        process.live.clear()
-        process.turnover.clear()
-        process.histories, process.holdings = None, {}
+        process.malloc = HeapState()
+        process.heaps = {MALLOC.kind: process.malloc}
         process.recent.clear()
         self.processes.pop(process.key, None)
         if len(self.retired) > MOST_RETIRED_STACKS:
@@ -216,7 +216,10 @@ class Store:
 
     def at_peak(self) -> list[Sample]:
         live = (
-            sample for p in self.processes.values() if not p.is_over for sample in p.live.values()
+            sample
+            for p in self.processes.values()
+            if not p.is_over
+            for sample in p.malloc.live.values()
         )
         return [s for s in live if id(s) not in self._born_since_peak] + self._freed_since_peak
 

@@ -1,14 +1,15 @@
 """The sentences that open a report, for every format that has words."""
 
+from poireau import runtimes
 from poireau.analysis import blame
 from poireau.analysis.growth import trends
 from poireau.model.estimates import Estimate
+from poireau.model.heaps import MALLOC
 from poireau.model.profile import FaultSummary, Finding, FreeSummary, ProcessSummary, Profile, Site
 from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
 _TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
-_KINDS = {"mapping": " in mappings", "thread": " in the stacks of unjoined threads"}
 _STATES = {"killed": "killed or crashed", "recorded": ""}
 
 
@@ -108,8 +109,9 @@ def verdict(profile: Profile) -> str:
         opening = (
             f"{len(found)} sites are growing. The worst:" if found[1:] else "1 site is growing:"
         )
-        where = _KINDS.get(found[0].kind, "")
-        if where and profile.is_address_space:
+        heap = runtimes.HEAPS.get(found[0].kind, MALLOC)
+        where = heap.where
+        if heap.is_address_space and profile.is_address_space:
             where += " (address space, which may not have been resident)"
         return f"{opening} {_holds(found[0])}{where} and has been {growing(found[0], profile)}."
     if not profile.sites:

@@ -1,11 +1,9 @@
 """What a report says first: who died, the verdict, and what that verdict could not see."""
 
-import time
-
 from poireau.analysis import blind_spots
 from poireau.model.profile import Death, Profile
 from poireau.render import findings
-from poireau.units import counted
+from poireau.units import counted, moment_text
 
 
 def _deaths(profile: Profile) -> list[Death]:
@@ -19,8 +17,7 @@ def ending(profile: Profile) -> list[str]:
         pid, name, when = deaths[0].pid, deaths[0].name, deaths[0].time
         sentence = f"{name or 'A process'}{f' (pid {pid})' if pid else ''} was killed or crashed"
         if when is not None:
-            clock = time.localtime(min(max(when, 0), 2**35))
-            sentence += time.strftime(", last seen alive at %Y-%m-%d %H:%M:%S %Z", clock)
+            sentence += f", last seen alive at {moment_text(when)}"
         others = counted(len(deaths) - 1, "other process", "other processes")
         sentence += f", and {others} before it" * bool(deaths[1:]) + "."
         is_left_out = all(process.pid != pid for process in profile.processes)

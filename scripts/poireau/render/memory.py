@@ -70,7 +70,7 @@ def caveat(profile: Profile) -> str:
 
 def notable_stacks(profile: Profile, kind: str, most: int) -> list[tuple[str, Site]]:
     """A heading for each that grows, and for the few largest if they are much of the RSS."""
-    listed = profile.stacks_of(kind)
+    listed = profile.sites_of(kind)
     growing = {n for f in profile.growing if f.kind == kind for n in f.stacks[:_QUIET_STACKS]}
     least = max(profile.memory.total / 20, 4 * MIB) if profile.memory else float("inf")
     large = {n for n, site in enumerate(listed[:_QUIET_STACKS]) if site.estimate.bytes > least}

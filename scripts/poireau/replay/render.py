@@ -9,9 +9,9 @@ from poireau.render.export import json_profile
 from poireau.render.html import charts, markup
 from poireau.render.html.markup import tags
 from poireau.render.text.terminal import BOLD, DIM, YELLOW, Page, Style
-from poireau.replay.replayer import settings_of
+from poireau.replay.replayer import DEFAULT, settings_of
 from poireau.replay.results import Replay, Trial
-from poireau.units import MIB, counted, duration_text, size_text
+from poireau.units import MIB, counted, duration_text, moment_text, size_text
 
 LIMITS = (
     "A replay makes the calls at full speed and writes to every page. It cannot predict what "
@@ -27,9 +27,9 @@ def _is_worth(saved: int, whole: int) -> bool:
 
 
 def recommendation(replay: Replay) -> str:
-    """Memory comes first. Every allocator is compared with glibc, or else with the first."""
+    """Memory comes first. Every allocator is compared with libc's own, or else with the first."""
     trials = replay.allocators
-    base = next((trial for trial in trials if trial.name == "glibc"), trials[0])
+    base = next((trial for trial in trials if trial.name == DEFAULT), trials[0])
     if len(trials) == 1:
         return f"Only {base.name} was replayed. Install or name another allocator to compare."
     leanest = min(trials, key=lambda trial: trial.peak_rss_bytes)
@@ -129,5 +129,5 @@ def as_html(replay: Replay, trace: str) -> bytes:
         f"<h2>Allocators</h2>{markup.table(_rows(replay), _NUMBERS)}",
         markup.part("small-print", tags("p", [LIMITS], "faint")),
     )
-    about = [f"a replay of {trace}", f"on {os.uname().nodename}", markup.moment(time.time())]
+    about = [f"a replay of {trace}", f"on {os.uname().nodename}", moment_text(time.time())]
     return markup.document(about[0], about, "".join(body))

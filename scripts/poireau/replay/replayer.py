@@ -7,22 +7,15 @@ import subprocess
 from collections import defaultdict
 from typing import NamedTuple
 
+from poireau import allocators
 from poireau.messages import PoireauError
 from poireau.replay.results import Moment, Replay, Trial
 from poireau.target import library
 from poireau.units import counted
 
-GLIBC = "glibc"
-KNOWN = {  # a pattern for the file, and its Debian package
-    "jemalloc": ("libjemalloc.so*", "libjemalloc2"),
-    "tcmalloc": ("libtcmalloc_minimal.so*", "libtcmalloc-minimal4"),
-    "mimalloc": ("libmimalloc.so*", "libmimalloc2.0"),
-}
-# glibc's own remedies. A fixed threshold stops both of its thresholds from rising.
-_REMEDIES = {
-    "glibc-2-arenas": {"MALLOC_ARENA_MAX": "2"},
-    "glibc-trimming": {"MALLOC_TRIM_THRESHOLD_": "131072", "MALLOC_MMAP_THRESHOLD_": "131072"},
-}
+DEFAULT = allocators.DEFAULT.name
+KNOWN = {each.name: each for each in allocators.ALL if each.library}
+_REMEDIES = allocators.DEFAULT.remedies
 _DIRECTORIES = (
     f"/usr/lib/{platform.machine()}-linux-gnu",
     "/usr/local/lib",
@@ -38,7 +31,7 @@ _ENDS = {1: "is cut short", 2: "is damaged part of the way through"}
 
 class Allocator(NamedTuple):
     name: str
-    path: str | None  # None for glibc's
+    path: str | None  # None for libc's own
 
 
 class Run(NamedTuple):
@@ -50,30 +43,33 @@ class Run(NamedTuple):
 
 
 def _installed(name: str) -> str | None:
-    places = (sorted(glob.glob(f"{directory}/{KNOWN[name][0]}")) for directory in _DIRECTORIES)
+    places = (sorted(glob.glob(f"{directory}/{KNOWN[name].library}")) for directory in _DIRECTORIES)
     return next((found[0] for found in places if found), None)
+
+
+def choices() -> str:
+    return ", ".join([DEFAULT, *_REMEDIES, *KNOWN])
 
 
 def all_installed() -> list[Allocator]:
     others = [Allocator(name, path) for name in KNOWN if (path := _installed(name))]
-    return [Allocator(name, None) for name in (GLIBC, *_REMEDIES)] + others
+    return [Allocator(name, None) for name in (DEFAULT, *_REMEDIES)] + others
 
 
 def settings_of(name: str) -> str:
-    """Empty unless it is one of glibc's remedies."""
+    """Empty unless it is a remedy for libc's own."""
     return " ".join(f"{key}={value}" for key, value in _REMEDIES.get(name, {}).items())
 
 
 def allocator(name: str) -> Allocator:
-    if name == GLIBC or name in _REMEDIES:
+    if name == DEFAULT or name in _REMEDIES:
         return Allocator(name, None)
     if name in KNOWN and not _installed(name):
-        raise PoireauError(f"{name} is not installed. Run: sudo apt-get install {KNOWN[name][1]}")
-    if name not in KNOWN and not os.path.isfile(name):
         raise PoireauError(
-            f"{name} is no allocator. Use {', '.join([GLIBC, *_REMEDIES, *KNOWN])} or a "
-            "library's path."
+            f"{name} is not installed. Run: sudo apt-get install {KNOWN[name].package}"
         )
+    if name not in KNOWN and not os.path.isfile(name):
+        raise PoireauError(f"{name} is no allocator. Use {choices()} or a library's path.")
     return Allocator(name, _installed(name) if name in KNOWN else os.path.abspath(name))
 
 

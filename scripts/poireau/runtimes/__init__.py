@@ -1,1 +1,41 @@
-"""x"""
+"""The language runtimes. Nothing outside this package names one."""
+
+from functools import lru_cache
+
+from poireau.model.heaps import MALLOC, MAPPINGS, THREADS
+from poireau.model.stacks import Frame
+from poireau.runtimes.base import Runtime
+from poireau.runtimes.go import Go
+from poireau.runtimes.java import Java
+from poireau.runtimes.node import Node
+from poireau.runtimes.php import Php
+from poireau.runtimes.python import Python
+from poireau.runtimes.ruby import Ruby
+from poireau.target.components import Detector
+
+ALL: tuple[Runtime, ...] = (Python(), Java(), Node(), Go(), Ruby(), Php())
+
+BY_NAME = {runtime.name: runtime for runtime in ALL}
+HEAPS = {h.kind: h for h in (MALLOC, MAPPINGS, THREADS, *(h for r in ALL for h in r.heaps))}
+detect = Detector(ALL)
+_BY_LANGUAGE, _UNKNOWN = (
+    {runtime.language: runtime for runtime in ALL if runtime.language},
+    Runtime(),
+)
+
+
+def of_language(language: str | None) -> Runtime:
+    return _BY_LANGUAGE.get(language or "", _UNKNOWN)
+
+
+@lru_cache(maxsize=4096)
+def _of_module(path: str, detected: str | None) -> Runtime | None:
+    if detected is None:
+        return next(iter(detect.by_name(path)), None)
+    # One that has no file of its own is compiled into the user's program.
+    return BY_NAME[detected] if detected in BY_NAME and BY_NAME[detected].files else None
+
+
+def of_frame(frame: Frame) -> Runtime | None:
+    """The runtime whose own file a native frame lies in."""
+    return _of_module(frame.module, frame.runtime) if frame.module else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from poireau.analysis.summary import Selection
+from poireau.analysis.grouping import Selection
 
 PERIOD_VARIABLE = "POIREAU_SAMPLE_PERIOD_BYTES"
 Source = Literal["auto", "ledger", "perf"]

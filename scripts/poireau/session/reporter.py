@@ -1,4 +1,4 @@
-"""Joins a heap, the symbolizer and the user's options into profiles, and shows them."""
+"""Joins a store, the symbolizer and the user's options into profiles, and shows them."""
 
 import os
 import time
@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import TextIO
 
 from poireau.analysis import blind_spots, filters
-from poireau.analysis.summary import Selection, chosen_processes, summarize
+from poireau.analysis.grouping import Selection
+from poireau.analysis.summary import chosen_processes, summarize
 from poireau.messages import say
 from poireau.model.profile import BlindSpot, Profile
 from poireau.model.store import Store
-from poireau.session import runtimes
+from poireau.runtimes import settings
 from poireau.session.collect.rss_poller import RssPoller
 from poireau.session.config import ProfileConfig, ReportConfig
 from poireau.session.output import Output
@@ -65,7 +66,8 @@ class Profiler:
         profile.time, profile.host = time.time(), os.uname().nodename
         used = {
             frame.module or ""
-            for site in (*profile.sites, *profile.mappings, *profile.threads)
+            for sites in profile.sites_by_kind.values()
+            for site in sites
             for frame in site.frames
             if not frame.function
         }
@@ -76,7 +78,7 @@ class Profiler:
                 "offsets. "
                 "Point --debug-dir at a copy."
             )
-        hints = runtimes.hints_from_stacks(profile.sites)
+        hints = settings.hints_from_stacks(profile.sites)
         profile.notes += [hint for hint in hints if hint not in profile.notes]
         profile = filters.ignore(profile, self.ignored)
         blamed = (finding.native or finding.lead for finding in profile.growing)

@@ -65,7 +65,7 @@ def _mapped_at(process: Process, module: Module) -> list[procfs.Mapping]:
 
 def binary(process: Process, module: Module, directories: Sequence[str]) -> Elf | None:
     root = f"/proc/{process.pid}/root" if process.pid and not process.is_over else ""
-    named = _theirs([module.path], View(root, process.owner))
+    named = _theirs([module.path], View(root, process.source.owner))
     if not module.build_id:
         # Nothing in the file can prove it right, so it must be older than the process.
         started = process.started_wall or 0

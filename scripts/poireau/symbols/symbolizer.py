@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from poireau import runtimes
 from poireau.model.events import Module
 from poireau.model.process import Process
 from poireau.model.stacks import GENERATED, Frame, Frames, Stack
-from poireau.runtimes.node import perf_map
+from poireau.runtimes.base import Runtime
 from poireau.symbols import advice, confined, locate, tools
 from poireau.symbols.tools import Companions, Source
 from poireau.target.elf import Elf, Symbols
@@ -28,7 +29,8 @@ class _Module:
     companions: Companions = field(default_factory=Companions)
     advice: str | None = None
     is_stripped: bool = False
-    perf_map: int | None = None
+    runtime: Runtime | None = None  # that made it, if it is generated code
+    code_map: int | None = None
     searched: bool = False
     names: dict[int, Frames] = field(default_factory=dict)
 
@@ -37,9 +39,9 @@ class _Module:
             if elf:
                 os.close(elf.descriptor)
         self.companions = Companions()
-        if self.perf_map is not None:
-            os.close(self.perf_map)
-        self.binary, self.debug, self.perf_map, self.searched = None, None, None, False
+        if self.code_map is not None:
+            os.close(self.code_map)
+        self.binary, self.debug, self.code_map, self.searched = None, None, None, False
 
 
 def symbol_at(symbols: Symbols, address: int) -> str | None:
@@ -59,6 +61,12 @@ def _joined(chains: Iterable[Frames]) -> Frames:
     return tuple(frames)
 
 
+def _runtime_in(binary: Elf | None) -> str | None:
+    if not binary:
+        return None
+    return next((runtime.name for runtime in runtimes.detect.in_file(binary.descriptor)), "")
+
+
 class Symbolizer:
     def __init__(self, debug_directories: Sequence[str] = ()) -> None:
         self._directories = debug_directories
@@ -72,15 +80,21 @@ class Symbolizer:
             known = self._modules.setdefault((module.path, module.build_id), _Module())
             if module.path == GENERATED.module:
                 self._make_room()
-                known.perf_map = perf_map.find(process, self._directories)
+                for runtime in runtimes.ALL:
+                    known.runtime, known.code_map = (
+                        runtime,
+                        runtime.open_code_map(process, self._directories),
+                    )
+                    if known.code_map is not None:
+                        break
             elif not known.binary:
                 self._make_room()
                 known.binary = locate.binary(process, module, self._directories)
                 root = "" if process.is_over else f"/proc/{process.pid}/root"
-                known.view = locate.View(root, process.owner)
+                known.view = locate.View(root, process.source.owner)
 
     def _make_room(self) -> None:
-        held = [m for m in self._modules.values() if m.binary or m.debug or m.perf_map]
+        held = [m for m in self._modules.values() if m.binary or m.debug or m.code_map]
         for module in held[: max(len(held) - _MOST_HELD, 0)]:
             module.close()
 
@@ -133,11 +147,13 @@ class Symbolizer:
             if not module or frame.address is None:
                 continue
             # Generated code is collected, and its address may have a new name by now.
-            if module.perf_map or frame.address not in module.names:
+            if module.code_map or frame.address not in module.names:
                 wanted[key].append(frame.address)
         for key in [key for key in wanted if key[0] == GENERATED.module]:
             module, addresses = self._modules[key], wanted.pop(key)
-            named = perf_map.names(module.perf_map, addresses) if module.perf_map else {}
+            named = {}
+            if module.runtime and module.code_map:
+                named = module.runtime.name_code(module.code_map, addresses)
             module.names |= {address: (named.get(address, GENERATED),) for address in addresses}
         deadline = time.monotonic() + confined.SECONDS
         found = {key: self._look_up(key, addresses, deadline) for key, addresses in wanted.items()}
@@ -145,6 +161,7 @@ class Symbolizer:
         names = tools.readable({call.function for call in calls if call.function})
         for (path, build_id), addresses in wanted.items():
             shown = os.fsencode(path).decode(errors="backslashreplace")
+            runtime = _runtime_in(self._modules[path, build_id].binary)
             for address in addresses:
                 chain = found[path, build_id].get(address) or [Source(None, None, None)]
                 self._modules[path, build_id].names[address] = tuple(
@@ -156,6 +173,7 @@ class Symbolizer:
                         build_id,
                         address,
                         inlined=depth < len(chain),
+                        runtime=runtime,
                     )
                     for depth, call in enumerate(chain, start=1)
                 )

@@ -168,9 +168,19 @@ class Elf:
                     return Symbols(sorted(functions), self._content(section.link))
         return Symbols([], b"")
 
+    @cached_property
+    def _exported_names(self) -> bytes:
+        tables = (section for _, section in self._section_list if section.type == _SHT_DYNSYM)
+        return next((self._content(table.link) for table in tables), b"")
+
+    def mentions(self, function: str) -> bool:
+        """Whether it exports or imports a name that ends so."""
+        return function.encode() + b"\0" in self._exported_names
+
     def exports(self, function: str) -> bool:
-        symbols = self.symbols(exported=True)
-        name = function.encode() + b"\0"
+        if not self.mentions(function):  # which spares reading the table
+            return False
+        symbols, name = self.symbols(exported=True), function.encode() + b"\0"
         return any(symbols.strings.startswith(name, symbol.name) for symbol in symbols.functions)
 
     def probes(self) -> list[Probe]:

@@ -73,8 +73,8 @@ class Job:
         if self.pid == 0:
             try:
                 os.close(self._gate)
-                for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-                    signal.signal(ignored_by_python, signal.SIG_DFL)
+                for ignored_by_us in (signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(ignored_by_us, signal.SIG_DFL)
                 if os.read(gate, 1):
                     os.execve(path, list(command), environment(os.getpid()))
             except OSError as error:

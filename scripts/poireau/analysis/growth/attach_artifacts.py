@@ -14,9 +14,9 @@ _OUR_TABLES = 2 * MIB
 
 def memory_gained(process: Process) -> int | None:
     """Anonymous resident bytes, since sampling began. None unless that was late."""
-    if process.anonymous_at_start is None or not process.memory:
+    if process.source.anonymous_at_start is None or not process.memory:
         return None
-    return max(process.memory.anonymous - process.anonymous_at_start, 0)
+    return max(process.memory.anonymous - process.source.anonymous_at_start, 0)
 
 
 def outruns_memory(process: Process, held: float) -> bool:
@@ -37,7 +37,7 @@ def is_attach_artifact(tracks: Sequence[Track]) -> bool:
     total = doubtful + sum(held.values())
     for process, size in held.items():
         # Where a cache is turning over, a rise that our own tables explain vouches for nothing.
-        is_turning = process.began_late and outruns_memory(process, held_by(process).bytes)
+        is_turning = process.source.began_late and outruns_memory(process, held_by(process).bytes)
         if outruns_memory(process, size + _MOST_FOR_EACH_RESIDENT * _OUR_TABLES * is_turning):
             doubtful += size
     return doubtful > total / 2

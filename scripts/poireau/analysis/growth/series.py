@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from poireau.model.events import Turnover
 from poireau.model.history import LIFETIMES, History
-from poireau.model.packed import column
-from poireau.model.process import Process, Sample
+from poireau.model.process import Process
+from poireau.model.samples import Sample, column
 
 _MOST_STEPS = 256
 

@@ -172,7 +172,7 @@ def _may_be_replacing(tracks: Sequence[Track]) -> bool:
     unmatched = sum(process.unmatched_bytes for process in held)
     if unmatched < sum(held.values()) / 2:
         return False
-    return unmatched > 0.7 * sum(s.weight for process in held for s in process.live.values())
+    return unmatched > 0.7 * sum(s.weight for process in held for s in process.malloc.live.values())
 
 
 def judge(series: LiveSeries | None, comparisons: int = 1) -> Verdict:
@@ -180,7 +180,7 @@ def judge(series: LiveSeries | None, comparisons: int = 1) -> Verdict:
     if not series or not series.times:
         return Verdict(UNKNOWN)
     tracks = series.tracks
-    if any(track.process.histories is None for track in tracks):
+    if any(not track.process.source.has_history for track in tracks):
         verdict = _by_ages(tracks)
     else:
         verdict = _by_history(series, comparisons)

@@ -9,13 +9,13 @@ from poireau.model.estimates import Estimate
 from poireau.model.profile import FORMAT, Block, HistoryPoint, Level, Profile
 from poireau.model.stacks import Frame
 
-_ONLY_IF_KNOWN = ("memory", "memory_details", "holding")
+_ONLY_IF_KNOWN = ("memory", "memory_details", "holding", "holder", "heaps", "gains")
 _ALWAYS = Frame._fields[:4]
 
 
 @lru_cache(maxsize=65536)
 def frame_object(frame: Frame) -> dict[str, object]:
-    fields = frame._asdict().items()
+    fields = frame._replace(runtime=None)._asdict().items()
     return {k: v for k, v in fields if k in _ALWAYS or not (v is None or v is False)}
 
 
@@ -34,7 +34,7 @@ def plain(value: Any) -> Any:
         item = getattr(value, field.name)
         if isinstance(item, Estimate):
             result |= item._asdict()
-        elif item is None and field.name in _ONLY_IF_KNOWN:
+        elif item in (None, []) and field.name in _ONLY_IF_KNOWN:
             continue
         elif field.name not in ("emptied_sites", "pids"):
             result[field.name] = plain(item)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from poireau import runtimes
 from poireau.analysis import filters
 from poireau.analysis.growth import trends
 from poireau.messages import printable
+from poireau.model.heaps import MALLOC
 from poireau.model.profile import Finding, Profile, Site
 from poireau.render import findings, holders, memory
 from poireau.render.html import charts, markup
@@ -12,8 +14,7 @@ from poireau.render.html.explorer import Cell, Column, Explorer, Row, Stack, Tab
 from poireau.render.html.names import Names
 from poireau.units import duration_text, size_text
 
-_HEAP = "malloc"
-_TABS = {_HEAP: "Heap", "mapping": "Mappings", "thread": "Threads"}
+_HEAP = MALLOC.kind
 _WIDTHS = {"live": "live bytes", "peak": "bytes at the peak", "allocated": "bytes ever allocated"}
 _DOUBTS = (trends.STOPPED, trends.LEVELLING, trends.UNCLEAR)
 _COLUMNS = (Column("bytes", "Bytes"), Column("samples", "Samples"))
@@ -22,10 +23,10 @@ _VERDICTS = (Column("verdict", "Verdict", is_number=False), Column("growth", "Gr
 
 def _gathered(profile: Profile, kind: str) -> Iterator[tuple[Finding, Sequence[int]]]:
     """Each finding with its stacks. Stacks that have none are gathered by their lead."""
-    sites = profile.sites if kind == _HEAP else profile.stacks_of(kind)
+    sites = profile.sites_of(kind)
     left = dict(enumerate(sites))
     for finding in profile.findings:
-        own = finding.sites if kind == _HEAP else finding.stacks if finding.kind == kind else ()
+        own = finding.members if finding.kind == kind else ()
         if indexes := [index for index in own if left.pop(index, None)]:
             yield finding, indexes
     rest = sorted(filters.by_lead(left), key=lambda f: (not f.growing, -f.estimate.bytes))
@@ -59,7 +60,7 @@ def _holding(subject: Site | Finding, profile: Profile) -> list[str]:
 
 def _stack(explorer: Explorer, rank: int, site: Site, finding: Finding, profile: Profile) -> Stack:
     frames, lead = explorer.frames(site.frames, findings.lead(site, finding), cut=site.cut)
-    is_alone = len(finding.sites or finding.stacks) == 1
+    is_alone = len(finding.members) == 1
     grows = site.growing or (finding.growing and (is_alone or site.growing is None))
     heading = f"#{rank} {findings.amount(site.estimate)}"
     if site.verdict and not is_alone:
@@ -76,7 +77,7 @@ def _stack(explorer: Explorer, rank: int, site: Site, finding: Finding, profile:
 
 
 def _table(explorer: Explorer, profile: Profile, kind: str) -> Table:
-    sites = profile.sites if kind == _HEAP else profile.stacks_of(kind)
+    sites = profile.sites_of(kind)
     rows: list[Row] = []
     stacks: list[Stack] = []
     for finding, indexes in _gathered(profile, kind):
@@ -102,7 +103,7 @@ def _table(explorer: Explorer, profile: Profile, kind: str) -> Table:
 def _meanings(profile: Profile) -> Mapping[str, str]:
     meanings = {_HEAP: _WIDTHS[profile.view]} if profile.sites else {}
     return meanings | {
-        kind: memory.unit(profile) for kind in memory.TITLES if profile.stacks_of(kind)
+        kind: memory.unit(profile) for kind in memory.TITLES if profile.sites_of(kind)
     }
 
 
@@ -112,7 +113,7 @@ def render(profile: Profile, names: Names) -> str:
     blamed = profile.growing[0].kind if profile.growing else _HEAP
     for number, kind in enumerate(sorted(meanings, key=lambda kind: kind != blamed)):
         growing = sum(finding.kind == kind for finding in profile.growing)
-        title = _TABS[kind] + f" ({growing} growing)" * bool(growing)
+        title = runtimes.HEAPS[kind].title + f" ({growing} growing)" * bool(growing)
         explorer.tables.append(_table(explorer, profile, kind))
         explorer.tabs.append(Tab(kind, title, number, 0, meanings[kind]))
     return explorer.render(charts.past_axis(profile))

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import time
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
@@ -77,10 +76,6 @@ def figures(items: Iterable[tuple[str, str, str]]) -> str:
     return f'<dl class="figures">{listed}</dl>'
 
 
-def moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(min(max(seconds, 0), 2**35)))
-
-
 def live_status(*, is_running: bool) -> str:
     following = "yes" if is_running else "no"
     return f'<p id="live" data-following="{following}"><span></span><button>Pause</button></p>'
@@ -96,6 +91,6 @@ def document(title: str, about: Sequence[str], body: str, status: str = "") -> b
         f'<link rel="icon" href="data:,">{tag("title", f"{title} - Poireau")}'
         f"<style>{_assets(_STYLES, 'css')}</style></head><body>"
         f"<header><b>Poireau</b>{part('about', tags('p', about))}{status}</header>"
-        f"<main>{body}<noscript>The charts and stacks need JavaScript.</noscript></main>"
+        f"<main>{body}<noscript>The charts and stacks need scripts to be enabled.</noscript></main>"
         f'<script>"use strict";\n{_assets(_SCRIPTS, "js")}</script></body></html>\n'
     ).encode()

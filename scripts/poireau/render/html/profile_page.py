@@ -11,7 +11,7 @@ from poireau.render.html import charts, explorer, finding_tables, markup
 from poireau.render.html.markup import part, tag, tags
 from poireau.render.html.names import Names
 from poireau.render.text.full_report import MEMORY_ONLY
-from poireau.units import counted, duration_text, rate_text, size_text
+from poireau.units import counted, duration_text, moment_text, rate_text, size_text
 
 _VIEWS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
 _MOST_PROCESSES = 200
@@ -29,7 +29,7 @@ def subject(profile: Profile) -> str:
 def about(profile: Profile) -> list[str]:
     """The process, the host and the moment. A file may have come from another machine."""
     where = [f"{'on' if profile.is_running else 'read on'} {profile.host}"] * bool(profile.host)
-    when = [markup.moment(profile.time)] if profile.time is not None else []
+    when = [moment_text(profile.time)] if profile.time is not None else []
     return [subject(profile), *where, *when]
 
 
@@ -155,7 +155,7 @@ def _as_in_the_table(profile: Profile, names: Names) -> Profile:
 
 def render(profile: Profile, *, is_live: bool = False) -> bytes:
     small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
-    names = Names([*profile.sites, *profile.mappings, *profile.threads])
+    names = Names(site for sites in profile.sites_by_kind.values() for site in sites)
     told = _as_in_the_table(profile, names)
     body = (
         part("answer", *_faults(profile), _verdict(told)),

@@ -1,11 +1,9 @@
 """The report for people: the verdict, the numbers, then the stacks."""
 
-import time
-
 from poireau.model.profile import Finding, FreeSummary, Profile, Site
 from poireau.render import findings, headline, holders, memory
 from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style
-from poireau.units import counted, duration_text, size_text
+from poireau.units import counted, duration_text, moment_text, size_text
 
 FREES_ONLY, MEMORY_ONLY = "recent frees", "resident memory"
 _MOST_PROCESSES = 12
@@ -44,7 +42,7 @@ def _processes(page: Page, profile: Profile) -> None:
 
 def _growing(page: Page, profile: Profile) -> None:
     """Unless the headline and one stack say it all."""
-    if sum(len(finding.sites or finding.stacks) for finding in profile.growing) < 2:
+    if sum(len(finding.members) for finding in profile.growing) < 2:
         return
     rows = [["growing by", "for", "holds", "stacks", "look at"]]
     rows += (
@@ -52,7 +50,7 @@ def _growing(page: Page, profile: Profile) -> None:
             findings.growth(finding, profile),
             duration_text(finding.growing_for_seconds) if finding.growing_for_seconds else "-",
             size_text(finding.estimate.bytes),
-            f"{len(finding.sites or finding.stacks):,}",
+            f"{len(finding.members):,}",
             findings.title(finding),
         ]
         for finding in profile.growing[: page.style.top or None]
@@ -133,9 +131,7 @@ def render(profile: Profile, style: Style) -> bytes:
         _memory_only(page, profile)
         return page.encode()
     if profile.occasion:
-        clock = time.strftime(
-            "%Y-%m-%d %H:%M:%S", time.localtime(min(abs(profile.time or 0), 2**35))
-        )
+        clock = moment_text(profile.time or 0).rpartition(" ")[0]
         page.line(f"== {clock}, {profile.occasion} ==", DIM)
     _faults(page, profile)
     shown = []

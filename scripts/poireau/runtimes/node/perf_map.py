@@ -44,13 +44,13 @@ def find(process: Process, directories: Sequence[str]) -> int | None:
         theirs = [*_held_open(process.pid), *theirs]
     for path in (*theirs, *(f"{directory}/{name}" for directory in directories)):
         try:
-            with rights.of(process.owner if path in theirs else None):
+            with rights.of(process.source.owner if path in theirs else None):
                 descriptor = files.open_regular(path)
         except OSError:
             continue
         status = os.fstat(descriptor)
         # It may have begun as root.
-        is_anothers = process.owner and status.st_uid not in (0, process.owner[0])
+        is_anothers = process.source.owner and status.st_uid not in (0, process.source.owner[0])
         is_planted = path == theirs[-1] and is_anothers
         if not is_planted and status.st_mtime >= (process.started_wall or 0) - _CLOCK_SLACK:
             return descriptor

@@ -67,8 +67,10 @@ class Emitters:
             del self._leaving[process]
             if self._state != "running":
                 self._store.apply(events)
-                events[:] = [(process, Birth(*sample[1:])) for sample in process.live.values()]
-                process.live.clear()
+                events[:] = [
+                    (process, Birth(*sample[1:])) for sample in process.malloc.live.values()
+                ]
+                process.malloc.live.clear()
                 process.state, process.ended, process.is_over = self._state, None, False
         events.append((process, event))
 
@@ -82,7 +84,7 @@ class Emitters:
         if image is not None:
             process = self._store.process(image, pid, who.name, period, self._state)
             process.pid = process.pid or pid or who.thread
-            if process.started is None:  # else its ledger knows the current one
+            if not process.source.is_complete:  # else its ledger knows the current one
                 process.period = max(process.period, period)
         else:
             self.assumed_period = True

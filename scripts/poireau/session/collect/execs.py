@@ -24,13 +24,13 @@ class Execs:
             pid, started = process.pid or 0, process.started_wall
             if started is None:
                 continue
-            if parent := process.parent_image:
+            if parent := process.lineage.parent_image:
                 forked = process.started or 0.0
                 self._last_forks[parent] = max(self._last_forks.get(parent, 0.0), forked)
             if process.state == "ended":  # in memory, so how it ended is not known
                 self._latest.pop(pid, None)
             elif pid not in self._latest or started >= self._latest[pid].started:
-                replaced = process.ended if process.is_replaced else None
+                replaced = process.ended if process.source.is_replaced else None
                 self._latest[pid] = _Image(process.key, process.name, started, replaced)
 
     def settle(self, store: Store) -> None:

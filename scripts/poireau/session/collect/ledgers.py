@@ -29,7 +29,7 @@ class Ledgers:
             ledger = Ledger(self._store, access, with_perf=self.with_perf)
             if self._outranks_twin(ledger):
                 ledger = Ledger(self._store, access, with_perf=self.with_perf)
-            if ledger.process.started is None:
+            if not ledger.process.source.is_complete:
                 if ledger.reload():
                     self.open[ledger.process] = ledger
                     self._store.advance(time.monotonic())
@@ -43,14 +43,14 @@ class Ledgers:
         return None
 
     def _outranks_twin(self, ledger: Ledger) -> bool:
-        """Drops the books of a copy, or a forgery, in favour of the better evidence."""
+        """Drops what was read from a copy, or a forgery, in favour of the better evidence."""
         process = ledger.process
-        if process.started is None:
+        if not process.source.is_complete:
             return False
         twin = self.open.get(process)
-        known = (bool(twin and twin.access.pid), not process.is_over, process.events)
+        known = (bool(twin and twin.access.pid), not process.is_over, process.source.events)
         rank = (bool(ledger.access.pid), ledger.access.is_in_use(), ledger.events)
-        if ledger.events != process.events and not (known[0] or rank[0]):
+        if ledger.events != process.source.events and not (known[0] or rank[0]):
             say(f"{ledger.access.label} is one of two ledgers of one process; the later counts.")
         if rank <= known or known[0]:
             return False

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterable
 
+from poireau.analysis import address_space
 from poireau.model.process import Process
 from poireau.sources.memory import census
 from poireau.target import procfs
@@ -25,7 +26,9 @@ class RssPoller:
         now = time.monotonic()
         may_repeat = now + _CREDIT / _SHARE >= self._paid_until
         running = (p for p in processes if p.state == "running" and p.memory)
-        due = sorted((p for p in running if may_repeat or not p.looked), key=lambda p: p.looked)
+        due = sorted(
+            (p for p in running if may_repeat or not p.rss.looked), key=lambda p: p.rss.looked
+        )
         began = time.thread_time()
         for index, process in enumerate(due):
             left = self.seconds - (time.thread_time() - began)
@@ -38,14 +41,16 @@ class RssPoller:
         """A follower's first report can then say what has grown."""
         now = time.monotonic()
         if now >= self._paid_until:
-            self.refresh(p for p in processes if not p.looked and now > (p.started or 0) + _SETTLED)
+            self.refresh(
+                p for p in processes if not p.rss.looked and now > (p.started or 0) + _SETTLED
+            )
 
     @staticmethod
     def _look(process: Process, seconds: float) -> None:
-        process.looked = time.monotonic()
-        samples = [birth for each in process.holdings.values() for birth in each.live]
+        process.rss.looked = time.monotonic()
+        samples = list(address_space.samples(process))
         with contextlib.suppress(OSError):
             look = census.take(process.pid or 0, seconds, samples)
             if any(look.resident.values()) and procfs.task(process.pid or 0):
-                process.first_breakdown = process.first_breakdown or look
-                process.breakdown = look
+                process.rss.first_breakdown = process.rss.first_breakdown or look
+                process.rss.breakdown = look

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from poireau import units
 from poireau.messages import PoireauError
-from poireau.model.process import Memory, Process
+from poireau.model.process import Lineage, Memory, Process, Source
 from poireau.model.store import Store, Unseen
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.config import PERIOD_VARIABLE
@@ -19,7 +19,7 @@ _LOADING_SECONDS = 0.1  # that a new program may need before it has mapped the l
 
 class UnprofiledProcesses:
     """A process that has the library but no ledger is listed with no samples. Up to version 1, a
-    ledger began at the first sample. Any other is one of the heap's unseen."""
+    ledger began at the first sample. Any other is listed as unseen."""
 
     def __init__(self, store: Store, ledgers: Ledgers | None, *, lists_idle: bool = True) -> None:
         self._store = store
@@ -78,11 +78,12 @@ class UnprofiledProcesses:
         pid = task.pid
         period = parent.period if parent else _period_of(pid)
         process = self._store.process(task, pid, procfs.name(pid), period, "running")
-        process.started, process.as_of = task.started, time.monotonic()
+        process.started = task.started
+        process.source = Source(is_complete=True, as_of=time.monotonic())
         if memory := procfs.memory(pid):
             process.memory = Memory(*memory)
         if parent_pid := procfs.forked_from(pid):
-            process.parent_pid, process.inherited_bytes = parent_pid, None
+            process.lineage = Lineage(None, parent_pid, None)
         return process
 
 

@@ -1,4 +1,4 @@
-"""Scans each running process for pointers, and enters in its books what holds each sample."""
+"""Scans each running process for pointers, and notes what holds each sample."""
 
 import contextlib
 import ctypes
@@ -52,7 +52,7 @@ class _Progress:
 
 
 def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
-    """Into a heap of their own, so that the report stays that of the samples which were sought."""
+    """Into a store of their own, so that the report stays that of the samples which were sought."""
     ledgers = Ledgers(Store())
     ledgers.look_at([process.pid or 0])
     same = [each for each in ledgers.open if each.key == process.key and not each.is_over]
@@ -60,8 +60,10 @@ def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
         ledgers.close(each)
     if not same:
         raise ProcessLookupError
-    is_whole = not (same[0].is_forked or same[0].damaged or same[0].declined)
-    return verdicts.LiveBlocks({each.id: each.address for each in same[0].live.values()}, is_whole)
+    is_whole = not (same[0].lineage.is_forked or same[0].source.damaged or same[0].declined)
+    return verdicts.LiveBlocks(
+        {each.id: each.address for each in same[0].malloc.live.values()}, is_whole
+    )
 
 
 def _global_names(
@@ -73,11 +75,13 @@ def _global_names(
             by_module[origin.module].append(origin.address)
     names: dict[int, str] = {}
     for module, addresses in by_module.items():
-        names |= variables.names(process.pid or 0, process.owner, module, addresses, directories)
+        names |= variables.names(
+            process.pid or 0, process.source.owner, module, addresses, directories
+        )
     return names
 
 
-def _holdings(
+def _retentions(
     profiler: Profiler,
     process: Process,
     samples: Sequence[Birth],
@@ -108,7 +112,7 @@ def _holdings(
 
 def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Answer:
     pid = process.pid or 0
-    if process.histories is None:
+    if not process.source.has_history:
         return verdicts.Answer({sample.id: Path(origins.OLD_LIBRARY) for sample in samples})
     try:
         with contextlib.closing(_Progress(pid)) as progress:
@@ -148,7 +152,7 @@ def scan(
             ctypes.CDLL(None).mallopt(setting, 16 * MIB)
     profiler.hold_modules()
     for process in processes:
-        if process.live and not process.is_over:
-            samples = [Birth(*sample[1:]) for sample in process.live.values()]
+        if process.malloc.live and not process.is_over:
+            samples = [Birth(*sample[1:]) for sample in process.malloc.live.values()]
             answer = _judge(process, samples, longest_pause)
-            process.reach = _holdings(profiler, process, samples, answer, directories)
+            process.retention = _retentions(profiler, process, samples, answer, directories)

@@ -15,7 +15,8 @@ from poireau.analysis import sites
 from poireau.analysis.growth.series import Window
 from poireau.analysis.summary import chosen_processes
 from poireau.messages import PoireauError, say
-from poireau.model.process import Process, Sample
+from poireau.model.process import Process
+from poireau.model.samples import Sample
 from poireau.render.text.full_report import FREES_ONLY
 from poireau.session.config import FollowConfig
 from poireau.session.reporter import Reporter
@@ -187,7 +188,7 @@ class Follower:
                 windows: sites.Windows = {process: Window(store.now or 0.0, 0.0)}
                 self._dismissed[process] = {
                     sample.id
-                    for sample in process.live.values()
+                    for sample in process.malloc.live.values()
                     if (age := sites.age(sample, windows)) is None or age >= self._old_age
                 }
 
@@ -198,7 +199,9 @@ class Follower:
             return
         selection = replace(self._reporter.selection, min_age=0, processes=ended)
         notable = [
-            p for p in chosen_processes(self._reporter.store, selection) if p.live or p.faults
+            p
+            for p in chosen_processes(self._reporter.store, selection)
+            if p.malloc.live or p.faults
         ]
         is_target = any(process.pid in self.targets for process in ended)
         has_room = (

@@ -57,7 +57,9 @@ class JobLedgers:
         self._ledgers.remove_closed()
         self._execs.note(self._store.processes.values())
         for process in list(self._store.processes.values()):
-            is_dull = not (process.peak or process.live or process.faults or process.is_in_doubt)
+            is_dull = not (
+                process.malloc.peak or process.malloc.live or process.faults or process.is_in_doubt
+            )
             if process.is_over and process.pid != self._job.pid and is_dull:
                 self._store.retire(process)
 

@@ -95,7 +95,7 @@ class LiveFeed:
         self._next_tick = began + max(_BUSY_TICK if busy else _IDLE_TICK, 2 * spent)
 
     def settle(self) -> None:
-        """Brings the books right up to date, for a report."""
+        """Brings the store right up to date, for a report."""
         if self.delay >= _LONGEST_DELAY:
             say(f"perf is over {_LONGEST_DELAY:g} s behind, so its latest events are missing.")
         if self._finds_ledgers:
@@ -157,7 +157,7 @@ class LiveFeed:
 
     def _learn(self, process: Process, event: Event) -> None:
         """From an event that a ledger may have shown already."""
-        twin = process.live.get(event.id) if isinstance(event, Birth) else None
+        twin = process.malloc.live.get(event.id) if isinstance(event, Birth) else None
         if isinstance(event, Birth) and twin:
             if not twin.stack.frames:
                 self.store.lend_stack(process, event)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from poireau.analysis import filters
-from poireau.analysis.summary import Selection
+from poireau.analysis.grouping import Selection
 from poireau.messages import PoireauError
 from poireau.model.profile import Block, Profile
 from poireau.session.collect.emitters import Emitters

@@ -57,7 +57,9 @@ class Recording:
         if span:
             store.advance(span[1])
         if len(store.processes) > self._sweep_at:
-            for process in [p for p in store.processes.values() if not p.live and not p.faults]:
+            for process in [
+                p for p in store.processes.values() if not p.malloc.live and not p.faults
+            ]:
                 self.retire(process)
             self._sweep_at = max(_MOST_IDLE_PROCESSES, 2 * len(store.processes))
 

@@ -11,13 +11,13 @@ from functools import partial
 from poireau.analysis import blind_spots
 from poireau.messages import PoireauError, say
 from poireau.model.store import Store, Unseen
+from poireau.runtimes.settings import CHOICES, with_settings
 from poireau.session.collect.process_set import ProcessSet
 from poireau.session.collect.unprofiled import UnprofiledProcesses
 from poireau.session.config import RunConfig
 from poireau.session.follow.job_ledgers import JobLedgers
 from poireau.session.follow.live import LiveFeed
 from poireau.session.reporter import Reporter
-from poireau.session.runtimes import RUNTIMES, with_settings
 from poireau.sources.perf import targets as perf_targets
 from poireau.sources.perf.feed import PerfFeed
 from poireau.target import job as jobs
@@ -70,16 +70,16 @@ def _take_stock(job: Job, store: Store, name: str, obstacles: Iterable[str]) -> 
             f"the command was killed by signal {job.killed_by} ({signal.strsignal(job.killed_by)})."
         )
     # A program's own malloc may pass its calls on to ours.
-    is_sampled = any(process.live or process.turnover for process in own)
+    is_sampled = any(process.malloc.live or process.malloc.turnover for process in own)
     for kind in obstacles:
-        if not is_sampled and not any(process.is_bypassed for process in own):
+        if not is_sampled and not any(process.source.is_bypassed for process in own):
             store.unseen[job.pid] = Unseen(kind, job.pid, name)
 
 
 def _advise_on_period(store: Store, period: int) -> None:
-    freed = [store.retired, *(process.turnover for process in store.processes.values())]
+    freed = [store.retired, *(process.malloc.turnover for process in store.processes.values())]
     samples = sum(turnover.freed.samples for table in freed for turnover in table.values())
-    samples += sum(len(process.live) for process in store.processes.values())
+    samples += sum(len(process.malloc.live) for process in store.processes.values())
     period = max((process.period for process in store.processes.values()), default=period)
     spots = blind_spots.find(store, list(store.processes.values()), None)
     # No period shows more of a job that was not seen.
@@ -106,7 +106,7 @@ def run(reporter: Reporter, config: RunConfig) -> int:
         environment = library.with_preload(preloaded) | settings
         if config.runtime:
             place = partial(library.preloadable, scratch=scratch)
-            environment = with_settings(environment, RUNTIMES[config.runtime], place)
+            environment = with_settings(environment, CHOICES[config.runtime], place)
         job = Job(path, config.command, lambda _: environment)
         if config.source == "perf":
             _follow_perf(job, reporter, preloaded)

@@ -131,7 +131,7 @@ def _check(profile: Profile) -> None:
             raise _MisfitError("a profile without negative counts")
     if not all(0 <= index < len(profile.sites) for index in profile.owners()):
         raise _MisfitError("a profile whose findings refer to its sites")
-    if not all(0 <= n < len(profile.stacks_of(f.kind)) for f in profile.findings for n in f.stacks):
+    if not all(0 <= n < len(profile.sites_of(f.kind)) for f in profile.findings for n in f.stacks):
         raise _MisfitError("a profile whose findings refer to its mappings and threads")
     if any(len(site.frames) > 8 * MAX_FRAMES for site in profile.sites):
         raise _MisfitError(f"a profile with at most {8 * MAX_FRAMES} frames a stack")

@@ -1,17 +1,16 @@
 """What every version of the ledger decodes to. Times are seconds of our CLOCK_MONOTONIC."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from poireau.model.estimates import Amount
-from poireau.model.events import Birth, Fault, Holdings, Module, Release, Turnover
-from poireau.model.history import History
-from poireau.model.stacks import Stack
-from poireau.model.table import SampleTable
+from poireau.model.events import Birth, Fault, Module, Release
+from poireau.model.samples import HeapState, SampleTable
 
 MAGIC = b"poireau ledger\n\0"  # and then the version, in 32 bits
 ADDRESS_MARK = 0x1ED0000  # a ledger is mapped this far past a multiple of 1 GiB
+MALLOC_NUMBER = 0  # the only heap that has events
 MAX_RECORDS = 4_000_000
 
 Read = Callable[[int, int], bytes]  # (offset, size); short at the end, and empty when gone
@@ -39,9 +38,7 @@ class Header:
     has_auto_period: bool = False
     began_late: bool = False  # so blocks from before `started` are unknown
     is_bypassed: bool = False  # malloc is defined ahead of the library, and never reached it
-    python_is_unknown: bool = False  # a CPython whose frames the library cannot read
-    python_objects_unseen: bool = False  # for want of a setting
-    python_loaded_later: bool = False  # so no setting of ours can show its small objects
+    runtime_flags: int = 0  # each runtime knows its own
     parent_image: int | None = None
     inherited_bytes: int = 0  # the parent's estimated heap at the fork
     children_without_file: int = 0
@@ -55,16 +52,14 @@ class Header:
 class Records:
     """All that a ledger holds besides its header and its ring."""
 
-    live: SampleTable
-    turnover: dict[Stack, Turnover]
-    peak: dict[Stack, Amount]
     faults: list[Fault]
     is_short: bool  # the ledger ends before its header says
     torn: int  # samples being written, or that their writer never finished
     is_partial: bool  # there were more than MAX_RECORDS
-    histories: dict[Stack, list[History]] | None = None  # version 1 has none
-    holdings: dict[str, Holdings] = field(default_factory=dict)  # by kind; the rest is malloc's
-    missed_frees: set[Stack] = field(default_factory=set)  # see Process
+    has_history: bool = True
+    # Both by a heap's number. The states lack their live samples, which are in the tables.
+    tables: defaultdict[int, SampleTable] = field(default_factory=lambda: defaultdict(SampleTable))
+    heaps: defaultdict[int, HeapState] = field(default_factory=lambda: defaultdict(HeapState))
 
 
 class Entry(NamedTuple):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from poireau.messages import PoireauError
 from poireau.model.events import RECENT_FREES, Birth, Ending, Module, Release
+from poireau.model.samples import SampleTable
 from poireau.model.stacks import StackTable
-from poireau.model.table import SampleTable
 from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
-from poireau.sources.ledger.decoder import Entry, Header, Records
+from poireau.sources.ledger.decoder import MALLOC_NUMBER, Entry, Header, Records
 from poireau.target import procfs
 
 
@@ -104,7 +104,7 @@ class Reader:
         meanwhile = ring[first - oldest :]
         if first < oldest or (None in meanwhile and self._is_overwritten(first)):
             meanwhile, reading.time = [], before.time
-        aligned = self._align(records.live, meanwhile)
+        aligned = self._align(records.tables[MALLOC_NUMBER], meanwhile)
         entries = list(filter(None, ring))
         frees = [entry for entry in entries if not entry.is_birth][-RECENT_FREES:]
         reading.recent_frees = [(decoder.birth(free), decoder.release(free)) for free in frees]
@@ -144,7 +144,6 @@ class Reader:
 def _at_last_sign_of_life(ending: Ending, records: Records, entries: list[Entry]) -> Ending:
     """A killed process leaves no time of death."""
     times = [ending.time or 0.0, *(entry.time for entry in entries)]
-    times.append(records.live.latest_time() or 0.0)
-    times += (birth.time or 0 for each in records.holdings.values() for birth in each.live)
+    times += (table.latest_time() or 0.0 for table in records.tables.values())
     times += (fault.time or 0 for fault in records.faults)
     return ending._replace(time=max(times))

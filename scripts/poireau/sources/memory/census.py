@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Sequence
 from itertools import pairwise
 
-from poireau.allocators.glibc import arenas as glibc
-from poireau.analysis import rss_advice
+from poireau import allocators, runtimes
 from poireau.model.breakdown import Breakdown, Category, Details
-from poireau.model.events import Birth
+from poireau.model.samples import Sample
+from poireau.runtimes.base import Runtime
 from poireau.sources.ledger.decoder import ADDRESS_MARK
 from poireau.sources.memory import anonymous
 from poireau.target import library
@@ -23,8 +22,6 @@ _PROFILER, _STATIC_DATA, _UNKNOWN = ("profiler", ""), ("files", "static data"), 
 TRACKED_HEAP = ("heap", "sampled blocks")
 _WINDOW = 2**42 + 8 * GIB  # the tracked heap lies within this much below the ledger
 _SHARED = ("/dev/zero", "/dev/shm/", "/SYSV", "/memfd:", "[anon_shmem", "/anon_hugepage")
-LIBC = re.compile(r"/libc(\.so\.6|-2\.\d+\.so)")
-ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc")
 
 
 def is_library(region: Region) -> bool:
@@ -47,7 +44,7 @@ def library_regions(regions: Sequence[Region], *, is_profiled: bool) -> dict[int
     return found
 
 
-def _claim_by_kind(tally: Tally) -> None:
+def _claim_by_kind(tally: Tally, present: Sequence[Runtime]) -> None:
     """What smaps alone can tell."""
     regions = tally.memory.regions
     ours = library_regions(regions, is_profiled=any(map(is_library, regions)))
@@ -56,8 +53,8 @@ def _claim_by_kind(tally: Tally) -> None:
             tally.claim_rest(region, ours[region.start])
         elif region.path == "[stack]":
             tally.claim_rest(region, anonymous.STACKS)
-        elif region.path.startswith("/memfd:java_heap"):  # ZGC's
-            tally.claim_rest(region, ("mappings", rss_advice.JAVA))
+        elif category := next(filter(None, (r.category_of_file(region) for r in present)), None):
+            tally.claim_rest(region, category)
         elif region.access[3] == "s" and (region.path.startswith(_SHARED) or not region.inode):
             tally.claim_rest(region, ("shared", ""))
         elif region.path.startswith("/dev/zero"):
@@ -92,36 +89,7 @@ def _claim_zeroed_data(tally: Tally) -> None:
                 tally.claim(after.start, end + -end % PAGE, category)
 
 
-def _claim_glibc(tally: Tally, details: Details, seconds: float) -> int | None:
-    """Returns what malloc_trim would."""
-    data = [region for region in tally.memory.regions if region.inode and region.access == "rw-p"]
-    of_libc = [region for region in data if LIBC.search(region.path)]
-    arenas = glibc.find_arenas(tally, of_libc or data[:1])
-    if not arenas and not glibc.is_unused(tally.memory, of_libc):
-        return None
-    free = glibc.free_space(tally, arenas, seconds)
-    for start, end in (heap for arena in arenas for heap in arena.heaps):
-        tally.claim(start, end, glibc.HEAP)
-    tally.move(free.total, glibc.HEAP, ("allocator_free", ""))
-    details.allocator, details.arenas = "glibc", len(arenas)
-    details.is_split, details.is_out_of_time = free.is_whole, free.is_out_of_time
-    details.free_in_thread_arenas = free.in_thread_arenas
-    return free.returnable if free.is_whole else None
-
-
-def _claim_other_allocator(tally: Tally, modules: set[str], details: Details) -> None:
-    """It may be loaded and not be the one in use, so the larger of it and glibc's is named."""
-    name = next((a for a in ALLOCATORS if any(m.startswith(f"lib{a}") for m in modules)), None)
-    category = ("heap", f"{name}, live and free")
-    for region in tally.open_regions() if name else ():
-        is_its = region.path == "[heap]" if name == "tcmalloc" else "nr" in region.flags
-        if is_its and region.is_anonymous:
-            tally.claim_rest(region, category)
-    if tally.resident[category] > tally.resident[glibc.HEAP]:
-        details.allocator, details.is_split = name, False
-
-
-def _weigh(tally: Tally, samples: Sequence[Birth]) -> dict[int, int]:
+def _weigh(tally: Tally, samples: Sequence[Sample]) -> dict[int, int]:
     """In an order that is fair to old and young, in case time runs out."""
     held = {}
     with contextlib.suppress(OutOfTimeError):
@@ -131,25 +99,27 @@ def _weigh(tally: Tally, samples: Sequence[Birth]) -> dict[int, int]:
     return held
 
 
-def take(pid: int, seconds: float, samples: Sequence[Birth] = ()) -> Breakdown:
+def take(pid: int, seconds: float, samples: Sequence[Sample] = ()) -> Breakdown:
     """Spends about `seconds` of CPU at most, besides reading smaps. Raises OSError."""
     with contextlib.closing(ProcessMemory(pid)) as memory:
         end = time.thread_time() + seconds
         tally, details, returnable = Tally(memory, seconds / 3), Details(), None
         held = _weigh(tally, samples)
-        modules = anonymous.module_names(memory.regions)
-        _claim_by_kind(tally)
+        code = anonymous.code(memory.regions)
+        present = runtimes.detect.in_process(pid, code)
+        _claim_by_kind(tally, present)
         try:
             tally.allow(end - time.thread_time())
             _claim_zeroed_data(tally)
             details.unjoined_threads = anonymous.claim_stacks(tally)
-            returnable = _claim_glibc(tally, details, (end - time.thread_time()) * 0.7)
+            returnable = allocators.DEFAULT.claim(tally, details, (end - time.thread_time()) * 0.7)
             tally.allow(end - time.thread_time())
-            anonymous.claim_runtimes(tally, modules)
-            _claim_other_allocator(tally, modules, details)
+            anonymous.claim_runtimes(tally, present)
+            for allocator in allocators.detect.in_process(pid, code)[:1]:
+                allocator.claim(tally, details, end - time.thread_time())
             # Unless the allocator's memory has been found, the rest may be its.
             rest = ("mappings", "") if details.allocator else _UNKNOWN
-            anonymous.claim_by_headers(tally, modules, rest)
+            anonymous.claim_by_headers(tally, present, rest)
         except OutOfTimeError:
             details.is_out_of_time = True
         for region in tally.open_regions():

@@ -3,7 +3,6 @@
 Whatever is not recognised is a root, so ignorance never makes a sample look lost.
 """
 
-import math
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,17 +10,17 @@ from enum import Enum, auto
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from poireau.allocators.glibc import arenas as glibc
+from poireau import allocators, runtimes
+from poireau.runtimes.base import Runtime
 from poireau.sources.memory import anonymous, census
 from poireau.sources.pointers import origins
 from poireau.sources.pointers.origins import GLOBAL, MAPPING, THREAD, Origin
 from poireau.target import procfs
 from poireau.target.memory import PAGE, ProcessMemory, Region
 from poireau.target.pause import Thread
-from poireau.target.tally import Tally
-from poireau.units import GIB, KIB, MIB
+from poireau.units import GIB, KIB
 
-_RED_ZONE, _SLACK = 128, 4 * MIB
+_RED_ZONE = 128
 _LOADER_DATA = 128 * KIB
 _DEVICE_FLAGS = {"io", "pf", "mm"}
 
@@ -29,8 +28,8 @@ _DEVICE_FLAGS = {"io", "pf", "mm"}
 class Kind(Enum):
     IGNORED = auto()  # our tables, the allocator's lists, and devices
     ROOT = auto()
-    CHUNKS = auto()  # a heap of glibc's
-    BLOCK = auto()  # one block that glibc mapped
+    CHUNKS = auto()  # blocks of malloc's, end to end
+    BLOCK = auto()  # one block that malloc mapped
     SLOTS = auto()  # only the samples have known bounds; the rest is a root, if there is an origin
 
 
@@ -67,21 +66,16 @@ class _Claims:
             self.areas.insert(index, area._replace(start=start, end=end))
 
 
-def _claim_glibc(claims: _Claims) -> bool:
-    memory = claims.memory
-    data = [r for r in memory.regions if r.access == "rw-p" and census.LIBC.search(r.path)]
-    arenas = glibc.find_arenas(Tally(memory, math.inf), data)
-    for arena in arenas:
-        claims.add(Area(*arena.lists, Kind.IGNORED))
+def _claim_malloc(claims: _Claims) -> bool:
+    """Whether its blocks can be bounded."""
+    layout = allocators.DEFAULT.layout(claims.memory)
+    for start, end in layout.lists if layout else ():
+        claims.add(Area(start, end, Kind.IGNORED))
     _claim_globals(claims)  # a program's .bss may be part of [heap]
-    for arena in arenas:
-        for start, end in arena.heaps:
-            used = (r.start for r in memory.overlapping(end, end + _SLACK) if r.access != "---p")
-            limit = end + _SLACK if arena.is_main else start + glibc.THREAD_HEAP
-            slack = max(min(end + _SLACK, limit, *used) - end, 0)
-            claims.add(Area(arena.first_chunk(start), end + slack, Kind.CHUNKS, slack=slack))
-            claims.add(Area(start, end, Kind.IGNORED))
-    return bool(arenas) or glibc.is_unused(memory, data)
+    for start, first_block, end, slack in layout.extents if layout else ():
+        claims.add(Area(first_block, end + slack, Kind.CHUNKS, slack=slack))
+        claims.add(Area(start, end, Kind.IGNORED))
+    return layout is not None
 
 
 def _claim_globals(claims: _Claims) -> None:
@@ -141,7 +135,7 @@ def _anonymous_gaps(claims: _Claims) -> list[tuple[int, int]]:
 
 def _present_pages(memory: ProcessMemory, start: int, end: int) -> Iterator[int]:
     for region in memory.overlapping(start, end):
-        if not region.resident or "nr" in region.flags:  # glibc maps no block so
+        if not region.resident or "nr" in region.flags:  # malloc maps no block so
             continue
         for low in range(max(start + -start % PAGE, region.start), min(end, region.end), GIB):
             pages, index = memory.resident_pages(region, low, min(low + GIB, end, region.end)), -1
@@ -154,17 +148,20 @@ def _claim_mapped_chunks(claims: _Claims) -> None:
         done = start
         for page in _present_pages(claims.memory, start, end):
             header = claims.memory.gather([page], 2) if page >= done else ()
-            if header and 0 < (size := anonymous.mapped_chunk_size(header)) <= end - page:
-                claims.add(Area(page, done := page + size, Kind.BLOCK))
+            block = allocators.DEFAULT.mapped_block(header) if header else None
+            if block and block[0] <= end - page:
+                claims.add(Area(page, done := page + block[0], Kind.BLOCK))
 
 
-def _other_allocator(modules: set[str], *, knows_glibc: bool) -> str | None:
-    for name in census.ALLOCATORS:
-        if any(module.startswith(f"lib{name}") for module in modules):
-            return f"{name}'s"
-    if anonymous.runs_python(modules):
-        return "Python's own"
-    return None if knows_glibc else "an unknown allocator's"
+def runtimes_in(memory: ProcessMemory) -> list[Runtime]:
+    return runtimes.detect.in_process(memory.pid, anonymous.code(memory.regions))
+
+
+def _other_allocator(memory: ProcessMemory, *, knows_malloc: bool) -> str | None:
+    for allocator in allocators.detect.in_process(memory.pid, anonymous.code(memory.regions)):
+        return f"{allocator.name}'s"
+    unknown = None if knows_malloc else "an unknown allocator's"
+    return next((runtime.pools for runtime in runtimes_in(memory) if runtime.pools), unknown)
 
 
 def _claim_main_locals(claims: _Claims) -> None:
@@ -205,12 +202,11 @@ def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int
     """Those that are worth reading, in order. So are `samples`, which are addresses."""
     claims = _Claims(memory)
     _claim_library(claims)
-    knows_glibc = _claim_glibc(claims)
+    knows_malloc = _claim_malloc(claims)
     _claim_stacks(claims, threads)
     _claim_mapped_chunks(claims)
     _claim_main_locals(claims)
-    modules = anonymous.module_names(memory.regions)
-    _claim_anonymous(claims, samples, _other_allocator(modules, knows_glibc=knows_glibc))
+    _claim_anonymous(claims, samples, _other_allocator(memory, knows_malloc=knows_malloc))
     for region in memory.regions:
         if not region.is_anonymous:
             _claim_file(claims, region)
@@ -219,11 +215,9 @@ def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int
 
 def hiding_place(memory: ProcessMemory) -> Origin | None:
     """What may hold pointers that no scan can see, if anything does."""
-    modules = anonymous.module_names(memory.regions)
-    if "libjvm.so" in modules:
-        return origins.hidden_by("the JVM, which compresses and moves pointers,")
-    if anonymous.runs_v8(modules):
-        return origins.hidden_by("V8, which tags and moves pointers,")
+    for runtime in runtimes_in(memory):
+        if runtime.hides_pointers:
+            return origins.hidden_by(runtime.hides_pointers)
     if any("[io_uring]" in r.path or r.path.startswith("/[aio]") for r in memory.regions):
         return origins.hidden_by("the kernel's queue of asynchronous I/O")
     return origins.SWAPPED if procfs.status(memory.pid).get("VmSwap", ["0"])[0] != "0" else None

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poireau import allocators
+from poireau.allocators.blocks import Blocks
 from poireau.messages import PoireauError
 from poireau.model.events import Birth
 from poireau.sources.pointers import bounds, origins
@@ -34,10 +36,10 @@ class Roots(NamedTuple):
 
 
 class Graph:
-    def __init__(self, areas: Sequence[Area], resident: int, *, has_python: bool = False) -> None:
+    def __init__(self, areas: Sequence[Area], resident: int, digit_bits: int = 0) -> None:
         self._heaps = [area for area in areas if area.has_blocks]
         self._others = [area for area in areas if not area.has_blocks]
-        self.places = Places(self._heaps, has_python=has_python)
+        self.places = Places(self._heaps, digit_bits)
         # Room that is never written takes no memory.
         room = min(resident // 4 + 16 * MIB, MOST_PLACES)
         self.offsets = np.zeros(room // 2, np.uint32)  # where each node's edges begin
@@ -98,9 +100,10 @@ class Graph:
         known = (
             bounds.slots(area, samples)
             if area.kind == Kind.SLOTS
-            else bounds.Blocks(np.array([area.start]))
+            else Blocks(np.array([area.start]))
         )
-        chunks = bounds.Chunks(area) if area.kind == Kind.CHUNKS else None
+        end = area.end - area.slack
+        chunks = allocators.DEFAULT.bounds(area.start, end) if area.kind == Kind.CHUNKS else None
         if area.origin:
             nodes = (known.unbounded + self._node_count).tolist()
             self.roots += (Roots(node, area.origin) for node in nodes)
@@ -108,7 +111,7 @@ class Graph:
             self.vacant += (known.unbounded + self._node_count).tolist()
         waiting = known.starts
         for piece in pieces:
-            found = chunks(piece) if chunks else bounds.Blocks()
+            found = chunks(piece.address, piece.words) if chunks else Blocks()
             indexes, places = self.places.of(piece.words)
             cut = np.searchsorted(waiting, piece.address + 8 * len(piece.words))
             starts = np.concatenate((waiting[:cut], found.starts[found.starts < area.end]))

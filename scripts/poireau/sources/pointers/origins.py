@@ -32,7 +32,6 @@ def hidden_by(runtime: str) -> Origin:
     return doubt(f"no plain pointer reaches them, but {runtime} may keep one out of sight")
 
 
-POOLS = Origin(MAPPING, "Python's own objects")  # only ever a rival
 EPOLL = Origin(KERNEL, "an epoll set")
 DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
 FREED_SLOT = doubt("only a block that seems to have been freed points to them")

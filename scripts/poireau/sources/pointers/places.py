@@ -10,14 +10,14 @@ from poireau.sources.pointers.pieces import Array, Piece
 
 MOST_PLACES = 2**32 - 64
 TOO_LARGE = "the heap spans more than the 32 GiB that `why` can scan. Use `poireau snapshot`."
-_DIGIT = np.uint64(2**30 - 1)  # of a Python integer, which keeps two to a word
 
 
 class Places:
     """Turns words into the places that they point to."""
 
-    def __init__(self, heaps: Sequence[Area], *, has_python: bool) -> None:
-        self._has_python = has_python
+    def __init__(self, heaps: Sequence[Area], digit_bits: int) -> None:
+        """`digit_bits` is that of a runtime's integers, which keep two digits to a word; or 0."""
+        self._bits, self._digit = np.uint64(digit_bits), np.uint64(2**digit_bits - 1)
         self._starts = np.array([0, *(area.start for area in heaps)], np.uint64)
         self._lengths = np.array([0, *(area.end - area.start for area in heaps)], np.uint64)
         # One place does for all of a mapped block.
@@ -50,7 +50,7 @@ class Places:
         return self.of(np.array(words, np.uint64) & self._address_mask)[1]
 
     def disguised(self, piece: Piece) -> tuple[Array, Array]:
-        """The same for pointers with a tag on top, in packed structs, or in Python's integers."""
+        """The same for pointers with a tag on top, in packed structs, or in integers' digits."""
         tagged, content = np.flatnonzero(piece.words > self._address_mask), piece.content
         is_packed = np.zeros(len(content) - 8, bool)
         for top in self._top_bytes:
@@ -62,14 +62,14 @@ class Places:
         words = piece.words
         where = [tagged, packed >> 3]
         values = [words.take(tagged) & self._address_mask, at_each_byte[packed]]
-        if self._has_python:
-            digits = words & _DIGIT | words >> np.uint64(32) << np.uint64(30)
-            digits[words & np.uint64(3 << 30) != 0] = 0
+        if self._bits:
+            digits = words & self._digit | words >> np.uint64(32) << self._bits
+            digits[words & (np.uint64(2**32 - 1) ^ self._digit) != 0] = 0
             where.append(integers := np.flatnonzero(digits - self._low < self._span))
             values.append(digits.take(integers))
-        if self._has_python and self._low <= _DIGIT:  # one digit, beside whatever was there before
+        if self._bits and self._low <= self._digit:  # one digit, beside whatever was there before
             halves = words & np.uint64(2**32 - 1)
-            where.append(short := np.flatnonzero((halves <= _DIGIT) & (halves != words)))
+            where.append(short := np.flatnonzero((halves <= self._digit) & (halves != words)))
             values.append(halves.take(short))
         found, places = self.of(np.concatenate(values))
         return np.concatenate(where)[found], places

@@ -1,6 +1,6 @@
 """Second opinions on which root holds a sample, since the nearest may have only a stale pointer.
 
-An uninitialised block often keeps one of glibc's old links, which points into its neighbour.
+An uninitialised block often keeps one of malloc's old links, which points into its neighbour.
 """
 
 import copy

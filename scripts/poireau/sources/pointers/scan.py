@@ -10,10 +10,9 @@ import numpy as np
 
 from poireau.model.events import Birth
 from poireau.model.retention import MOST_HOLDERS
-from poireau.sources.memory import anonymous
 from poireau.sources.pointers import areas, origins, registers, rivals, shared
 from poireau.sources.pointers.graph import FREE, LEAF, SAMPLED, SEEN, Graph
-from poireau.sources.pointers.origins import DOUBT, GLOBAL, THREAD, Origin
+from poireau.sources.pointers.origins import DOUBT, GLOBAL, MAPPING, THREAD, Origin
 from poireau.sources.pointers.pieces import Array, Piece, Reader
 from poireau.sources.pointers.search import Search
 from poireau.target import pause, procfs
@@ -48,9 +47,14 @@ class Scan:
             found = areas.find(memory, threads, self._addresses)
             reader = Reader(memory, partial(progress, "reading its memory"))
             resident = sum(region.resident for region in memory.regions)
-            has_python = anonymous.runs_python(anonymous.module_names(memory.regions))
-            self._has_python, self._is_small = has_python, resident <= rivals.MOST_RESIDENT
-            self._graph = Graph(found, resident + shared.MOST_BYTES, has_python=has_python)
+            present = areas.runtimes_in(memory)
+            # A runtime's own blocks are only ever a rival, since they may be free.
+            self._pools = next(
+                (Origin(MAPPING, f"{r.pools} objects") for r in present if r.pools), None
+            )
+            self._is_small = resident <= rivals.MOST_RESIDENT
+            digit_bits = max((runtime.digit_bits for runtime in present), default=0)
+            self._graph = Graph(found, resident + shared.MOST_BYTES, digit_bits)
             self._graph.read(reader, self._samples, list(_outside(pid, threads)))
             self.gap = areas.hiding_place(memory) or reader.gap
             self.unread = reader.unread
@@ -87,9 +91,7 @@ class Scan:
         is_to_start = np.append(is_to_start, np.zeros(len(graph.edges) - len(is_to_start), bool))
         self._by_starts = opinions.by_starts(is_to_start, turns.values())
         named = rivals.roots_of(self._search.holders) | rivals.roots_of(self._by_starts)
-        pools = [
-            r.first for r in graph.roots if self._has_python and origins.is_unbounded(r.origin)
-        ]
+        pools = [r.first for r in graph.roots if self._pools and origins.is_unbounded(r.origin)]
         variables = turns.get(GLOBAL, np.zeros(0, np.uint32))
         others = opinions.by_others(named.values(), np.array(pools, np.uint32), variables)
         self._rivals = rivals.roots_of(others)
@@ -182,11 +184,9 @@ class Scan:
 
     def _rival(self, node: int, origin: Origin) -> Origin | None:
         if self._rivals is None:
-            return origins.POOLS if self._has_python else None
+            return self._pools
         other = self._graph.origin_of(self._rivals[node]) if node in self._rivals else None
-        return (
-            origins.POOLS if other and other.kind == DOUBT else other if other != origin else None
-        )
+        return self._pools if other and other.kind == DOUBT else other if other != origin else None
 
     def paths(self) -> dict[int, Path | None]:
         """By the ids of samples. None for one that nothing reaches."""

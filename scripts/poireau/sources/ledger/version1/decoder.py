@@ -1,12 +1,10 @@
 """Turns the words of a version 1 ledger into values."""
 
-from collections import defaultdict
-
 from poireau.model.estimates import Amount, weigh
-from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release, Turnover
-from poireau.model.stacks import Stack, StackTable
-from poireau.model.table import SampleTable
-from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
+from poireau.model.events import FAULT_KINDS, MAX_FAULTS, Birth, Fault, Moment, Release
+from poireau.model.samples import HeapState, SampleTable
+from poireau.model.stacks import StackTable
+from poireau.sources.ledger.decoder import MALLOC_NUMBER, MAX_RECORDS, Entry, Header, Read, Records
 from poireau.sources.ledger.version1 import layout
 from poireau.sources.ledger.version1.stacks import LedgerStacks
 
@@ -67,14 +65,12 @@ class Version1:
                 self.stacks.add_module(words[0] & layout.LOW, offset)
             elif layout.is_whole(words) and words[0] & layout.LOW in FAULT_KINDS:
                 faults.append(words)
-        return Records(
-            SampleTable(self._birth(words[1:4] + words[5:7], words[4]) for words in samples),
-            *self._totals(tallies, header),
-            [self._fault(words) for words in faults[:MAX_FAULTS]],
-            is_short,
-            torn,
-            is_partial=count >= MAX_RECORDS,
-        )
+        described = [self._fault(words) for words in faults[:MAX_FAULTS]]
+        found = Records(described, is_short, torn, count >= MAX_RECORDS, has_history=False)
+        births = (self._birth(words[1:4] + words[5:7], words[4]) for words in samples)
+        found.tables[MALLOC_NUMBER] = SampleTable(births)
+        found.heaps[MALLOC_NUMBER] = self._totals(tallies, header)
+        return found
 
     def events(self, first: int, end: int) -> list[Entry | None]:
         return [
@@ -102,20 +98,17 @@ class Version1:
             identifier, address, size, weight, self._time(born), place >> 32, stack, period
         )
 
-    def _totals(
-        self, tallies: list[_Words], header: Header
-    ) -> tuple[dict[Stack, Turnover], dict[Stack, Amount]]:
-        turnover: dict[Stack, Turnover] = defaultdict(Turnover)
-        at_peak: dict[Stack, Amount] = defaultdict(Amount)
+    def _totals(self, tallies: list[_Words], header: Header) -> HeapState:
+        state = HeapState()
         for tag, count, size, freed, freed_size, lifetime, peak, *then in tallies:
             stack = self.stacks.at(tag)
             if freed:
-                turnover[stack].freed.add_similar(freed, freed_size, header.period)
-                turnover[stack].lifetime += lifetime / 1e6
+                state.turnover[stack].freed.add_similar(freed, freed_size, header.period)
+                state.turnover[stack].lifetime += lifetime / 1e6
             held, held_size = then if peak == header.peaks else (count - freed, size - freed_size)
             if held > 0:
-                at_peak[stack].add_similar(held, held_size, header.period)
-        return turnover, at_peak
+                state.peak.setdefault(stack, Amount()).add_similar(held, held_size, header.period)
+        return state
 
     def _fault(self, words: _Words) -> Fault:
         tag, address, block, size = words[:4]

@@ -2,23 +2,20 @@
 
 import struct
 from array import array
-from collections import defaultdict
 
 from poireau.model import history
 from poireau.model.estimates import Amount
 from poireau.model.events import (
     FAULT_KINDS,
-    HOLDING_KINDS,
     MAX_FAULTS,
     Birth,
     Fault,
-    Holdings,
     Moment,
     Release,
     Turnover,
 )
+from poireau.model.samples import Columns, HeapState
 from poireau.model.stacks import NO_STACK, Stack, StackTable
-from poireau.model.table import Columns, SampleTable
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
 from poireau.sources.ledger.version2 import layout
 from poireau.sources.ledger.version2.layout import Words
@@ -37,12 +34,6 @@ def _amount(totals: Words, less: Words = (0,) * 6) -> Amount:
         return Amount()
     variance = min(max(high * 2**64 + low, 0), weight**2)
     return Amount(samples, sampled_bytes, weight, variance, max(objects / _ONE_OBJECT, samples))
-
-
-def _holdings(found: Records, kind: int) -> Holdings:
-    """Those of a kind that we do not know are dropped."""
-    name = HOLDING_KINDS.get(kind)
-    return found.holdings.setdefault(name, Holdings()) if name else Holdings()
 
 
 class Version2:
@@ -81,9 +72,7 @@ class Version2:
             has_auto_period=bool(raw.flags & layout.AUTO_PERIOD),
             began_late=bool(raw.flags & layout.LATE),
             is_bypassed=bool(raw.flags & layout.BYPASSED),
-            python_is_unknown=bool(raw.flags & layout.PYTHON_UNKNOWN),
-            python_objects_unseen=bool(raw.flags & layout.PYTHON_OBJECTS_UNSEEN),
-            python_loaded_later=bool(raw.flags & layout.PYTHON_LOADED_LATER),
+            runtime_flags=raw.flags,
             parent_image=raw.parent_image or None,
             inherited_bytes=raw.inherited_bytes,
             children_without_file=raw.children_without_file,
@@ -99,16 +88,8 @@ class Version2:
         # The table is copied first, so that it is read in as short a time as may be.
         scan = layout.scan(self._read, header.length)
         faults = [words for words in scan.faults if words[1] in FAULT_KINDS][:MAX_FAULTS]
-        found = Records(
-            SampleTable(),
-            defaultdict(Turnover),
-            defaultdict(Amount),
-            [self._fault(words) for words in faults],
-            is_short,
-            scan.torn,
-            is_partial=scan.count > MAX_RECORDS,
-            histories={},
-        )
+        described = [self._fault(words) for words in faults]
+        found = Records(described, is_short, scan.torn, is_partial=scan.count > MAX_RECORDS)
         for offset, words in scan.stacks:
             self._take_stack(found, offset, words, header.peaks)
         while scan.samples:
@@ -116,11 +97,8 @@ class Version2:
             stack = self.stacks.at(reference)
             found.torn += not stack  # a live sample's stack cannot give way
             cells = array("Q", samples)
-            if kind := cells[5] >> layout.KIND_SHIFT:  # all of a stack's are of one kind
-                rows = self._columns(cells).rows(stack or NO_STACK)
-                _holdings(found, kind).live += map(Birth._make, rows)
-            else:
-                found.live.extend(stack or NO_STACK, self._columns(cells))
+            number = cells[5] >> layout.KIND_SHIFT  # all of a stack's are of one heap
+            found.tables[number].extend(stack or NO_STACK, self._columns(cells))
         return found
 
     def _columns(self, words: "array[int]") -> Columns:
@@ -152,28 +130,25 @@ class Version2:
         if not stack:
             found.torn += 1
             return
+        state = found.heaps[(tag & layout.LOW) >> layout.STACK_KIND_SHIFT]
         if tag & layout.MISSED_FREE:
-            found.missed_frees.add(stack)
-        kind = (tag & layout.LOW) >> layout.STACK_KIND_SHIFT
-        books = _holdings(found, kind) if kind else found
+            state.missed_frees.add(stack)
         if (gone := _amount(freed)).samples:
-            books.turnover.setdefault(stack, Turnover()).merge(Turnover(gone, lifetime / 1e6))
+            state.turnover[stack].merge(Turnover(gone, lifetime / 1e6))
         held = _amount(then) if peak == peaks else _amount(allocated, freed)
-        if held.samples and not kind:
-            found.peak[stack].merge(held)
+        if held.samples:
+            state.peak.setdefault(stack, Amount()).merge(held)
         if history_offset:
-            self._take_history(books, stack, reference, history_offset)
+            self._take_history(state, stack, reference, history_offset)
 
-    def _take_history(
-        self, found: Records | Holdings, stack: Stack, reference: int, offset: int
-    ) -> None:
+    def _take_history(self, state: HeapState, stack: Stack, reference: int, offset: int) -> None:
         data = self._read(offset, _HISTORY_HEAD.size + history.SIZE)
-        if found.histories is None or len(data) < _HISTORY_HEAD.size + history.SIZE:
+        if len(data) < _HISTORY_HEAD.size + history.SIZE:
             return
         tag, owner = _HISTORY_HEAD.unpack_from(data)
         if tag >> 32 == layout.HISTORY and owner == reference:
             past = history.decode(data[_HISTORY_HEAD.size :], self._clock_offset)
-            found.histories.setdefault(stack, []).append(past)
+            state.histories.setdefault(stack, []).append(past)
 
     def events(self, first: int, end: int) -> list[Entry | None]:
         self.stacks.begin_reading()

@@ -4,6 +4,7 @@ import os
 import struct
 from itertools import count
 
+from poireau import runtimes
 from poireau.model.events import Module
 from poireau.model.stacks import GAP, GENERATED, NO_STACK, Frame, Stack, StackTable
 from poireau.sources.ledger.decoder import Read
@@ -18,7 +19,7 @@ _CUT = 1 << 16
 _FRAME_BITS = 40
 _MODULE = struct.Struct("<3Q2I32s")
 _FUNCTION = struct.Struct("<2QI2H")
-_LANGUAGES = {1: "python", 2: "java", 3: "ruby", 4: "php"}
+_LANGUAGES = {each.language_number: each.language for each in runtimes.ALL}
 _LONGEST_PATH = 4096
 _GAP = 1
 _ledgers = count()
@@ -136,4 +137,4 @@ def _function(data: bytes) -> Frame:
     file = text[name_length:][:file_length].decode(errors="backslashreplace")
     if name == GAP.function:
         return GAP
-    return Frame(name or "[unknown]", file or None, language=_LANGUAGES.get(language, "unknown"))
+    return Frame(name or "[unknown]", file or None, language=_LANGUAGES.get(language) or "unknown")

@@ -1,0 +1,85 @@
+"""Sites that share a frame to look at, judged together. Each may become a finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import NamedTuple
+
+from poireau.analysis import blame
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.series import LiveSeries, Track
+from poireau.analysis.growth.trends import Verdict
+from poireau.analysis.sites import Group
+from poireau.model.stacks import Frames
+
+
+class Member(NamedTuple):
+    group: Group
+    lead: int
+
+    @property
+    def frames(self) -> Frames:
+        """From the lead outwards."""
+        return self.group.stack.frames[self.lead :]
+
+
+@dataclass
+class Candidate:
+    members: list[Member]  # heaviest first, but those that show the user's code before any other
+    verdict: Verdict
+    series: LiveSeries | None
+
+    @cached_property
+    def lately(self) -> LiveSeries | None:
+        """On the clock, unstretched, and without ended processes if any still runs."""
+        tracks = tracks_of(self.members)
+        if len({(track.window, track.process.is_over) for track in tracks}) <= 1:
+            return self.series or self.members[0].group.series
+        runs = any(not track.process.is_over and track.births.times for track in tracks)
+        return LiveSeries([t for t in tracks if not (runs and t.process.is_over)], stretched=False)
+
+    @property
+    def groups(self) -> list[Group]:
+        return [member.group for member in self.members]
+
+    @property
+    def held(self) -> float:
+        return sum(member.group.amount.bytes for member in self.members)
+
+
+def tracks_of(members: Sequence[Member]) -> list[Track]:
+    return [track for member in members for track in member.group.tracks]
+
+
+def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> bool:
+    """False if one stack only takes over what the others give up, as after a JIT compiles."""
+    if not series or not seconds:
+        return True
+    seconds = min(seconds, series.seconds)
+    gain, variance = series.gain(series.seconds - seconds, seconds / 4)
+    return gain + 2 * sqrt(variance) > rate * seconds / 4
+
+
+class Judge:
+    def __init__(self, comparisons: int) -> None:
+        self.comparisons = comparisons
+
+    def candidate(self, members: list[Member]) -> Candidate:
+        members = sorted(
+            members, key=lambda m: (blame.may_hide_users_code(m.frames), -m.group.amount.bytes)
+        )
+        if len(members) == 1:
+            return Candidate(members, members[0].group.verdict, None)
+        series = LiveSeries(tracks) if (tracks := tracks_of(members)) else None
+        candidate = Candidate(members, verdicts.judge(series, self.comparisons), series)
+        if candidate.verdict.growing:
+            return candidate
+        # Against the verdict on the whole, one stack needs far more than the usual evidence.
+        all_series = (member.group.series for member in members if member.group.verdict.growing)
+        surer = (verdicts.judge(each, 100 * self.comparisons) for each in all_series)
+        if alone := [each for each in surer if each.growing]:
+            rate = sum(each.bytes_per_second or 0 for each in alone)
+            if _gains(candidate.lately, rate, alone[0].seconds):
+                candidate.verdict = alone[0]._replace(bytes_per_second=rate)
+        return candidate

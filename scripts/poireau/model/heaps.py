@@ -1,0 +1,29 @@
+"""The kinds of memory that are sampled. A runtime declares those that are its own."""
+
+from typing import NamedTuple
+
+from poireau.model.breakdown import Category
+
+
+class Heap(NamedTuple):
+    kind: str  # its name in JSON
+    number: int | None  # its name in a ledger
+    title: str
+    where: str  # follows a size, as in "holds 5 MiB in mappings"
+    category: Category  # the part of RSS that it accounts for
+    has_addresses: bool = True  # else its objects move, or have none
+    has_births: bool = True  # else only sums by stack are known
+    is_address_space: bool = False  # so only the resident share of a sample counts
+    is_collected: bool = False  # so its level includes garbage, but for a full collection
+
+
+MALLOC = Heap("malloc", 0, "Heap", "", ("heap", ""))
+MAPPINGS = Heap("mapping", 1, "Mappings", " in mappings", ("mappings", ""), is_address_space=True)
+THREADS = Heap(
+    "thread",
+    2,
+    "Threads",
+    " in the stacks of unjoined threads",
+    ("stacks", ""),
+    is_address_space=True,
+)

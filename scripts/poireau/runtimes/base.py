@@ -1,0 +1,106 @@
+"""What the analyzer asks of a language runtime. Every answer has a default."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import ClassVar
+
+from poireau.model.breakdown import Category
+from poireau.model.heaps import Heap
+from poireau.model.process import Process
+from poireau.model.profile import Gain
+from poireau.model.stacks import Frame
+from poireau.target.components import Component
+from poireau.target.memory import Region
+from poireau.target.tally import Tally
+
+
+class Author(IntEnum):
+    """Whose code a language frame is in. The lowest is the most worth a look."""
+
+    USER = 0
+    PACKAGE = 1
+    NAMELESS = 2  # made by eval, as a dataclass's methods are
+    STANDARD = 3
+    LAUNCHER = 4
+
+
+# The script that installing a package makes, such as bin/gunicorn.
+_LAUNCHER_FILE = re.compile(r"(?:^|/)bin/[\w-]+(?:3\.\d+)?$")
+
+
+class Runtime(Component):
+    # Settings.
+    settings: ClassVar[Mapping[str, str]] = {}  # {} stands for the path of `helper`
+    option_lists: Collection[str] = ()  # the settings that add to the user's own
+    helper: str | Path | None = None  # the name of a built file, or a path
+    preload: str | None = None  # a built file that LD_PRELOAD needs besides the library
+    affects_others = True  # else its settings are harmless to any other program
+    remark = ""  # what the settings cost
+    gain = ""  # and what they show
+    # Patterns that a process with the settings has in its environment, arguments or mapped files.
+    proofs: Collection[str] = ()
+
+    # Frames.
+    language: str | None = None
+    language_number: int | None = None  # in a ledger
+    frames_need_settings = True
+    runs_as_generated_code = False
+    hides_inlined_callees = False  # a frame may stand for the functions that were inlined in it
+    has_extensions = False  # so in a native stack, its own file is seldom where to look
+    evaluator: str | None = None  # a function that marks its file, even in a saved profile
+    foreign_call_files = ""  # a pattern for those through which it calls native code
+    package_files = standard_files = r"(?!)"
+
+    # Memory.
+    heaps: Sequence[Heap] = ()
+    regions: ClassVar[Mapping[str, str]] = {}  # its parts of RSS, each with what to do about it
+    pools: str | None = None  # whose blocks they are, if it has an allocator of its own
+    digit_bits = 0  # of its integers, if it keeps addresses in them
+    hides_pointers: str | None = None  # a clause that says how
+
+    def check_helper(self, path: str) -> None:
+        """Raises PoireauError if the runtime could not load a file of that name."""
+
+    def hints(self, flags: int) -> list[str]:
+        """How to see more, from the flags of a ledger's header."""
+        return []
+
+    @property
+    def restart_hint(self) -> str:
+        return (
+            f"To see {self.gain} too, restart it with the settings from `poireau env {self.name}`."
+        )
+
+    def author(self, frame: Frame) -> Author:
+        file = frame.file or ""
+        if "/vendor/" in file or re.search(self.package_files, file):
+            return Author.PACKAGE
+        if not file or re.search(self.standard_files, file):
+            return Author.STANDARD
+        if frame.function in ("<module>", "<main>") and _LAUNCHER_FILE.search(file):
+            return Author.LAUNCHER
+        return Author.NAMELESS if file.startswith("<") else Author.USER
+
+    def open_code_map(self, process: Process, directories: Sequence[str]) -> int | None:
+        """A descriptor of the file that names the process's generated code."""
+        return None
+
+    def name_code(self, code_map: int, addresses: Collection[int]) -> dict[int, Frame]:
+        return {}
+
+    def category_of_file(self, region: Region) -> Category | None:
+        """For a mapped file that is really a heap."""
+        return None
+
+    def claim(self, tally: Tally, region: Region) -> None:
+        """Names what is its own in an anonymous region."""
+
+    def pool_at(self, page: int, words: Sequence[int]) -> tuple[int, Category] | None:
+        """The size and name of the pool that begins with these six words. Needs `pools`."""
+        return None
+
+    def watch(self, pid: int) -> Callable[[], list[Gain]] | None:
+        """Looks at a process with no library. The result looks again, and says what grew."""
+        return None
