@@ -16,13 +16,11 @@ struct table {
 // Keys are above 1. Adding does not look for the key first. False means no memory.
 bool table_add(struct table *table, uint64_t key, uint32_t value);
 
-// Returns 0 for an absent key. If the key is being removed meanwhile, it may return another key's
-// value.
+// Returns 0 for an absent key. For one that is being removed, it may return another key's value.
 uint32_t table_find(struct table *table, uint64_t key);
 
 // Removes the key's entry that has this value, or any of them for 0. Returns its value, or 0.
-// Only one caller gets each entry. To name a value, the caller must be the only one who may remove
-// it.
+// One caller gets each entry. A caller that names a value must be the only one who may remove it.
 uint32_t table_remove(struct table *table, uint64_t key, uint32_t value);
 
 // For a table that no other thread uses.

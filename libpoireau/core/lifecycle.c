@@ -113,8 +113,7 @@ static void after_fork(void) {
     sampler_restart();
 }
 
-// Crash handlers exit with 128 plus the signal, and that is no clean end. 129 is a usage error of
-// git's.
+// Crash handlers exit with 128 plus the signal. 129 is left out: git uses it for a usage error.
 static bool is_crash(int status) { return (uint8_t)status >= 130 && (uint8_t)status < UINT8_MAX; }
 
 void lifecycle_exiting(int status) {

@@ -87,9 +87,8 @@ struct block *sample_track(void *address) {
     return register_or_release(block);
 }
 
-// Diverting the top block of glibc's heap lets glibc trim it, and later fault it in again. At
-// auto's first, short periods that would happen often, so blocks that are often sampled stay in
-// place.
+// Diverting the top block of glibc's heap lets glibc trim the heap, and later fault it in again. At
+// auto's first, short periods that would be frequent, so blocks that are often sampled stay put.
 static bool is_often_sampled(size_t size) {
     return !settings.guard && period_chosen() == PERIOD_AUTO && size > period_now() / 256;
 }

@@ -8,9 +8,8 @@
 
 enum { HEAP_ALIGNMENT = 16 };
 
-// Larger blocks decide how the next allocator behaves: its thresholds, its huge pages and its page
-// faults. Page-aligned ones often have their pages' attributes changed. So both stay where they
-// are.
+// Large blocks stay in place, since they set the next allocator's thresholds and page faults. So do
+// page-aligned ones, whose owners often change their pages' attributes.
 bool heap_takes(size_t size, size_t alignment);
 
 // `alignment` is a power of two, or 0. Sets the block's sample.address. On NULL, *error says why,

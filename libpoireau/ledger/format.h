@@ -79,8 +79,7 @@ struct ledger_header {
     uint64_t inherited_bytes;               // the estimated heap that came with the fork
     _Atomic uint64_t children_without_file; // written by those children
     // The only word that the analyzer writes. Each thread looks at it at every sample, and at least
-    // once for each MiB that it allocates. It is clamped, and nothing about ownership depends on
-    // it.
+    // once for each MiB that it allocates. It is clamped, and never affects ownership.
     _Atomic uint64_t requested_period;
     _Atomic uint64_t anonymous_at_start; // resident bytes, if sampling began late; 0: unknown
     // Changes to a history, a mapping or a thread that could not be made without waiting.

@@ -1,6 +1,5 @@
-// Writes the ledger: a table of live samples, totals by stack, and a ring of recent events. Others
-// can write to a ledger's file, so nothing that is read back decides ownership, a size or an
-// address.
+// Writes the ledger: live samples, totals by stack, and a ring of recent events. Others can write
+// to its file, so nothing that is read back decides ownership, a size or an address.
 #pragma once
 
 #include "../heap/guard.h"

@@ -64,7 +64,7 @@ struct record *records_evict(struct records *records, size_t idle_budget,
     for (int looks = 0; looks < LOOKS_PER_EVICTION; looks++) {
         struct record *record = advance_hand(records);
         uint32_t references = record ? LOAD(&record->references, RELAXED) : 0;
-        // Holding it keeps it still while it is judged. Pairs with records_publish.
+        // Our reference keeps it from being reused meanwhile. Pairs with records_publish.
         if (!references || !CAS(&record->references, &references, references + 1, ACQUIRE))
             continue;
         uint32_t only_ours = 2;

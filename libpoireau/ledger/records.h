@@ -45,7 +45,7 @@ struct record *records_find(struct records *records, uint64_t key);
 // A record that belongs to the caller, with space for `length` bytes of any content. May be NULL.
 struct record *records_create(struct records *records, enum ledger_record kind, size_t length);
 
-// Lets other threads find it. The caller goes on holding it.
+// Lets other threads find it. The caller keeps a reference.
 void records_publish(struct records *records, struct record *record, uint64_t key);
 
 // Pairs with the acquire in records_evict, so that a user's writes come before the dismantling.

@@ -4,8 +4,7 @@
 
 // Shorter, and the samples' records would be more than a few percent of the heap.
 #define SHORTEST_AUTO (32 * KIB)
-// A child starts with a long period: its first samples cost page faults, and most children exit
-// soon.
+// A child starts with a long period: first samples cost page faults, and most children exit soon.
 #define FIRST_IN_CHILD (4 * MIB)
 #define LONGEST_RECHECK MIB
 

@@ -34,8 +34,7 @@ static int checked_posix_memalign(void **result, size_t alignment, size_t size) 
 }
 
 static void watch(enum next_index index, void *checked) {
-    // Another allocator may build the rest on malloc, where a new sample would pass for a stale
-    // one.
+    // An unknown allocator may build the rest on malloc, and a new sample would then look stale.
     if (index == NEXT_malloc || next_allocator.is_glibc || next_allocator.is_well_known) {
         allocator[index] = next_functions[index];
         next_functions[index] = checked;

@@ -25,7 +25,7 @@ static NOINLINE void free_if_ours(void *pointer) {
         NEXT(free)(pointer);
 }
 
-// In guard mode every call comes here, and only a pointer into the window can be a stray.
+// In guard mode every call comes here. Only a pointer into the window is checked for a bad free.
 static NOINLINE void free_slowly(void *pointer) {
     if (LOAD(owned_count(pointer), RELAXED) || owned_maybe_diverted(pointer))
         free_if_ours(pointer);
