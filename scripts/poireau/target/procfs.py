@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 DELETED = " (deleted)"
 _EXITING, _FORKED, _KERNEL = 4, 0x40, 0x200000  # PF_EXITING, PF_FORKNOEXEC and PF_KTHREAD
+_USAGE = re.compile(
+    rb"\nVmRSS:\s*(\d+).*?\nRssAnon:\s*(\d+).*?\nRssShmem:\s*(\d+).*?\nVmSwap:\s*(\d+)", re.DOTALL
+)
 
 
 class Task(NamedTuple):
@@ -114,6 +117,25 @@ def memory(pid: int) -> tuple[int, int] | None:
     fields = _read(live_thread(pid), "statm").split()
     pages = [int(field) * os.sysconf("SC_PAGE_SIZE") for field in fields]
     return (pages[1], pages[1] - pages[2]) if pages and pages[1] else None
+
+
+class Usage(NamedTuple):
+    resident: int
+    private: int  # anonymous, whether resident or swapped out
+    shared: int  # the resident part of tmpfs files and shared memory that it maps
+
+
+def usage(pid: int) -> Usage | None:
+    """Any user may read this of any process, and it costs the process nothing."""
+    found = _USAGE.search(_read(pid, "status")) or _USAGE.search(_read(live_thread(pid), "status"))
+    if not found:
+        return None
+    resident, anonymous, shared, swapped = (int(field) * 1024 for field in found.groups())
+    return Usage(resident, anonymous + swapped, shared)
+
+
+def private_bytes(pid: int) -> int | None:
+    return found.private if (found := usage(pid)) else None
 
 
 def threads(pid: int) -> list[int]:

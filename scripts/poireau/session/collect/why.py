@@ -3,8 +3,6 @@
 import contextlib
 import ctypes
 import os
-import sys
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +14,7 @@ from poireau.model.process import Process
 from poireau.model.retention import Holder, Retention, Root
 from poireau.model.store import Store
 from poireau.session.collect.ledgers import Ledgers
+from poireau.session.progress import Progress
 from poireau.session.reporter import Profiler
 from poireau.sources.ledger import access
 from poireau.sources.pointers import origins, verdicts
@@ -26,29 +25,6 @@ from poireau.target import procfs
 from poireau.units import MIB, duration_text
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-class _Progress:
-    """One line on a terminal. Elsewhere a line now and then, so a quick scan says nothing."""
-
-    def __init__(self, pid: int) -> None:
-        self._pid, self._is_terminal = pid, sys.stderr.isatty()
-        self._interval = 0.2 if self._is_terminal else 5.0
-        self._due = time.monotonic() + self._interval
-
-    def __call__(self, activity: str, share: float) -> None:
-        if time.monotonic() < self._due:
-            return
-        self._due = time.monotonic() + self._interval
-        text = f"process {self._pid}: {activity}, {min(share, 1):.0%}"
-        if self._is_terminal:
-            print(f"\rpoireau: {text}\x1b[K", end="", file=sys.stderr, flush=True)
-        else:
-            say(text)
-
-    def close(self) -> None:
-        if self._is_terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
@@ -115,13 +91,13 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
     if not process.source.has_history:
         return verdicts.Answer({sample.id: Path(origins.OLD_LIBRARY) for sample in samples})
     try:
-        with contextlib.closing(_Progress(pid)) as progress:
+        with Progress(log_every=5.0) as progress:
             answer = verdicts.judge(
                 pid,
                 samples,
                 longest_pause=pause,
                 read_live_blocks=lambda: _read_live_blocks(process),
-                progress=progress,
+                progress=lambda activity, share: progress(f"process {pid}: {activity}", share),
             )
     except (PermissionError, ProcessLookupError, FileNotFoundError) as error:
         if isinstance(error, PermissionError) and procfs.task(pid):
