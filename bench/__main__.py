@@ -46,6 +46,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "watch": analyzer.idle_watch,
     "page": page.large_report,
     "verdicts": lambda _: verdicts.error_rates(),
+    "rules": lambda _: verdicts.without_each_rule(),
 }
 
 

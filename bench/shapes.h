@@ -94,6 +94,12 @@ using Table = std::unordered_set<long, std::hash<long>, std::equal_to<long>, Sam
 size_t doubled() { return size_t(PERIOD * pick_log(48, 200)); }
 double late_start() { return pick(0, 1) < 0.5 ? 0 : 1 - pick_log(2 * briefest(), 1); }
 
+// An arena that keeps every chunk. Each is `factor` times the last, and is taken when that is full.
+void arena(double start, double end, double used, double chunk, double factor) {
+    for (double taken = 0; taken < used; taken += chunk, chunk *= factor)
+        allocate(start + (end - start) * taken / used, chunk);
+}
+
 void random_walk(double bytes, bool is_stack) {
     auto *queue = new std::deque<Block>;
     double size = bytes / 500, pull = pick_log(1, 100), steps = 2000;
@@ -157,7 +163,17 @@ const std::map<std::string, std::function<void(double)>> KINDS = {
      }},
     {"leak: vector", [](double) { fill<Vector>(late_start(), 1, doubled() / 8); }},
     {"leak: string", [](double) { fill<String>(late_start(), 1, doubled()); }},
+    {"leak: list that grows by a little",
+     [](double) {
+         auto *block = new Block(0);
+         double start = late_start(), used = doubled(), factor = pick(1.1, 1.6);
+         for (double size = 256; size < used; size *= factor)
+             at(start + (1 - start) * size / used, [=] { *block = Block(size * factor); });
+     }},
     {"leak: hash table", [](double bytes) { fill<Table>(late_start(), 1, size_t(bytes / 16)); }},
+    {"leak: pool that doubles", [](double) { arena(late_start(), 1, doubled(), 256, 2); }},
+    {"leak: pool of equal chunks",
+     [](double bytes) { arena(late_start(), 1, 4 * bytes, 4 * bytes / pick_log(6, 60), 1); }},
     {"leak: backlog",
      [](double bytes) {
          double served = pick(0.1, 0.8), time = 0;
@@ -178,6 +194,7 @@ const std::map<std::string, std::function<void(double)>> KINDS = {
     {"grew, then stopped",
      [](double bytes) { evenly(bytes, 0, pick(0.2, 0.8)), backdrop(bytes, 1); }},
     {"vector that stopped", [](double) { fill<Vector>(0, pick_log(0.001, 0.25), doubled() / 8); }},
+    {"pool that stopped", [](double) { arena(0, pick_log(0.001, 0.25), doubled(), 256, 2); }},
     {"first-in, first-out cache",
      [](double bytes) { cache(bytes, pick_log(0.01, 0.75), false, wave(1, 0)); }},
     {"randomly evicting cache",

@@ -2,13 +2,22 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections import Counter
 from functools import cache
+from itertools import product
+from math import inf
 from pathlib import Path
 from statistics import fmean
+from typing import Any
+from unittest.mock import patch
 
 from bench.harness import ROOT, scratch, table
+from poireau.analysis import sites
 from poireau.analysis.grouping import Selection
+from poireau.analysis.growth import readings
+from poireau.analysis.growth.constants import Rules
+from poireau.analysis.growth.series import LiveSeries, Track, Window
+from poireau.analysis.growth.verdicts import judge
 from poireau.analysis.summary import summarize
 from poireau.model import history
 from poireau.model.estimates import Amount
@@ -19,7 +28,7 @@ from poireau.model.stacks import Frame
 from poireau.model.store import Store
 
 # The method was tuned on seeds below this.
-_FIRST_SEED, _LIVES = 1_000_000, 100
+_FIRST_SEED, _LIVES = 3_000_000, 100
 _SAMPLES = (30, 300)
 KINDS = re.findall(r'^    \{"(.+?)"', (ROOT / "bench/shapes.h").read_text(), re.MULTILINE)
 LEAKS = [kind for kind in KINDS if kind.startswith("leak")]
@@ -38,11 +47,16 @@ def _host() -> Path:
     return host
 
 
+@cache
+def _life(kind: str, seed: int, samples: int) -> str:
+    return subprocess.check_output([_host(), kind, str(seed), str(samples)], text=True)
+
+
 def heap_of(kind: str, seed: int, samples: int) -> Store:
     """As the ledgers of the life's processes would give it."""
     heap = Store()
-    books = subprocess.check_output([_host(), kind, str(seed), str(samples)], text=True)
-    for number, (record, *words) in enumerate(map(str.split, books.splitlines())):
+    lines = _life(kind, seed, samples).splitlines()
+    for number, (record, *words) in enumerate(map(str.split, lines)):
         if record == "process":
             process = heap.process(number, number + 1, kind, int(words[2]), "running")
             process.started = float(words[0])
@@ -63,22 +77,82 @@ def heap_of(kind: str, seed: int, samples: int) -> Store:
     return heap
 
 
-def look(kind: str, seed: int, samples: int) -> Profile:
+def look(kind: str, seed: int, samples: int, *, has_history: bool = True) -> Profile:
+    """A ledger of version 1 has no history."""
     heap = heap_of(kind, seed, samples)
-    return summarize(heap, Selection(with_blocks=False), lambda stacks: {s: s for s in stacks})
+    for process in () if has_history else heap.processes.values():
+        process.malloc.histories = {}
+    selection = Selection(with_blocks=False, with_levels=False)
+    return summarize(heap, selection, lambda stacks: {s: s for s in stacks})
 
 
-def share_growing(kind: str, samples: int, seeds: Iterable[int]) -> float:
-    return fmean(bool(look(kind, seed, samples).growing) for seed in seeds)
+def share_growing(kind: str, samples: int, lives: int, *, has_history: bool = True) -> float:
+    seeds = range(_FIRST_SEED, _FIRST_SEED + lives)
+    return fmean(bool(look(kind, n, samples, has_history=has_history).growing) for n in seeds)
 
 
 def error_rates() -> None:
-    seeds = range(_FIRST_SEED, _FIRST_SEED + _LIVES)
     for title, kinds in (("Leaks found", LEAKS), ("Look-alikes called growing", OTHERS)):
         shares = {
-            kind.removeprefix("leak: "): [share_growing(kind, n, seeds) for n in _SAMPLES]
+            kind.removeprefix("leak: "): [
+                *(share_growing(kind, samples, _LIVES) for samples in _SAMPLES),
+                share_growing(kind, _SAMPLES[0], _LIVES, has_history=False),
+            ]
             for kind in kinds
         }
         shares["all"] = [fmean(column) for column in zip(*shares.values(), strict=True)]
         rows = [[kind, *(f"{share:.1%}" for share in row)] for kind, row in shares.items()]
-        table(title, ["", *(f"{n:,} samples" for n in _SAMPLES)], rows)
+        table(title, ["", *(f"{n:,} samples" for n in _SAMPLES), "No history"], rows)
+
+
+def _nothing(*_: object) -> list[object]:
+    return []
+
+
+# Each is an object, and the values of its attributes that take a rule out.
+_WITHOUT: dict[str, tuple[object, dict[str, Any]]] = {
+    "falls as noise": (Rules, {"fall": 0}),
+    "the cap on large steps": (Rules, {"largest_step": inf}),
+    "the least that is kept": (Rules, {"least_kept": 0}),
+    "the last quarter's share": (Rules, {"last_share": -inf}),
+    "the end's bias": (Rules, {"end_bias": 0}),
+    "levelling off": (Rules, {"fading": inf}),
+    "being overdue": (Rules, {"patience": inf}),
+    "the pause": (Rules, {"pause": 0}),
+    "survivors": (readings, {"survivors": _nothing}),
+    "their horizon": (Rules, {"survivors_per_death": 0}),
+    "its limit": (Rules, {"longest_horizon": 1}),
+    "levels": (readings, {"levels": _nothing}),
+    "their extra steps": (Rules, {"level_steps": 0}),
+    "their earlier peak": (readings, {"_peak": lambda *_: 0}),
+    "their check for turnover": (Rules, {"turning": 0}),
+    "the noise of load": (Rules, {"load": 0}),
+    "forerunners": (readings, {"forerunners": _nothing}),
+    "judging workers by age": (Rules, {"same_age": 0}),
+}
+
+
+def without_each_rule() -> None:
+    """How many more lives are judged wrongly, and of which kind most."""
+    lives = []
+    for kind, samples in product(KINDS, _SAMPLES):
+        for seed in range(_FIRST_SEED, _FIRST_SEED + _LIVES // 2):
+            tracks: list[Track] = []
+            for process in heap_of(kind, seed, samples).processes.values():
+                end = process.source.as_of or 0
+                window = Window(end, end - (process.started or 0))
+                tracks += sites.tracks(process, window, process.malloc).values()
+            lives.append((kind, LiveSeries(tracks) if tracks else None))
+
+    def wrong() -> Counter[str]:
+        return Counter(k for k, each in lives if bool(judge(each, 2).growing) != (k in LEAKS))
+
+    usual, rows = wrong(), []
+    for name, (owner, values) in _WITHOUT.items():
+        with patch.multiple(owner, **values):
+            more = wrong()
+        more.subtract(usual)
+        counts = (f"{sum(more[kind] for kind in kinds):+}" for kinds in (LEAKS, OTHERS))
+        rows.append([name, *counts, "{} ({:+})".format(*more.most_common(1)[0])])
+    title = f"Of {len(lives):,} lives, {usual.total()} are judged wrongly with every rule"
+    table(title, ["Without", "Leaks missed", "False alarms", "Most of all"], rows)

@@ -6,7 +6,6 @@ from math import expm1
 
 import pytest
 
-from bench import verdicts
 from poireau.analysis import blame, filters
 from poireau.analysis.diff import compare
 from poireau.analysis.grouping import Selection
@@ -232,12 +231,6 @@ def test_two_looks_at_one_process_share_their_errors():
     change = compare(life.look(100.5), life.look(200)).total
     assert change.grew
     assert 0 < change.low <= 20 * PERIOD <= change.high < 40 * PERIOD
-
-
-def test_random_lives_through_the_librarys_history_are_told_apart():
-    found = {kind: verdicts.share_growing(kind, 100, range(3)) for kind in verdicts.KINDS}
-    assert sum(found[kind] for kind in verdicts.LEAKS) >= 0.9 * len(verdicts.LEAKS), found
-    assert sum(found[kind] for kind in verdicts.OTHERS) <= 0.03 * len(verdicts.OTHERS), found
 
 
 def script(*names):

@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poireau.analysis import blame
-from poireau.analysis.growth import trends
 from poireau.model.estimates import Amount, weigh
 from poireau.model.events import Birth, Release
 from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack
 from poireau.model.store import Store
 from poireau.units import interval_text, parse_duration, parse_size
-from tests.analyzer import simulation
 
 STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12), st.integers(1, 9)))
 
@@ -71,39 +69,6 @@ def test_estimates_are_unbiased_and_their_intervals_cover(size, count):
     assert sum(e.bytes for e in estimates) / 1500 == pytest.approx(size * count, rel=0.08)
     assert sum(e.objects for e in estimates) / 1500 == pytest.approx(count, rel=0.08)
     assert sum(e.bytes_low <= size * count <= e.bytes_high for e in estimates) >= 0.94 * 1500
-
-
-def test_the_verdict_meets_its_target_with_30_samples():
-    found = simulation.rates(simulation.LEAKS, 30, 150)
-    alarms = simulation.rates(simulation.OTHERS, 30, 150)
-    assert sum(found.values()) / len(found) >= 0.95, found
-    assert sum(alarms.values()) / len(alarms) <= 0.02, alarms
-
-
-@pytest.mark.parametrize("samples", [100, 3000])
-def test_every_kind_of_site_is_told_apart_with_more_samples(samples):
-    assert min(simulation.rates(simulation.LEAKS, samples, 40).values()) >= 0.95
-    assert max(simulation.rates(simulation.OTHERS, samples, 40).values()) <= 0.025
-
-
-@pytest.mark.parametrize("start", [0, 0.5])
-def test_growth_is_measured_from_when_the_leak_began(start):
-    births = [trends.Birth(start + (1 - start) * (n + 0.5) / 200, 7.0) for n in range(200)]
-    assert trends.judge(births).bytes_per_second == pytest.approx(1400 / (1 - start), rel=0.02)
-
-
-def test_history_tells_a_slow_cache_from_a_leak():
-    births = [trends.Birth(0.5 + n / 200, 1.0) for n in range(100)]
-    assert trends.judge(births).growing
-    assert trends.judge(births, trends.Frees(100, 0.5)).growing is False
-    assert trends.judge(births, trends.Frees(3000, 0.001)).growing
-
-
-def test_few_samples_give_no_verdict():
-    assert trends.judge([trends.Birth(n / 4, 1.0) for n in range(4)])[:2] == (
-        "too few samples",
-        None,
-    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from math import sqrt
 
 from poireau.analysis import blame, inlining, timeline
 from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
-from poireau.analysis.growth import trends, verdicts
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.constants import Rules
 from poireau.analysis.growth.series import Track
 from poireau.analysis.growth.trends import Verdict
 from poireau.analysis.sites import Group
@@ -110,8 +111,8 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
     counts = ([member.group.live.samples for member in members] for members in by_frame)
     comparisons = 1 + sum(
         max(
-            sum(count >= trends.FEWEST_SAMPLES for count in each),
-            sum(each) >= trends.FEWEST_SAMPLES,
+            sum(count >= Rules.fewest_samples for count in each),
+            sum(each) >= Rules.fewest_samples,
         )
         for each in counts
     )

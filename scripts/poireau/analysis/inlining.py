@@ -17,7 +17,7 @@ from poireau.model.process import Process
 from poireau.model.stacks import Frames
 
 _MOST_HEIRS = 200
-_CLEARLY_LONGER = 1.2
+_CLEARLY_MORE = 1.2
 
 
 def hiding_places(frames: Frames) -> Iterator[Hashable]:
@@ -100,11 +100,10 @@ def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
         ]
         whole = judge.candidate(left[heir].members + [m for _, m in taken]) if taken else None
         parts = [own] if own.growing else [left[n].verdict for n, _ in taken]
-        before = _CLEARLY_LONGER * max((p.seconds or 0 for p in parts if p.growing), default=0)
+        before = _CLEARLY_MORE * max((p.gained for p in parts if p.growing), default=0)
         has_kin = any(is_akin(frames, m.group.stack.frames, m.lead) for _, m in taken)
         if not whole or not (
-            (own.growing and has_kin)
-            or (whole.verdict.growing and (whole.verdict.seconds or 0) > before)
+            (own.growing and has_kin) or (whole.verdict.growing and whole.verdict.gained > before)
         ):
             continue
         left[heir], moved = whole, {id(member.group) for _, member in taken}

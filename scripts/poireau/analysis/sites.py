@@ -86,14 +86,14 @@ def tracks(process: Process, window: Window | None, state: HeapState) -> dict[St
     held, found = by_stack(state.live.values()), {}
     for stack in {**held, **state.histories}:
         births = Births.of(held.get(stack, ()))
-        if state.settled is not None:
+        if is_collected := state.settled is not None:
             births = Births(*(each[: bisect_right(births.times, window.end)] for each in births))
         turnover, histories = (
             state.turnover.get(stack) or Turnover(),
             state.histories.get(stack, ()),
         )
         found[stack] = Track(
-            process, window, births, turnover, histories, stack in state.missed_frees
+            process, window, births, turnover, histories, stack in state.missed_frees, is_collected
         )
     return found
 

@@ -75,7 +75,8 @@ class Output:
                 self._stream.buffer.write(content)
                 self._stream.buffer.flush()
             elif self._has_written and not self.holds_one_report:
-                files.append(self.path, content)
+                with open(self.path, "ab") as file:
+                    file.write(content)
             else:
                 files.replace(self.path, content)
         except BrokenPipeError:

@@ -1,26 +1,48 @@
-"""Every number that a verdict depends on. docs/verdicts.md says how they were chosen."""
-
-from typing import NamedTuple
+"""Every number that a verdict depends on. docs/verdicts.md shows what is lost without each rule."""
 
 
-class _Test(NamedTuple):
-    score: float = 3.0  # standard errors that a lone verdict needs
-    margin: float = 1.5  # and this many more, to be found nineteen times in twenty
-    fall: float = 0.6  # the deepest fall counts as a standard error of this much of it
-    steps: int = 4  # the fewest separate rises
-    step_width: float = 0.1  # rises within this share of the whole are one step
-    largest_step: float = 2.0  # no step counts for more than this many of the fourth largest
-    least_kept: float = 0.2  # and at least this share of the gain must still count
-    last_share: float = 0.12  # of the gain must come in the last quarter of the rise
-    end_bias: float = 1.5  # beyond this many falls, since noise alone lifts the end of a floor
-    patience: float = 3.5  # usual waits, after which the next step is overdue
-    pause: float = 0.1  # but load may always stop for this share of the rise
-    even: tuple[float, float] = (0.1, 0.45)  # a first quarter with such a share is like the rest
-    parts: int = 24  # readings of a level in a window
-    shrink: float = 0.8  # each window is this much of the one before
-    shortest_factor: float = 0.18  # the shortest window is this times a power of the uptime
-    shortest_power: float = 0.6
-    shortest_unaided: float = 0.4  # or this share of the time, where nothing tells of lifetimes
+class Rules:
+    # The test, in floor.py.
+    score = 2.9  # standard errors that a lone verdict needs
+    margin = 1.5  # with this many more expected, it is found about nineteen times in twenty
+    fall = 0.6  # the deepest fall counts as a standard error of this much of it
+    steps = 4  # the fewest separate rises
+    step_width = 0.12  # rises within this share of the whole are one step
+    largest_step = 2.0  # no step counts for more than this many of the fourth largest
+    least_kept = 0.2  # and at least this share of the gain must still count
+    last_share = 0.1  # of the gain must come in the last quarter of the rise
+    end_bias = 1.3  # beyond this many falls, since noise alone lifts the end of a floor
+    fading = 1.4  # it is levelling off if each fifth gained this many times as much as the next
+    patience = 3.5  # usual waits, after which the next step is overdue
+    pause = 0.1  # but load may always stop for this share of the rise
 
+    # Its windows.
+    shrink = 0.8  # each is this much of the one before
+    shortest_factor, shortest_power = 0.18, 0.6  # the shortest, from the uptime in seconds
+    shortest_watched = 0.4  # or, for plain readings, this share of their time
+    parts = 16  # readings of a level in each
+    even = (0.1, 0.45)  # one gives the rate if its first quarter has such a share of the gain
 
-TEST = _Test()
+    # Floors from samples, in readings.py.
+    survivors_per_death = 7.0  # by bytes, among blocks that are older than the horizon
+    longest_horizon = 0.4  # of the window
+    longest_lifetime = 10  # in mean lifetimes, where all blocks are brief
+    most_births = 96  # beyond this, evenly spaced ones stand for the rest
+    turning = 0.7  # a level is a cache's if its blocks are younger than this many mean lifetimes
+    level_steps = 6  # in place of `steps`, since a history's means show one step as two
+    load = 0.05  # the standard error that changing load gives to bytes which are replaced
+
+    # Several processes, in verdicts.py.
+    same_age = 0.75  # those with this share of the oldest's age are judged with it
+    brief_life = 0.25  # a life under this share of the longest says nothing of the long ones
+    headroom = 1.5  # a young worker may fill up to this many times what settled ones hold
+    gainer = 0.25  # a process with this share of the largest gain dates the growth
+    unmatched = 0.7  # bytes freed that were never seen born, for each one held, suggest a cache
+
+    # These only choose among the words for what is not growing.
+    fewest_samples = 8
+    exact = 0.1  # a relative error under which fewer samples will do
+    doubtful_score, doubtful_lateness = 2.0, 1.5
+    young = 0.05  # of the uptime
+    bins, early_bins = 10, 2
+    most = 0.8

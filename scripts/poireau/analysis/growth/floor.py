@@ -5,7 +5,7 @@ The floor at a moment is the lowest reading from then on, so it is a staircase. 
 1. It rose by more than noise. The noise is that of sampling, or the deepest fall that the readings
    have shown, whichever is larger.
 2. It kept rising. Its three largest steps count for little more than the fourth, so a start-up and
-   a load or two count for nothing; and the last part of the rise holds a fair share of it.
+   a load or two count for nothing. The last quarter holds a fair share, and it is not dying away.
 3. Up to now. The next step is not overdue. The usual wait is that seen from a random moment,
    sum(gap²) / sum(gap). That is twice the mean gap for random samples, one gap for regular bursts,
    and a third of the next gap for anything that doubles. So one multiple of it serves all three.
@@ -22,7 +22,7 @@ from math import inf, log, sqrt
 from operator import attrgetter, mul, sub
 from typing import NamedTuple
 
-from poireau.analysis.growth.constants import TEST
+from poireau.analysis.growth.constants import Rules
 
 
 class Reading(NamedTuple):
@@ -37,29 +37,31 @@ class Rise(NamedTuple):
 
     start: float
     bytes_per_second: float
+    steps: int
     score: float  # in standard errors
     lateness: float  # the next step is overdue above 1
     first_share: float  # of the gain, in the first quarter of the rise
     last_share: float
+    is_fading: bool  # as a table's gain does when it fills
 
     def is_growth(self, needed: float) -> bool:
-        return self.score >= needed and self.lateness <= 1 and self.last_share >= TEST.last_share
+        return self.score >= needed and self.lateness <= 1 and self.last_share >= Rules.last_share
 
 
 def needed_score(comparisons: int) -> float:
-    return sqrt(TEST.score**2 + 2 * log(comparisons))
+    return sqrt(Rules.score**2 + 2 * log(comparisons))
 
 
 def shortest_growth(uptime: float) -> float:
     """Anything briefer is more likely one piece of work: 1 s in 16 s, 21 minutes in a month."""
-    return float(min(TEST.shortest_factor * uptime**TEST.shortest_power, uptime / 2))
+    return float(min(Rules.shortest_factor * uptime**Rules.shortest_power, uptime / 2))
 
 
 def lengths(longest: float, shortest: float) -> Iterator[float]:
     """Of the windows."""
     while longest > shortest > 0:
         yield longest
-        longest *= TEST.shrink
+        longest *= Rules.shrink
     yield shortest
 
 
@@ -72,7 +74,12 @@ def _noise(readings: Sequence[Reading], peak: float = 0.0, share: float = 1.0) -
     first, last = readings[0], readings[-1]
     variance = max(first.variance + last.variance - 2 * first.lasting, 0)
     fall = _deepest_fall([peak, *(reading.bytes for reading in readings)])
-    return max(sqrt(share * variance), TEST.fall * fall)
+    return max(sqrt(share * variance), Rules.fall * fall)
+
+
+def may_have_risen(first: Reading, last: Reading) -> bool:
+    """Cheap, so that the readings between need not be made."""
+    return last.bytes - first.bytes > Rules.doubtful_score * _noise([first, last])
 
 
 def measure(readings: Sequence[Reading], end: float, peak: float = 0.0) -> Rise | None:
@@ -81,17 +88,17 @@ def measure(readings: Sequence[Reading], end: float, peak: float = 0.0) -> Rise 
     floor = list(accumulate(reversed(levels), min))[::-1]
     rose = [n for n in range(1, len(floor)) if floor[n] > floor[n - 1]]
     times, heights = [readings[n].time for n in rose], [floor[0], *(floor[n] for n in rose)]
-    if len(times) < TEST.steps or (span := times[-1] - times[0]) <= 0:
+    if len(times) < Rules.steps or (span := times[-1] - times[0]) <= 0:
         return None
     edges = [0]  # rises that come close together are one step
     while edges[-1] < len(times):
-        edges.append(bisect_left(times, times[edges[-1]] + TEST.step_width * span, edges[-1] + 1))
+        edges.append(bisect_left(times, times[edges[-1]] + Rules.step_width * span, edges[-1] + 1))
     steps = sorted((heights[b] - heights[a] for a, b in pairwise(edges)), reverse=True)
-    if len(steps) < TEST.steps:
+    if len(steps) < Rules.steps:
         return None
     gain = heights[-1] - heights[0]
-    kept = sum(min(step, TEST.largest_step * steps[TEST.steps - 1]) for step in steps)
-    if kept < TEST.least_kept * gain:
+    kept = sum(min(step, Rules.largest_step * steps[Rules.steps - 1]) for step in steps)
+    if kept < Rules.least_kept * gain:
         return None
     noise = _noise(readings, peak, kept / gain)
     gaps = list(map(sub, times[1:], times))
@@ -100,23 +107,28 @@ def measure(readings: Sequence[Reading], end: float, peak: float = 0.0) -> Rise 
     def share_before(part: float) -> float:
         return (heights[bisect_left(times, times[0] + part * span)] - heights[0]) / gain
 
+    fifths = [b - a for a, b in pairwise([0, *(share_before(n / 5) for n in range(1, 5)), 1])]
     return Rise(
         times[0],
         gain / max(end - times[0], span + wait),
+        len(steps),
         kept / noise if noise > 0 else inf,
-        (end - times[-1]) / max(TEST.patience * wait, TEST.pause * span),
+        (end - times[-1]) / max(Rules.patience * wait, Rules.pause * span),
         share_before(1 / 4),
-        1 - share_before(3 / 4) - TEST.end_bias * _deepest_fall(levels) / gain,
+        1 - share_before(3 / 4) - Rules.end_bias * _deepest_fall(levels) / gain,
+        all(earlier > Rules.fading * later for earlier, later in pairwise(fifths)),
     )
 
 
 def growth_among(rises: Iterable[Rise | None], comparisons: int) -> Rise | None:
     """The longest window that shows growth and begins like the rest; or else the shortest."""
     needed, found = needed_score(comparisons), None
-    for rise in rises:
-        if rise and rise.is_growth(needed):
+    for rise in filter(None, rises):
+        if rise.is_fading:  # a shorter window would pass by chance
+            break
+        if rise.is_growth(needed):
             found = rise
-            if TEST.even[0] <= rise.first_share <= TEST.even[1]:
+            if Rules.even[0] <= rise.first_share <= Rules.even[1]:
                 break
     return found
 
@@ -124,7 +136,7 @@ def growth_among(rises: Iterable[Rise | None], comparisons: int) -> Rise | None:
 def _lows(readings: Sequence[Reading], length: float) -> list[Reading]:
     """The lowest in each part of a window, since what is in flight only ever adds."""
     end = readings[-1].time
-    parts = groupby(readings, lambda reading: (end - reading.time) * TEST.parts // length)
+    parts = groupby(readings, lambda reading: (end - reading.time) * Rules.parts // length)
     return [min(part, key=attrgetter("bytes")) for _, part in parts]
 
 
@@ -133,22 +145,22 @@ def find_growth(readings: Sequence[Reading], comparisons: int = 1) -> Rise | Non
 
     `comparisons` is how many verdicts are being given at once.
     """
-    if len(readings) <= TEST.steps or (seconds := readings[-1].time - readings[0].time) <= 0:
+    if len(readings) <= Rules.steps or (seconds := readings[-1].time - readings[0].time) <= 0:
         return None
-    end = readings[-1].time
+    # The process may be far older than the readings, so a brief rise in them says little.
+    end, shortest = readings[-1].time, Rules.shortest_watched * seconds
 
     def over(length: float) -> Rise | None:
         first = bisect_left(readings, end - length, key=attrgetter("time")) * (length < seconds)
         peak = max(reading.bytes for reading in _lows(readings[: first + 1], length))
-        return measure(_lows(readings[first:], length), end, peak)
+        rise = measure(_lows(readings[first:], length), end, peak)
+        return rise if rise and end - rise.start >= shortest else None
 
-    # The process may be far older than the readings, so a brief rise in them says little.
-    windows = lengths(seconds, TEST.shortest_unaided * seconds)
-    return growth_among(map(over, windows), comparisons)
+    return growth_among(map(over, lengths(seconds, shortest)), comparisons)
 
 
 def slowest_visible(readings: Sequence[Reading], comparisons: int = 1) -> float:
     """The smallest steady gain a second that `find_growth` could have told from their noise."""
-    if len(readings) <= TEST.steps or (seconds := readings[-1].time - readings[0].time) <= 0:
+    if len(readings) <= Rules.steps or (seconds := readings[-1].time - readings[0].time) <= 0:
         return inf
     return needed_score(comparisons) * _noise(_lows(readings, seconds)) / seconds

@@ -6,11 +6,11 @@ A steady leak of n periods leaves about n samples, so its gain is sqrt(n) standa
 from math import inf
 
 from poireau.analysis.growth import floor
-from poireau.analysis.growth.constants import TEST
+from poireau.analysis.growth.constants import Rules
 
 
 def smallest_visible_bytes(period: float, comparisons: int = 1) -> float:
-    return (floor.needed_score(comparisons) + TEST.margin) ** 2 * period
+    return (floor.needed_score(comparisons) + Rules.margin) ** 2 * period
 
 
 def slowest_visible_rate(period: float, seconds: float, comparisons: int = 1) -> float:

@@ -5,9 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, islice, pairwise, zip_longest
+from math import exp
 from operator import le, mul, sub
 from typing import NamedTuple
 
+from poireau.analysis.growth.constants import Rules
 from poireau.model.events import Turnover
 from poireau.model.history import LIFETIMES, History
 from poireau.model.process import Process
@@ -54,6 +56,7 @@ class Track(NamedTuple):
     turnover: Turnover
     histories: Sequence[History]
     misses_frees: bool = False  # so some of its births may be of blocks that are gone
+    is_collected: bool = False  # so its histories include garbage
 
 
 class _Steps:
@@ -96,6 +99,7 @@ class LiveSeries:
             variances.extend(track.births.variances)
         self.times, self.weights, self.variances = _in_order(times, weights, variances)
         self._bytes = array("d", accumulate(self.weights, initial=0.0))
+        self._variances = array("d", accumulate(self.variances, initial=0.0))
         self.period = max(track.process.period for track in tracks)
         self.held = self._bytes[-1]
         self.variance = max(sum(variances), 0.0)
@@ -115,14 +119,37 @@ class LiveSeries:
     def bytes_of(self, first: int, end: int) -> float:
         return self._bytes[end] - self._bytes[first]
 
+    def oldest(self, count: int) -> tuple[float, float]:
+        """The bytes of that many survivors, and their variance."""
+        return self._bytes[count], self._variances[count]
+
     @cached_property
-    def freed_beyond(self) -> list[float]:
-        """For each of LIFETIMES, the freed bytes that had lived at least that long."""
+    def freed(self) -> list[float]:
+        """The bytes that histories have seen freed, for each class of LIFETIMES."""
         each = (history.freed for track in self.tracks for history in track.histories)
-        classes = zip_longest([0.0] * len(LIFETIMES), *each, fillvalue=0.0)
-        beyond = list(accumulate([sum(sizes) for sizes in classes][::-1]))[::-1]
+        return [sum(sizes) for sizes in zip_longest([0.0] * len(LIFETIMES), *each, fillvalue=0.0)]
+
+    @cached_property
+    def freed_beyond(self) -> list[tuple[float, float]]:
+        """Ages, each with the freed bytes that had lived at least that long.
+
+        Where only the mean lifetime is known, they are taken to be exponential.
+        """
+        beyond = list(accumulate(reversed(self.freed)))[::-1]
         beyond[0] = max(beyond[0], self.turnover.freed.bytes)
-        return beyond
+        unsorted = Turnover()
+        for track in self.tracks:
+            if not track.histories:
+                unsorted.merge(track.turnover)
+        if unsorted.lifetime > 0 and unsorted.freed.samples:
+            mean = unsorted.lifetime / unsorted.freed.samples
+            for n in range(1, len(beyond)):
+                beyond[n] += unsorted.freed.bytes * exp(-LIFETIMES[n] / mean)
+        ages = list(LIFETIMES)
+        if self.turnover.freed.samples and not any(self.freed[1:]):  # that class is wide for a job
+            usual = self.turnover.lifetime / self.turnover.freed.samples
+            ages[1] = min(ages[1], Rules.longest_lifetime * usual)
+        return list(zip(ages, beyond, strict=True))
 
     @cached_property
     def variance_per_byte(self) -> float:

@@ -1,0 +1,82 @@
+"""The verdicts that users get, on simulated lives and on real ledgers that were once misjudged."""
+
+import gzip
+from statistics import fmean
+
+import pytest
+
+from bench import verdicts
+from poireau.analysis import sites
+from poireau.analysis.growth import sensitivity
+from poireau.analysis.growth.series import LiveSeries, Window
+from poireau.analysis.growth.verdicts import judge
+from poireau.model.events import Birth, Release
+from poireau.model.stacks import Frame
+from poireau.model.store import Store
+from tests.analyzer.test_findings import HOUR, MIB, PERIOD, Life, own
+from tests.support import TESTS, profile
+
+pytestmark = pytest.mark.xdist_group("shapes")  # they share a build and its lives
+
+
+def shares(kinds, lives, **options):
+    return {kind: verdicts.share_growing(kind, 30, lives, **options) for kind in kinds}
+
+
+def test_with_30_samples_95_percent_of_leaks_are_found():
+    found = shares(verdicts.LEAKS, 20)
+    assert fmean(found.values()) >= 0.95, found
+
+
+def test_with_30_samples_at_most_2_percent_of_look_alikes_are_called_growing():
+    alarms = shares(verdicts.OTHERS, 20)
+    assert fmean(alarms.values()) <= 0.02, alarms
+
+
+def test_without_a_history_survivors_and_their_mean_lifetime_still_tell():
+    found = shares(["leak: steady", "leak: pool that doubles"], 20, has_history=False)
+    assert min(found.values()) >= 0.85, found
+    caches = [kind for kind in verdicts.OTHERS if "cache" in kind]
+    assert max(shares(caches, 20, has_history=False).values()) <= 0.05
+
+
+def test_protobufs_arena_which_keeps_each_chunk_is_growing(tmp_path):
+    ledger = tmp_path / "arena.ledger"
+    ledger.write_bytes(
+        gzip.decompress((TESTS / "data/misjudged/protobuf-arena.ledger.gz").read_bytes())
+    )
+    finding = profile("report", ledger)["findings"][0]
+    assert finding["growing"]
+    assert finding["growth_bytes_per_second"] == pytest.approx(4e6, rel=0.6)
+
+
+def collected(keeps_one_in):
+    """Objects pile up for 100 s. A full collection then frees those that are not kept."""
+    store = Store()
+    process = store.process(1, 1, "java", PERIOD, "recorded")
+    stack = store.stacks.get((Frame("promote"),))
+    births = [Birth(n, 0, 99, PERIOD, n / 10, None, stack, PERIOD) for n in range(1, 1000)]
+    births += [Birth(-n, 0, 99, PERIOD, 0.0, None, stack, PERIOD) for n in range(20)]
+    store.apply((process, birth) for birth in sorted(births, key=lambda birth: birth.time))
+    dead = (n for n in range(1, 1000) if n % keeps_one_in)
+    store.apply((process, Release(n, 0, 99, False, 100.5, None, stack)) for n in dead)
+    process.malloc.settled = 100
+    return judge(LiveSeries([*sites.tracks(process, Window(130, 130), process.malloc).values()]))
+
+
+def test_garbage_that_piled_up_before_a_full_collection_is_no_growth():
+    assert not collected(keeps_one_in=10**6).growing
+    assert collected(keeps_one_in=1).bytes_per_second == pytest.approx(10 * PERIOD, rel=0.1)
+
+
+def test_the_slowest_visible_leak_is_seen_and_a_quarter_of_it_is_not():
+    def found(rate):
+        count = round(rate * HOUR / 8192)
+        lives = (Life(n).stream(own("drip"), count, 0, HOUR, size=8192) for n in range(40))
+        return fmean(bool(life.look(HOUR).growing) for life in lives)
+
+    rate = sensitivity.slowest_visible_rate(PERIOD, HOUR, comparisons=2)
+    assert found(rate) >= 0.9
+    assert found(rate / 4) <= 0.3
+    assert sensitivity.seconds_to_wait(rate / 4, PERIOD, HOUR, 2) == pytest.approx(3 * HOUR)
+    assert sensitivity.seconds_to_wait(MIB, PERIOD, HOUR) == 0
