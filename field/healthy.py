@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from glob import glob
 from pathlib import Path
@@ -23,7 +23,9 @@ from field.looks import DRIVERS, MIB, Json
 _REQUESTS_A_SECOND = 40
 _WARM_UP_SECONDS = 60
 _LOOKS, _SECONDS_BETWEEN_LOOKS = 20, 8
-_MOST_FALSE_ALARMS = 0.05
+# These go on alone, since their runtimes warm up for longest.
+_LONG_LIVED, _LONG_SECONDS, _SECONDS_BETWEEN_LATE_LOOKS = ("gunicorn", "node", "tomcat"), 1800, 60
+_MOST_FALSE_ALARMS = 0.02
 _NOBODY = 65534
 
 
@@ -166,18 +168,29 @@ def healthy_services() -> Iterator[Check]:
         servers = {name: site.serve(name) for name in SERVICES}
         site.prepare("postgres", "$pg/pgbench -i -h 127.0.0.1 -p $postgres -U shop postgres")
         loads = {name: site.load(name) for name in SERVICES}
+        end = time.monotonic() + _LONG_SECONDS
         time.sleep(_WARM_UP_SECONDS)
         before = {name: looks.anonymous_bytes(server.pid) for name, server in servers.items()}
-        for number in range(_LOOKS):
-            due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-            for name, server in servers.items():
-                if server.poll() is not None or loads[name].poll() is not None:
+        after = {}
+
+        def look_at(names: Iterable[str], seconds: float) -> None:
+            due = time.monotonic() + seconds
+            for name in names:
+                if servers[name].poll() is not None or loads[name].poll() is not None:
                     raise site.failure(name)
-                profiles[name].append(profile := looks.look(server.pid))
+                profiles[name].append(profile := looks.look(servers[name].pid))
+                after[name] = looks.anonymous_bytes(servers[name].pid)
                 if looks.growing(profile):
-                    looks.keep(f"{name}-{number}", profile, site.ledgers(name))
+                    looks.keep(f"{name}-{len(profiles[name])}", profile, site.ledgers(name))
             time.sleep(max(0, due - time.monotonic()))
-        after = {name: looks.anonymous_bytes(server.pid) for name, server in servers.items()}
+
+        for _ in range(_LOOKS):
+            look_at(SERVICES, _SECONDS_BETWEEN_LOOKS)
+        for name in SERVICES.keys() - _LONG_LIVED:
+            loads[name].terminate()
+        while (left := end - time.monotonic()) > 0:
+            look_at(_LONG_LIVED, min(left, _SECONDS_BETWEEN_LATE_LOOKS))
+        look_at(_LONG_LIVED, 0)
     for name in SERVICES:
         yield _summary(name, profiles[name], after[name] - before[name])
     alarms = [bool(looks.growing(profile)) for each in profiles.values() for profile in each]
