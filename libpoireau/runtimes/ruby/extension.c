@@ -24,7 +24,7 @@ WEAK int rb_sourceline(void);
 WEAK char *rb_string_value_ptr(volatile VALUE *string);
 WEAK void rb_set_end_proc(void (*function)(VALUE), VALUE argument);
 
-enum { OLDEST_MINOR = 1, NEWEST_MINOR = 4, LARGEST_NIL = 8 };
+enum { OLDEST = 301, NEWEST = 400, LARGEST_NIL = 8 }; // versions are 100 * major + minor
 // More than a walk takes, so that it sees when a stack is cut, though C methods are left out.
 enum { MOST_FRAMES = 256 };
 
@@ -73,9 +73,9 @@ EXPORT void Init_libpoireau_ruby(void) {
     static const struct runtime ruby = {begin, resume, .enters_loader = true};
     if (!poireau_add_runtime || !poireau_add_runtime(RUNTIME_INTERFACE, &ruby))
         return;
-    if (!ruby_api_version || ruby_api_version[0] != 3 || ruby_api_version[1] < OLDEST_MINOR ||
-        ruby_api_version[1] > NEWEST_MINOR) {
-        (void)fputs("libpoireau: only Ruby 3.1 to 3.4 gives frames, so stacks are native only\n",
+    int version = ruby_api_version ? 100 * ruby_api_version[0] + ruby_api_version[1] : 0;
+    if (version < OLDEST || version > NEWEST) {
+        (void)fputs("libpoireau: only Ruby 3.1 to 4.0 gives frames, so stacks are native only\n",
                     stderr);
         return;
     }
