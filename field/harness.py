@@ -1,10 +1,11 @@
 """What the sections share. A section is a function that yields one Check for each claim."""
 
 import fcntl
+import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -40,3 +41,15 @@ def wait_for(condition: Callable[[], object], what: str, seconds: float = 60) ->
         if time.monotonic() > deadline:
             raise FieldError(f"gave up waiting for {what} after {seconds:g} s")
         time.sleep(0.1)
+
+
+def checks_in(lines: Iterable[str]) -> Iterator[Check]:
+    """From the output of drivers/guest.py."""
+    last = ""
+    for line in lines:
+        if line.startswith("result end"):
+            return
+        if line.startswith("result "):
+            yield Check(*json.loads(line.removeprefix("result ")))
+        last = line.strip() or last
+    raise FieldError(f"the guest stopped early, after: {last}")

@@ -23,7 +23,7 @@ bench)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
-        systemd-container:systemd-nspawn
+        systemd-container:systemd-nspawn runsc:runsc
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         llvm:llvm-symbolizer 'clang-tools:/usr/bin/clang-query*'
         ruby:ruby memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd

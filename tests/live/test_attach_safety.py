@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from poireau.attach import injection, loading, ptrace
+from poireau.attach import injection, loading
+from poireau.target import ptrace
 from tests.support import build, poireau, wait_for
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="attach refuses others")

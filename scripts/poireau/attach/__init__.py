@@ -1,3 +1,1 @@
 """Loads libpoireau-attach.so into a running process. docs/attach.md has the method."""
-
-from poireau.target import ptrace as ptrace

@@ -7,11 +7,11 @@ example:
 import argparse
 
 from poireau.commands import options
-from poireau.messages import say
 from poireau.render.text.full_report import MEMORY_ONLY
+from poireau.session import family
 from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
-from poireau.units import counted
+from poireau.target.memory import require_pagemap
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    require_pagemap("memory")
     reporter = Reporter(options.report_config(arguments))
     reporter.rss_poller.seconds = max(arguments.budget, 0.001)
     left_out = snapshot.take_any(reporter.store, arguments.pids, with_children=arguments.children)
     reporter.report(occasion=MEMORY_ONLY)
-    if left_out:
-        children = counted(len(left_out), "child process", "child processes")
-        say(f"this leaves out {children}; --children adds them.")
+    family.say_left_out(left_out)
     return reporter.status

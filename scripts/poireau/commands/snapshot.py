@@ -7,10 +7,9 @@ example:
 import argparse
 
 from poireau.commands import options
-from poireau.messages import say
+from poireau.session import family
 from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
-from poireau.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,5 @@ def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
     descendants = snapshot.take(reporter.store, arguments.pids, with_children=arguments.children)
     reporter.report()
-    if descendants:
-        children = counted(len(descendants), "child process", "child processes")
-        say(f"this leaves out {children}; --children adds them.")
+    family.say_left_out(descendants)
     return reporter.status

@@ -13,10 +13,11 @@ import os
 from poireau.analysis.summary import chosen_processes
 from poireau.commands import options
 from poireau.commands.snapshot import configure as configure_snapshot
-from poireau.messages import PoireauError, say
+from poireau.messages import PoireauError
+from poireau.session import family
 from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
-from poireau.units import counted
+from poireau.target.memory import require_pagemap
 
 _LONGEST_PAUSE = 10.0
 
@@ -53,6 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise PoireauError("only live samples can be followed. Leave --view out.")
     if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
         raise PoireauError("--longest-pause needs --pause, and a time above zero.")
+    require_pagemap("why")
     _require_numpy()
     from poireau.session.collect import why
 
@@ -63,7 +65,5 @@ def main(arguments: argparse.Namespace) -> int:
     processes = chosen_processes(reporter.store, reporter.selection)
     why.scan(reporter, processes, longest, arguments.debug_dir)
     reporter.report()
-    if left_out:
-        children = counted(len(left_out), "child process", "child processes")
-        say(f"this leaves out {children}; --children adds them.")
+    family.say_left_out(left_out)
     return reporter.status

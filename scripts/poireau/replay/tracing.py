@@ -26,7 +26,10 @@ def _siblings(path: str) -> set[str]:
 
 def _finish(path: str) -> int:
     """Gives back the space claimed ahead, unless the writer lives on. Returns the size."""
-    with contextlib.suppress(OSError, struct.error), open(path, "r+b", opener=_no_link) as file:
+    with (
+        contextlib.suppress(OSError, struct.error),
+        open(files.open_regular(path, follow=False, flags=os.O_RDWR), "r+b") as file,
+    ):
         magic, stopped_by, end = _HEADER.unpack(file.read(_HEADER.size))
         if not magic.startswith(TRACE_MAGIC):
             return 0
@@ -42,16 +45,12 @@ def _finish(path: str) -> int:
     return 0
 
 
-def _no_link(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW)
-
-
 def trace(command: list[str], output: str) -> int:
     """Returns the job's status."""
-    program, path = jobs.locate(command), os.path.realpath(output)
-    if output == "-" or files.is_stream(path):
+    program = jobs.locate(command)
+    if output == "-" or files.is_stream(output):
         raise files.cannot_write(output, "a trace must be a regular file")
-    files.check_writable(path)
+    path = files.check_writable(output)
     if path == os.path.realpath(program):
         raise files.cannot_write(path, "it is the command")
     for obstacle in jobs.obstacles(program).values():

@@ -75,8 +75,7 @@ class Output:
                 self._stream.buffer.write(content)
                 self._stream.buffer.flush()
             elif self._has_written and not self.holds_one_report:
-                with open(self.path, "ab") as file:
-                    file.write(content)
+                files.append(self.path, content)
             else:
                 files.replace(self.path, content)
         except BrokenPipeError:

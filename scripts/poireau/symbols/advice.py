@@ -6,7 +6,7 @@ import platform
 import re
 
 from poireau.symbols import confined
-from poireau.system import files
+from poireau.target import rights
 from poireau.target.elf import Elf
 
 _SECONDS = 5
@@ -23,7 +23,7 @@ def _is_installed_here(path: str, build_id: str) -> bool:
     """A container's file may share its path with another build of ours."""
     if not path.startswith(("/usr/", "/lib", "/bin/", "/sbin/", "/opt/")):
         return False
-    with contextlib.suppress(OSError), open(files.open_regular(path), "rb") as file:
+    with contextlib.suppress(OSError), open(rights.open_code(path, None), "rb") as file:
         return Elf(file.fileno()).build_id == build_id
     return False
 

@@ -73,7 +73,7 @@ def open_input(path: str) -> int:
 
 
 def in_memory(name: str) -> int:
-    """As os.memfd_create, which a Python that was built for old C libraries lacks."""
+    """Calls memfd_create itself, since a Python that was built for old C libraries lacks it."""
     call = ctypes.CDLL(None, use_errno=True).syscall
     descriptor = int(call(_MEMFD_CREATE.get(os.uname().machine, -1), name.encode(), _MFD_CLOEXEC))
     if descriptor < 0:

@@ -17,6 +17,7 @@ from typing import Any, Literal
 
 from poireau.messages import PoireauError
 from poireau.sources.ledger.decoder import MAGIC as LEDGER_MAGIC
+from poireau.system import files
 from poireau.system.pipes import PIECE_SIZE
 from poireau.units import size_text
 
@@ -59,7 +60,7 @@ class Input:
         self.path = path
         self.label = "standard input" if path == "-" else path
         try:
-            self._descriptor = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
+            self._descriptor = os.dup(0) if path == "-" else files.open_input(path)
         except OSError as error:
             raise PoireauError(f"cannot read {path}: {error.strerror}. Check the path.") from error
         self._raw = _Raw(self._descriptor)

@@ -25,28 +25,31 @@ def header(pid: int, *, or_parents: bool = False) -> Header | None:
         return versions.header(access.read, access.label)
 
 
-def _open_for_writing(pid: int, mapping: procfs.Mapping) -> tuple[int, int]:
-    """A descriptor, and where the mapping starts in it.
+def _ways_to_write(pid: int, mapping: procfs.Mapping) -> Iterator[tuple[int, int]]:
+    """Descriptors, and where the mapping starts in each.
 
     Its memory comes first, since there we can change only what it could change itself. It may have
-    mapped a file just to have us write to it, so we write to a file only if we own it.
+    mapped a file just to have us write to it, so we write to a file only if we own it and it may
+    write there too. That serves where Yama or gVisor refuses the first way.
     """
+    refusal = None
     try:
-        return memory.open_memory(pid, writable=True), mapping.start
-    except PermissionError:
-        file = library.open_mapped(pid, mapping) if mapping.inode else None
-        if file is None:
-            raise
+        yield memory.open_memory(pid, writable=True), mapping.start
+    except PermissionError as error:
+        refusal = error
+    if mapping.access == "rw-s" and (file := library.open_mapped(pid, mapping)) is not None:
         with contextlib.closing(Access(file, mapping.path)):
-            if os.fstat(file).st_uid != os.geteuid():
-                raise
-            return files.reopen(file, os.O_RDWR), 0
+            if os.fstat(file).st_uid == os.geteuid():
+                yield files.reopen(file, os.O_RDWR), 0
+                return
+    if refusal:
+        raise refusal
 
 
 def _request_words(pid: int, image: int) -> Iterator[tuple[int, int]]:
     """Checked through the descriptor that will write, so that nothing can be swapped in between."""
-    for mapping in liveness.marked(pid):
-        descriptor, base = _open_for_writing(pid, mapping)
+    ways = (way for mapping in liveness.marked(pid) for way in _ways_to_write(pid, mapping))
+    for descriptor, base in ways:
         access = Access(descriptor, f"the ledger of process {pid}", pid, base)
         with contextlib.closing(access):
             if access.read(0, len(MAGIC)) == MAGIC:

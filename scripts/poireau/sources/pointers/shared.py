@@ -14,6 +14,7 @@ from poireau.target import procfs
 from poireau.target.memory import Region
 from poireau.units import MIB
 
+_F_GET_SEALS = 1034  # not in every Python's fcntl
 MOST_BYTES = 256 * MIB  # of one process, beyond what it has resident
 
 
@@ -28,7 +29,7 @@ def opened(pid: int, region: Region) -> Iterator[int | None]:
             if stat.S_ISREG(os.fstat(handle).st_mode):
                 flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOATIME
                 files.callback(os.close, file := os.open(f"/proc/self/fd/{handle}", flags))
-                fcntl.fcntl(file, fcntl.F_GET_SEALS)  # which only a file in memory has
+                fcntl.fcntl(file, _F_GET_SEALS)  # which only a file in memory has
                 found = file
         yield found
 
