@@ -77,9 +77,9 @@ def system(release: str, *only: str) -> Path:
     return root
 
 
-def unpacked(release: str, *packages: str) -> Path:
+def unpacked(release: str, *packages: str, architecture: str = "") -> Path:
     """The files of some packages and of those that they need. This is quick, and needs no root."""
-    place = CACHE / f"debian-{release}-{'-'.join(packages)}"
+    place = CACHE / "-".join(filter(None, ("debian", release, architecture, *packages)))
     with building(place.name) as log:
         if not place.exists():
             work = CACHE / f"{place.name}.draft"
@@ -96,6 +96,8 @@ def unpacked(release: str, *packages: str) -> Path:
                 "Acquire::Languages": "none",
                 "Debug::NoLocking": "true",
             }
+            if architecture:
+                settings |= {"APT::Architecture": architecture, "APT::Architectures": architecture}
             apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
             _step([*apt, "update"], log)
             _step([*apt, "install", "-dy", "--no-install-recommends", *packages], log)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from poireau.attach.image import Image, Object, Symbol
+from poireau.attach.stop import Stop
+from poireau.attach.x86_64 import X86Stop
 from poireau.messages import PoireauError
 from poireau.system import files
 from poireau.target import permissions, procfs
 
 _OLDEST_LINUX = (5, 1)  # before it, ptrace gives the wrong signal mask of a thread in ppoll
-_X86_64 = b"\x7fELF\x02", b"\x3e\0"
+_PROCESSORS: dict[str, type[Stop]] = {"x86_64": X86Stop}
 _RTLD_NOW, _RTLD_DLOPEN = 2, 0x80000000
 PRELOAD = "restart it with LD_PRELOAD=$(poireau lib)"
 
@@ -28,6 +30,7 @@ class RefusalError(PoireauError):
 @dataclass(frozen=True)
 class Host:
     image: Image
+    processor: type[Stop]
     loader_state: int  # r_debug
     loader_data: Symbol  # _rtld_global, which holds its locks
     libc: list[range]  # its code
@@ -40,17 +43,19 @@ class Host:
     errno_location: int
 
 
-def check_system(pid: int) -> None:
+def processor_of(pid: int) -> type[Stop]:
+    """Refuses a system on which attaching is not known to be safe."""
     with open(files.open_regular(f"/proc/{procfs.live_thread(pid)}/exe"), "rb") as program:
         header = program.read(20)
-    if platform.machine() != "x86_64" or (header[:5], header[18:]) != _X86_64:
-        raise RefusalError(pid, "attaching has been tested only on 64-bit x86 programs")
+    processor, machine = _PROCESSORS.get(platform.machine()), int.from_bytes(header[18:], "little")
+    if not processor or (header[:5], machine) != (b"\x7fELF\x02", processor.ELF_MACHINE):
+        raise RefusalError(pid, "attaching works only on 64-bit x86 programs")
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _OLDEST_LINUX:
         reason = f"attaching needs Linux 5.1, and this kernel or sandbox is {os.uname().release}"
         raise RefusalError(pid, reason)
-    with open("/proc/cpuinfo") as processors:
-        if "xsave" not in next(line for line in processors if line.startswith("flags")).split():
-            raise RefusalError(pid, "this processor cannot save its registers with XSAVE")
+    if problem := processor.unfit_processor():
+        raise RefusalError(pid, problem)
+    return processor
 
 
 def check_thread(pid: int, thread: int, *, allows_seccomp: bool) -> None:
@@ -80,7 +85,7 @@ def _address(image: Image, owners: list[Object], name: str) -> int:
     return next((found.address for each in owners if (found := image.symbol(each, name))), 0)
 
 
-def study(pid: int, image: Image, stub_size: int) -> Host | None:
+def study(pid: int, image: Image, processor: type[Stop], stub_size: int) -> Host | None:
     """None while the loader is starting the program."""
     state = image.find_loader_state()
     if state is None:
@@ -91,9 +96,9 @@ def study(pid: int, image: Image, stub_size: int) -> Host | None:
         return None
     image.read_areas()
     names = list(map(image.name_of, objects))
-    if not {"libc.so.6", "ld-linux-x86-64.so.2"} <= set(names):
+    if not {"libc.so.6", processor.LOADER} <= set(names):
         raise RefusalError(pid, "it does not use glibc", "link it dynamically with glibc")
-    libc, loader = (objects[names.index(name)] for name in ("libc.so.6", "ld-linux-x86-64.so.2"))
+    libc, loader = (objects[names.index(name)] for name in ("libc.so.6", processor.LOADER))
     lasting = [*takewhile(loader.__ne__, objects), loader]  # later ones may be unloaded
     allocators = [each for each in lasting if each != libc and image.symbol(each, "malloc")]
     if objects[0] in allocators:
@@ -121,6 +126,7 @@ def study(pid: int, image: Image, stub_size: int) -> Host | None:
         raise RefusalError(pid, "its glibc is laid out in a way that is not known to be safe")
     return Host(
         image,
+        processor,
         state,
         loader_data,
         code(glibc),

@@ -1,4 +1,4 @@
-"""Has a stopped thread run attach/stub.S, which documents the work area and the registers.
+"""Has a stopped thread run our stub. libpoireau/frontends/attach/stub.h describes its work area.
 
 We may be killed between any two lines. Until the registers are set, nothing that the host uses has
 changed. From then on the stub finishes by itself.
@@ -11,18 +11,17 @@ import struct
 import time
 from typing import NamedTuple
 
-from poireau.attach import safety
 from poireau.attach.host import Host
+from poireau.attach.stop import Stop, StubArguments
 from poireau.system import files
 from poireau.target import library, procfs
 from poireau.target.elf import Elf
-from poireau.target.ptrace import POLL_SECONDS, Registers, Thread, mask_of
+from poireau.target.ptrace import POLL_SECONDS, Thread, mask_of
 
 _STAGE, _HANDLE, _MESSAGE, _TIMEOUT, _PATH = 0, 32, 40, 64, 2816
 _HEAD = struct.Struct("<4Q24xQ16x48s")
 _ENTER = 48  # what comes before it is the wait
 _RED_ZONE = 128
-_DIRECTION_FLAG = 0x400
 _STUB_PATIENCE_NANOSECONDS = 250_000_000
 STOP_SECONDS, _LOAD_SECONDS = 5.0, 10.0
 LONGEST_PATH = 1024
@@ -46,15 +45,6 @@ class Payload(NamedTuple):
         return Payload(content, content[section.offset : section.offset + section.size])
 
 
-def _resumed(registers: Registers) -> bytes:
-    """For the stub to pop. It cannot have the kernel restart a call, so it makes the call again."""
-    if registers.system_call >= 0 and registers.rax in safety.RESTARTS:
-        is_recorded = registers.rax == safety.RESTART_FROM_RECORD
-        number = safety.RESTART_SYSCALL if is_recorded else registers.system_call
-        registers = registers._replace(rax=number, rip=registers.rip - 2)
-    return struct.pack("<17q", *registers[:15], registers.flags, registers.rip)
-
-
 def is_our_memory_file(handle: int) -> bool:
     """A name proves nothing by itself, but only memfd_create puts named files on its device."""
     with open(files.in_memory("sample"), "rb") as sample:
@@ -70,14 +60,14 @@ class Injection:
         self._stage = random.getrandbits(62)  # so that no later content of the stack matches
         self._work = 0
 
-    def _start(self, registers: Registers, mask: int, path: bytes | None) -> bool:
+    def _start(self, stop: Stop, mask: int, path: bytes | None) -> bool:
         host, image = self._host, self._image
         during = (mask | ~_LEFT_ALONE) % 2**64
         fields = (self._stage, host.dlopen_mode, during, mask, _STUB_PATIENCE_NANOSECONDS)
         work = _HEAD.pack(*fields, library.ATTACHED.encode()).ljust(_PATH, b"\0")
         work += (path or b"").ljust(LONGEST_PATH + 1, b"\0")
-        resumed = _resumed(registers)
-        saved = registers.rsp - _RED_ZONE - len(resumed)
+        resumed = stop.saved(mask)
+        saved = stop.stack_pointer - _RED_ZONE - len(resumed)
         self._work = (saved - len(work)) // 64 * 64
         if not (image.write(saved, resumed) and image.write(self._work, work)):
             return False
@@ -85,24 +75,12 @@ class Injection:
             self._thread.write_code(host.stub, self._payload.stub)
         except OSError:
             return False
-        self._thread.set_registers(
-            registers._replace(
-                rip=host.stub + _ENTER,
-                system_call=-1,
-                flags=registers.flags & ~_DIRECTION_FLAG,
-                rsp=self._work,
-                rbx=self._work,
-                rbp=saved,
-                r12=host.dlopen,
-                r13=host.errno_location,
-                r14=host.dlerror,
-                r15=-1 if path else 0,
-            )
-        )
+        functions = host.dlopen, host.errno_location, host.dlerror
+        stop.enter(StubArguments(host.stub + _ENTER, self._work, saved, *functions, -bool(path)))
         self._thread.block_signals(during)
         return True
 
-    def _run_to_wait(self) -> Registers | None:
+    def _run_to_wait(self) -> Stop | None:
         """Stops the thread again. None if it is elsewhere: it is slow, or we were."""
         thread, deadline = self._thread, time.monotonic() + _LOAD_SECONDS
         thread.resume()
@@ -111,11 +89,11 @@ class Injection:
             thread.tend()
         thread.stop(STOP_SECONDS)
         self._stage += 1
-        now = thread.registers
-        is_waiting = 0 <= now.rip - self._host.stub < _ENTER and now.rbx == self._work
+        now = self._host.processor(thread, self._image)
+        is_waiting = 0 <= now.place - self._host.stub < _ENTER and now.stub_work == self._work
         if is_waiting and self._image.word(self._work + _STAGE) == self._stage:
             return now
-        thread.set_registers(safety.undisturbed(now))
+        now.leave_undisturbed()
         return None
 
     def _fill(self, descriptor: int) -> None:
@@ -133,17 +111,17 @@ class Injection:
         finally:
             os.close(handle)
 
-    def run(self, registers: Registers, path: bytes | None) -> str | None:
+    def run(self, stop: Stop, path: bytes | None) -> str | None:
         """Loads `path`, or else a copy in memory. Returns what went wrong, if that is known."""
         mask, problem = self._thread.blocked_signals, None
-        if not self._start(registers, mask, path):
+        if not self._start(stop, mask, path):
             return "its memory cannot be written to"
         now = self._run_to_wait()
         if now and not path:
-            if now.r15 < 0:
-                problem = f"it could not make a file in memory: {os.strerror(-now.r15)}"
+            if now.stub_descriptor < 0:
+                problem = f"it could not make a file in memory: {os.strerror(-now.stub_descriptor)}"
             else:
-                self._fill(now.r15)
+                self._fill(now.stub_descriptor)
             self._image.write(self._work + _TIMEOUT, bytes(16))
             now = self._run_to_wait()
         if not now:
@@ -152,7 +130,6 @@ class Injection:
             problem = f"its loader said: {self._image.text(message)}"
         elif not self._image.word(self._work + _HANDLE):
             problem = problem or "its loader failed"
-        # Restored in a stop, an interrupted call ends or restarts exactly as it would have.
         self._thread.block_signals(mask)
-        self._thread.set_registers(registers)
+        stop.restore()
         return problem

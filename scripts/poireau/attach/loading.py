@@ -58,6 +58,7 @@ def _path_for(pid: int) -> bytes | None:
 class _Search:
     def __init__(self, pid: int, options: Options) -> None:
         self._pid, self._options = pid, options
+        self._processor = hosts.processor_of(pid)
         self._payload = Payload.read()
         self._objections: Counter[str] = Counter()
 
@@ -70,21 +71,22 @@ class _Search:
             return None
         began = time.monotonic()
         with _borrowed(thread_id) as thread:
-            registers = safety.undisturbed(thread.registers)
-            thread.set_registers(registers)
+            stop = host.processor(thread, host.image)
+            stop.leave_undisturbed()
             self._check(thread_id)
-            if objection := safety.objection(host, thread_id, registers, thread.rseq_area):
+            if objection := safety.objection(host, thread_id, stop, thread.rseq_area):
                 self._objections[objection] += 1
                 return None
-            problem = Injection(host, thread, self._payload).run(registers, path)
+            problem = Injection(host, thread, self._payload).run(stop, path)
         return Loaded(time.monotonic() - began, problem)
 
     def _round(self, path: bytes | None, deadline: float) -> Loaded | None:
         with contextlib.closing(Image(procfs.live_thread(self._pid))) as image:
-            if not (host := hosts.study(self._pid, image, len(self._payload.stub))):
+            host = hosts.study(self._pid, image, self._processor, len(self._payload.stub))
+            if not host:
                 self._objections["loading a library"] += 1
                 return None
-            for thread_id in safety.candidates(self._pid):
+            for thread_id in safety.candidates(self._processor, self._pid):
                 try:
                     if loaded := self._try(host, thread_id, path):
                         return loaded
@@ -118,7 +120,6 @@ class _Search:
 
 def load(pid: int, options: Options) -> Loaded:
     """Raises OSError if the process is gone or refuses us, and TimeoutError as Thread.stop does."""
-    hosts.check_system(pid)
     search, path = _Search(pid, options), _path_for(pid)
     loaded = search.load(path)
     if loaded.problem and path and not library.is_loaded(pid):  # its user may not read the file

@@ -4,9 +4,7 @@ import contextlib
 import ctypes
 import os
 import signal
-import struct
 import time
-from typing import NamedTuple
 
 _POKETEXT, _CONT, _DETACH, _GETREGSET, _SETREGSET = 4, 7, 17, 0x4204, 0x4205
 GENERAL, FLOATING, X86_EXTENDED = 1, 2, 0x202  # sets of registers
@@ -15,44 +13,11 @@ _SEIZE, _INTERRUPT, _GETSIGMASK, _SETSIGMASK, _GET_RSEQ = 0x4206, 0x4207, 0x420A
 _EVENT_STOP = 128
 # A stop that is not consumed keeps its signal, which the thread then gets even if we die.
 _LOOK = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | 0x40000000  # __WALL
-_REGISTERS = struct.Struct("<27q")
 POLL_SECONDS = 0.0001
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _ptrace.restype = ctypes.c_long
-
-
-class Registers(NamedTuple):
-    """The kernel's user_regs_struct, as signed numbers."""
-
-    r15: int
-    r14: int
-    r13: int
-    r12: int
-    rbp: int
-    rbx: int
-    r11: int
-    r10: int
-    r9: int
-    r8: int
-    rax: int
-    rcx: int
-    rdx: int
-    rsi: int
-    rdi: int
-    system_call: int  # negative outside one
-    rip: int
-    cs: int
-    flags: int
-    rsp: int
-    ss: int
-    fs_base: int
-    gs_base: int
-    ds: int
-    es: int
-    fs: int
-    gs: int
 
 
 def _request(request: int, thread: int, address: int, data: object) -> None:
@@ -126,16 +91,12 @@ class Thread:
         self._ask(request, kind, vector)
         return room.raw[: vector[1]]
 
-    def register_set(self, kind: int) -> bytes:
+    def register_set(self, kind: int, most_bytes: int = _LARGEST_SET) -> bytes:
         """Raises ProcessLookupError until it has stopped, too."""
-        return self._transfer(_GETREGSET, kind, bytes(_LARGEST_SET))
+        return self._transfer(_GETREGSET, kind, bytes(most_bytes))
 
-    @property
-    def registers(self) -> Registers:
-        return Registers(*_REGISTERS.unpack(self.register_set(GENERAL)))
-
-    def set_registers(self, registers: Registers) -> None:
-        self._transfer(_SETREGSET, GENERAL, _REGISTERS.pack(*registers))
+    def set_register_set(self, kind: int, content: bytes) -> None:
+        self._transfer(_SETREGSET, kind, content)
 
     def write_code(self, address: int, code: bytes) -> None:
         """Linux may forbid writing to read-only pages through /proc/PID/mem, but not this way."""
