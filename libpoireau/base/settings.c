@@ -151,8 +151,13 @@ void settings_read(void) {
     settings.python_objects = read_switch("POIREAU_PYTHON_OBJECTS", false);
     const char *python_allocator = variable("PYTHONMALLOC");
     settings.python_uses_malloc = python_allocator && text_after(python_allocator, "malloc");
-    settings.divert = read_switch("POIREAU_DIVERT", true);
     settings.guard = read_switch("POIREAU_GUARD", false);
+    const char *divert = variable("POIREAU_DIVERT");
+    settings.divert =
+        divert && is_word(divert, "guard") ? settings.guard : read_switch("POIREAU_DIVERT", true);
+    settings.ledger_limit =
+        smaller(read_number("POIREAU_LEDGER_LIMIT", 0, "it must be a number from 1 to 256"),
+                LARGEST_LEDGER_LIMIT);
     settings.keep_ledger = read_switch("POIREAU_LEDGER_KEEP", false);
     settings.mappings = read_switch("POIREAU_MAPPINGS", true);
     read_directory("POIREAU_LEDGER_DIR");

@@ -9,9 +9,12 @@
 #define PERIOD_AUTO UINT64_MAX
 #define PERIOD_DETACHED (UINT64_MAX - 1) // no samples at all; only the analyzer asks for it
 
+enum { LARGEST_LEDGER_LIMIT = 256 };
+
 struct settings {
-    uint64_t period; // at the start; sampling/period.h has the present one
-    uint64_t seed;   // 0: ask the kernel
+    uint64_t period;     // at the start; sampling/period.h has the present one
+    uint64_t seed;       // 0: ask the kernel
+    size_t ledger_limit; // 0: none
     bool quiet;
     bool stacks;
     bool languages;

@@ -2,6 +2,7 @@
 
 #include "libc.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -178,6 +179,32 @@ long system_read_file(const char *path, char *text, size_t room) {
     long length = CALL(read, descriptor, (long)text, room - 1);
     CALL(close, descriptor);
     return terminate(text, length);
+}
+
+long system_read_unlocked(const char *path, void *start, size_t length) {
+    const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    long descriptor = CALL(openat, AT_FDCWD, (long)path, flags);
+    if (descriptor < 0)
+        return descriptor;
+    long result = CALL(flock, descriptor, LOCK_SH | LOCK_NB);
+    if (result == 0)
+        result = CALL(read, descriptor, (long)start, length);
+    CALL(close, descriptor);
+    return result;
+}
+
+void system_list_directory(const char *path, void (*visit)(const char *name)) {
+    struct dirent64 entries[2] = {0};
+    long descriptor = CALL(openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    if (descriptor < 0)
+        return;
+    for (long length; (length = CALL(getdents64, descriptor, (long)entries, sizeof entries)) > 0;)
+        for (long at = 0; at < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)((char *)entries + at);
+            visit(entry->d_name);
+            at += entry->d_reclen;
+        }
+    CALL(close, descriptor);
 }
 
 long system_read_link(const char *path, char *text, size_t room) {

@@ -34,6 +34,9 @@ uint32_t system_user_id(void);
 uint64_t system_random(void); // 0 when the kernel refuses
 uint64_t system_limit(int resource);
 long system_read_file(const char *path, char *text, size_t room);
+// Fails if another process has the file locked, as a ledger's writer does.
+long system_read_unlocked(const char *path, void *start, size_t length);
+void system_list_directory(const char *path, void (*visit)(const char *name));
 long system_read_link(const char *path, char *text, size_t room);
 long system_directory(char *text, size_t room);
 // Makes a locked, sparse file of mode 0600 and maps its first `length` bytes. Keeps no descriptor:

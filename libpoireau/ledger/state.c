@@ -8,6 +8,7 @@
 #include "../sampling/period.h"
 #include "../stacks/modules.h"
 #include "file.h"
+#include "prune.h"
 #include "ledger.h"
 
 #include <errno.h>
@@ -59,7 +60,10 @@ static void fill_header(const struct ledger_state *state, const struct ledger_st
 }
 
 static long open_file(struct store *store) {
-    return process_is_sandboxed() ? -EPERM : store_open(store, file_begin());
+    if (process_is_sandboxed())
+        return -EPERM;
+    prune_directory();
+    return store_open(store, file_begin());
 }
 
 static struct ledger_state *open_state(const struct ledger_state *parent) {

@@ -198,7 +198,7 @@ def settings_for(*runtime):
 
 def test_env_gives_the_library_and_auto():
     expected = {"LD_PRELOAD": str(LIBRARY), "POIREAU_SAMPLE_PERIOD_BYTES": "auto"}
-    assert settings_for() == expected
+    assert settings_for() == expected | {"POIREAU_DIVERT": "guard"}
 
 
 def test_env_python_shows_small_objects(spawn):

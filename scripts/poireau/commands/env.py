@@ -10,6 +10,7 @@ import argparse
 from poireau.messages import say
 from poireau.runtimes.settings import CHOICES, with_settings
 from poireau.session.config import PERIOD_VARIABLE
+from poireau.session.launch import RECOMMENDED
 from poireau.target import library
 from poireau.units import AUTO
 
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO}
+    settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO} | RECOMMENDED
     if runtime := CHOICES.get(arguments.runtime):
         settings = with_settings(settings, runtime, library.for_preload)
         say(runtime.remark)

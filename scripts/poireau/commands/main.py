@@ -13,6 +13,7 @@ from poireau import __version__
 from poireau.messages import PoireauError, printable, say
 
 COMMANDS = {
+    "exec": "start a service with the recommended settings",
     "run": "profile a command and its children",
     "snapshot": "what is live in a process now",
     "memory": "what a process's RSS is made of; needs no library",
@@ -98,7 +99,7 @@ def _dispatch(words: list[str]) -> int:
         allow_abbrev=False,  # or a new option could break a script
     )
     command.configure(parser)
-    if name in ("run", "trace"):
+    if name in ("exec", "run", "trace"):
         return int(command.main(parser.parse_args(words)))
     return int(command.main(parser.parse_intermixed_args(_with_peak_value(words))))
 

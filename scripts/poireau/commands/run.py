@@ -8,7 +8,6 @@ examples:
 """
 
 import argparse
-import os
 import sys
 
 from poireau.commands import options
@@ -26,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", choices=("auto", "ledger", "perf"), default="auto", help="auto is the ledger")
     add("--guard", action="store_true", help="catch misuse of sampled blocks with guard pages")
-    add("--runtime", choices=CHOICES, help="add that language's settings, as `poireau env` does")
+    add("--runtime", choices=CHOICES, help="for a command that hides it, as a shell script does")
     options.add_report(parser)
     options.add_command(parser)
 
@@ -34,8 +33,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     period = options.chosen_period(arguments, _DEFAULT_PERIOD)
     settings = {PERIOD_VARIABLE: str(period)} | ({"POIREAU_GUARD": "1"} if arguments.guard else {})
-    for harmless in (each for each in CHOICES.values() if not each.affects_others):
-        settings |= {name: os.environ.get(name, value) for name, value in harmless.settings.items()}
     if runtime := CHOICES.get(arguments.runtime):
         say(runtime.remark)
     config = RunConfig(options.command(arguments), settings, arguments.source, arguments.runtime)

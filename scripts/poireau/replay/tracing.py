@@ -13,7 +13,7 @@ from poireau.messages import say
 from poireau.sources.files.inputs import TRACE_MAGIC
 from poireau.system import files
 from poireau.target import job as jobs
-from poireau.target import library
+from poireau.target import library, obstacles
 from poireau.units import counted, size_text
 
 _HEADER = struct.Struct("<16s4xIQ")
@@ -53,8 +53,8 @@ def trace(command: list[str], output: str) -> int:
     path = files.check_writable(output)
     if path == os.path.realpath(program):
         raise files.cannot_write(path, "it is the command")
-    for obstacle in jobs.obstacles(program).values():
-        say(obstacle)
+    for kind in obstacles.in_program(program):
+        say(obstacles.sentence(kind, program))
     earlier = _siblings(path)
     with tempfile.TemporaryDirectory(prefix="poireau-") as scratch:
         environment = library.with_preload(

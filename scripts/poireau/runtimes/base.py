@@ -37,6 +37,9 @@ class Runtime(Component):
     helper: str | Path | None = None  # the name of a built file, or a path
     preload: str | None = None  # a built file that LD_PRELOAD needs besides the library
     affects_others = True  # else its settings are harmless to any other program
+    is_costly = False  # so they are given only when asked for
+    conflicts = ""  # a pattern for the options with which it would not start under them
+    option_variables: Collection[str] = ()  # in which it takes options too
     remark = ""  # what the settings cost
     gain = ""  # and what they show
     # Patterns that a process with the settings has in its environment, arguments or mapped files.

@@ -15,6 +15,7 @@ class Php(Runtime):
     symbols = ("zend_execute",)
     files = r"(?:lib)?php(?:-fpm|-cgi)?[\d.]*(?:\.so)?"
     settings: ClassVar = {"USE_ZEND_ALLOC": "0", "USE_TRACKED_ALLOC": "1"}
+    is_costly = True
     remark = (
         "USE_ZEND_ALLOC=0 shows PHP's own objects, and can take several times the CPU; "
         "USE_TRACKED_ALLOC=1 keeps memory_limit working. Leave both out to watch only libraries."

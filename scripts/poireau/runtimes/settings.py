@@ -24,8 +24,8 @@ def with_settings(
     if runtime.preload:
         result["LD_PRELOAD"] += f":{place(library.own_file(runtime.preload))}"
     for name, value in runtime.settings.items():
-        earlier = f"{result[name]} " if name in runtime.option_lists and result.get(name) else ""
-        result[name] = earlier + value.format(helper)
+        ours, theirs = value.format(helper), result.get(name, "") * (name in runtime.option_lists)
+        result[name] = theirs if ours in theirs else f"{theirs} {ours}".lstrip()
     return result
 
 

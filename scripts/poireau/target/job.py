@@ -1,6 +1,6 @@
 """Runs the user's command as if we were not there: streams, signals and status pass through."""
 
-import contextlib
+import errno
 import os
 import shutil
 import signal
@@ -8,11 +8,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
 
 from poireau.messages import PoireauError
-from poireau.system import files
 from poireau.target import procfs
-from poireau.target.elf import Elf
 
 _FORWARDED = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
@@ -33,24 +33,23 @@ def locate(command: Sequence[str]) -> str:
     raise PoireauError(f"{command[0]} was not found. Check its name, and PATH.", _NOT_FOUND)
 
 
-def obstacles(path: str) -> dict[str, str]:
-    """Reasons why a preloaded library would see nothing of this program, by kind of blind spot."""
-    found, status = {}, os.stat(path)
-    if (status.st_mode & 0o4000 and status.st_uid != os.geteuid()) or (
-        status.st_mode & 0o2000 and status.st_gid != os.getegid()
-    ):
-        found["setuid"] = "is setuid or setgid, so the loader ignores LD_PRELOAD. Use a plain copy."
-    with contextlib.suppress(OSError), open(files.open_regular(path), "rb") as file:
-        elf = Elf(file.fileno())
-        if elf.is_valid and not elf.is_dynamic:
-            found["static"] = (
-                "is statically linked, so nothing can be preloaded. Link it dynamically."
-            )
-        elif elf.exports("malloc"):
-            found["own_allocator"] = (
-                "has its own allocator built in, which we cannot see. Link it with libc's."
-            )
-    return {kind: f"{path} {reason}" for kind, reason in found.items()}
+def _restore_signals() -> None:
+    """Python ignores these two as it starts, and forgets how it found them. A systemd service is
+    started with SIGPIPE ignored, and may rely on that."""
+    ignored = int(procfs.status(os.getppid()).get("SigIgn", ["0"])[0], 16)
+    if not ("INVOCATION_ID" in os.environ and ignored >> signal.SIGPIPE - 1 & 1):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+
+
+def become(path: str, command: Sequence[str], environment: dict[str, str]) -> NoReturn:
+    _restore_signals()
+    try:
+        os.execve(path, list(command), environment)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC and b"\0" not in Path(path).read_bytes()[:80]:
+            os.execve("/bin/sh", ["sh", path, *command[1:]], environment)  # as a shell would
+        raise PoireauError(f"cannot run {command[0]}: {error.strerror}.", _NOT_RUNNABLE) from error
 
 
 def _start_witness() -> subprocess.Popen[bytes]:
@@ -73,8 +72,8 @@ class Job:
         if self.pid == 0:
             try:
                 os.close(self._gate)
-                for ignored_by_us in (signal.SIGPIPE, signal.SIGXFSZ):
-                    signal.signal(ignored_by_us, signal.SIG_DFL)
+                for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(number, signal.SIG_DFL)
                 if os.read(gate, 1):
                     os.execve(path, list(command), environment(os.getpid()))
             except OSError as error:

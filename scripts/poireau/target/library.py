@@ -53,9 +53,13 @@ def preloadable(path: Path, scratch: str) -> str:
     return shutil.copy(path, scratch)
 
 
+def own_environment() -> dict[str, str]:
+    """As we were given it, since Python changes its own as it starts."""
+    return procfs.environment(os.getpid()) or dict(os.environ)
+
+
 def with_preload(library: str) -> dict[str, str]:
-    # Python changes its own environment as it starts, so take the one that it was given.
-    environment = procfs.environment(os.getpid()) or dict(os.environ)
+    environment = own_environment()
     others = environment.get("LD_PRELOAD", "").replace(":", " ").split()
     others = [other for other in others if not os.path.basename(other).startswith("libpoireau")]
     return environment | {"LD_PRELOAD": " ".join([library, *others])}

@@ -12,7 +12,7 @@ from poireau.model.store import Store, Unseen
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.config import PERIOD_VARIABLE
 from poireau.sources.ledger import access as ledger_access
-from poireau.target import job, library, procfs
+from poireau.target import library, obstacles, procfs
 
 _LOADING_SECONDS = 0.1  # that a new program may need before it has mapped the library
 
@@ -61,14 +61,14 @@ class UnprofiledProcesses:
             if self._ledgers and (access := ledger_access.in_process(pid)):
                 self._ledgers.add(access)
                 return None
-            obstacles = job.obstacles(f"/proc/{pid}/exe")
+            found = obstacles.in_program(f"/proc/{pid}/exe")
             if not library.is_loaded(pid):
-                return next((k for k in obstacles if k != "own_allocator"), "no_ledger")
+                return next((k for k in found if k != "own_allocator"), "no_ledger")
         except (PermissionError, PoireauError):
             return "unreadable" if self._ledgers else None
         except OSError:
             return None
-        if "own_allocator" in obstacles:
+        if "own_allocator" in found:
             return "own_allocator"
         if self._lists_idle:
             running[pid] = self._idle[pid] = self._list(task, running.get(procfs.forked_from(pid)))

@@ -11,7 +11,7 @@ from functools import partial
 from poireau.analysis import blind_spots
 from poireau.messages import PoireauError, say
 from poireau.model.store import Store, Unseen
-from poireau.runtimes.settings import CHOICES, with_settings
+from poireau.session import launch
 from poireau.session.collect.process_set import ProcessSet
 from poireau.session.collect.unprofiled import UnprofiledProcesses
 from poireau.session.config import RunConfig
@@ -94,19 +94,15 @@ def _advise_on_period(store: Store, period: int) -> None:
 def run(reporter: Reporter, config: RunConfig) -> int:
     """Reports, and returns the status to exit with."""
     path = jobs.locate(config.command)
-    obstacles = jobs.obstacles(path)
-    for obstacle in obstacles.values():
-        say(obstacle)
+    obstacles = launch.warn_of_obstacles(path, config.command)
     with tempfile.TemporaryDirectory(prefix="poireau-", ignore_cleanup_errors=True) as scratch:
         directory = _ledger_directory(scratch)
         preloaded = library.preloadable(library.own_file(library.LIBRARY), scratch)
         settings = {"POIREAU_QUIET": "1"} | config.settings
         if config.source != "perf":
             settings |= {"POIREAU_LEDGER_DIR": directory, "POIREAU_LEDGER_KEEP": "1"}
-        environment = library.with_preload(preloaded) | settings
-        if config.runtime:
-            place = partial(library.preloadable, scratch=scratch)
-            environment = with_settings(environment, CHOICES[config.runtime], place)
+        place = partial(library.preloadable, scratch=scratch)
+        environment = launch.environment_for(path, config.command, config.runtime, place) | settings
         job = Job(path, config.command, lambda _: environment)
         if config.source == "perf":
             _follow_perf(job, reporter, preloaded)

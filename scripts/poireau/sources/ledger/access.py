@@ -2,24 +2,68 @@
 
 import contextlib
 import os
+import resource
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
 
 from poireau.messages import PoireauError
 from poireau.sources.ledger import liveness, versions
 from poireau.sources.ledger.decoder import MAGIC
 from poireau.system import files
-from poireau.target import library, memory, pages, procfs
+from poireau.target import library, memory, obstacles, pages, procfs
 from poireau.target.permissions import refusal as refusal
+
+_SPARE_DESCRIPTORS = 512  # for modules' files and the rest
+_IMAGE_OFFSET = 32  # in a header of any version
 
 
 class Access:
-    """Owns a descriptor. One for /proc/PID/mem reads nothing once the process exits or execs."""
+    """Owns a descriptor. One for /proc/PID/mem reads nothing once the process exits or execs.
 
-    def __init__(self, descriptor: int, label: str, pid: int | None = None, base: int = 0) -> None:
-        self._descriptor = descriptor
+    When descriptors run short, the least lately used is closed, and opened again on demand.
+    """
+
+    _holders: ClassVar[dict["Access", None]] = {}  # least lately used first
+
+    def __init__(
+        self,
+        descriptor: int,
+        label: str,
+        pid: int | None = None,
+        base: int = 0,
+        reopen: Callable[[], int | None] | None = None,
+    ) -> None:
+        self._held: int | None = descriptor  # None while it is put aside
         self._base = base
         self.label = label
         self.pid = pid
         self._has_searched = False
+        self._reopen, self._image = reopen, b""
+        self._make_room()
+
+    def _make_room(self) -> None:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        while len(self._holders) >= max(limit - _SPARE_DESCRIPTORS, limit // 4):
+            oldest = next(iter(self._holders))
+            oldest._image = oldest.read(_IMAGE_OFFSET, 8)
+            oldest.close()
+            oldest._held = None
+        if self._reopen:
+            self._holders[self] = None
+
+    @property
+    def _descriptor(self) -> int:
+        if self._held is None:
+            self._held = -1
+            with contextlib.suppress(OSError):
+                self._held = (self._reopen and self._reopen()) or -1
+            self._make_room()
+            if self.read(_IMAGE_OFFSET, 8) != self._image:  # another has taken its place
+                self.close()
+        elif self in self._holders:
+            self._holders[self] = self._holders.pop(self)
+        return self._held
 
     @property
     def is_file(self) -> bool:
@@ -56,14 +100,16 @@ class Access:
                 self.pid = liveness.find_writer(self._descriptor, header)
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-        self._descriptor = -1
+        if self._held is not None and self._held >= 0:
+            os.close(self._held)
+        self._held = -1
+        self._holders.pop(self, None)
 
 
 def in_file(path: str, *, follow: bool = True) -> Access:
     try:
-        return Access(files.open_regular(path, follow=follow), path)
+        opened = partial(files.open_regular, path, follow=follow)
+        return Access(opened(), path, reopen=opened)
     except OSError as error:
         advice = "Run this as its owner, or as root." if isinstance(error, PermissionError) else ""
         raise PoireauError(f"cannot read {path}: {error.strerror}. {advice}".strip()) from error
@@ -75,9 +121,10 @@ def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
         descriptor = library.open_mapped(pid, mapping) if mapping.inode else None
         label = f"the ledger of process {pid}"
         if descriptor is not None:
-            access = Access(descriptor, label, pid)
+            access = Access(descriptor, label, pid, 0, partial(library.open_mapped, pid, mapping))
         else:
-            access = Access(memory.open_memory(pid), label, pid, mapping.start)
+            opened = partial(memory.open_memory, pid)
+            access = Access(opened(), label, pid, mapping.start, opened)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(access.close)
             if access.read(0, len(MAGIC)) == MAGIC and (
@@ -114,15 +161,14 @@ def no_such_process(pid: int) -> PoireauError:
     is_zombie = procfs.status(pid).get("State", [])[:1] == ["Z"]
     state = f"process {pid} has ended" if is_zombie else f"there is no process {pid}"
     return PoireauError(
-        f"{state}. Check the pid; for one that has died, run `poireau report` "
-        "on its POIREAU_LEDGER_DIR."
+        f"{state}. Check the pid; for one that has died, run `poireau {pid}`, or "
+        "`poireau report` on its POIREAU_LEDGER_DIR."
     )
 
 
 def not_loaded(pid: int) -> PoireauError:
     return PoireauError(
         f"process {pid} ({procfs.name(pid)}) has not loaded libpoireau.so. `poireau memory {pid}` "
-        f"says what its RSS is made of, and only reads. `poireau attach {pid}` samples it from now "
-        "on, at a small risk. To see everything, restart it with LD_PRELOAD=$(poireau lib), or "
-        "under `poireau run`."
+        "says what its RSS is made of, and only reads. "
+        + obstacles.step_to_sample(pid, f"poireau attach {pid}")
     )

@@ -10,7 +10,7 @@ from poireau.model.stacks import StackTable
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import versions
 from poireau.sources.ledger.access import Access
-from poireau.sources.ledger.decoder import MAGIC
+from poireau.sources.ledger.decoder import MAGIC, Header
 
 _HIDDEN = ".poireau-"  # a ledger that is being made, or that an exec has put aside
 _LAST_EVENTS = 16
@@ -22,30 +22,31 @@ class LedgerFile(NamedTuple):
     fate: Fate
     time: float = 0.0  # its last sign of life, in seconds since 1970
     disk_bytes: int = 0
+    header: Header | None = None  # of one whose writer has ended
 
 
-def _ending(access: Access) -> tuple[Fate, float]:
+def _ending(access: Access) -> tuple[Fate, float, Header]:
     """Writes through a mapping do not move a file's own time on tmpfs, so ask the ledger."""
     decoder = versions.decoder(access.read, access.label, StackTable(), 0.0)
     header = decoder.header()
     entries = decoder.events(max(header.events - _LAST_EVENTS, 0), header.events)
     last = max([header.ended or header.started, *(entry.time for entry in entries if entry)])
     fate: Fate = "killed" if header.ended is None else "exited"
-    return fate, header.started_wall + last - header.started
+    return fate, header.started_wall + last - header.started, header
 
 
 def _examine(path: str) -> LedgerFile:
     with contextlib.closing(ledger_access.in_file(path, follow=False)) as access:
         status = os.lstat(path)
         fate: Fate = "unknown"
-        last = status.st_mtime
+        last, header = status.st_mtime, None
         if access.is_in_use():
             fate = "running"
         elif not os.path.basename(path).startswith(_HIDDEN):
-            fate, last = _ending(access)
+            fate, last, header = _ending(access)
         elif (start := access.read(0, len(MAGIC))) == MAGIC or not start.strip(b"\0"):
             fate = "leftover"
-        return LedgerFile(path, fate, last, 512 * status.st_blocks)
+        return LedgerFile(path, fate, last, 512 * status.st_blocks, header)
 
 
 def files(directory: str) -> Iterator[LedgerFile]:
