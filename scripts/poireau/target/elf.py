@@ -5,7 +5,7 @@ pyelftools would do, but a production host often has only the standard library.
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,15 +15,20 @@ _LARGEST_NOTES = 2**20
 _PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 2, 8, 11
 _NT_BUILD_ID = _NT_STAPSDT = 3
-_STT_OBJECT = 1
+_STT_OBJECT, _PF_W = 1, 2
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 
 
 class Segment(NamedTuple):
     type: int
+    flags: int
     offset: int
     address: int
     size: int
+
+    @property
+    def is_writable(self) -> bool:
+        return self.type == _PT_LOAD and bool(self.flags & _PF_W)
 
 
 class Section(NamedTuple):
@@ -67,6 +72,14 @@ def _notes(data: bytes) -> Iterator[tuple[bytes, int, bytes]]:
         at = start + (size + 3) // 4 * 4
 
 
+def _build_id(places: Iterable[bytes]) -> str | None:
+    for place in places:
+        for owner, kind, content in _notes(place):
+            if (owner, kind) == (b"GNU", _NT_BUILD_ID):
+                return content[:32].hex()
+    return None
+
+
 class Elf:
     """Borrows the descriptor. A file that is not ELF has no segments and no sections."""
 
@@ -90,7 +103,7 @@ class Elf:
     @cached_property
     def segments(self) -> list[Segment]:
         offset, count = struct.unpack_from("<Q16xH", self._header, 32)
-        return [Segment(*row) for row in self._table("<I4xQQ8xQ16x", offset, min(count, 256) * 56)]
+        return [Segment(*row) for row in self._table("<IIQQ8xQ16x", offset, min(count, 256) * 56)]
 
     @property
     def loaded_range(self) -> range:
@@ -122,15 +135,14 @@ class Elf:
         return self._read(section.offset, section.size, _LARGEST_NOTES) if section else b""
 
     @cached_property
-    def build_id(self) -> str | None:
+    def loaded_build_id(self) -> str | None:
+        """The one that a process can find in itself. Some linkers put theirs in no note segment."""
         notes = [s for s in self.segments if s.type == _PT_NOTE][:16]
-        places = [self._small_section(".note.gnu.build-id")]
-        places += [self._read(note.offset, note.size, _LARGEST_NOTES) for note in notes]
-        for place in places:
-            for owner, kind, content in _notes(place):
-                if (owner, kind) == (b"GNU", _NT_BUILD_ID):
-                    return content[:32].hex()
-        return None
+        return _build_id(self._read(note.offset, note.size, _LARGEST_NOTES) for note in notes)
+
+    @cached_property
+    def build_id(self) -> str | None:
+        return _build_id([self._small_section(".note.gnu.build-id")]) or self.loaded_build_id
 
     @property
     def is_dynamic(self) -> bool:
