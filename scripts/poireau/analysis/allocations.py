@@ -5,13 +5,16 @@ takes its totals with it. Whoever subtracts one look from the next must see neit
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
+from poireau import runtimes
 from poireau.analysis import filters, sites
 from poireau.model.estimates import Amount
+from poireau.model.heaps import rooted
 from poireau.model.process import Process
-from poireau.model.samples import by_stack
+from poireau.model.samples import HeapState, by_stack
 from poireau.model.stacks import NO_STACK, Frame, Frames, Namer, Stack
 
 MOST_STACKS = 20_000
@@ -32,16 +35,18 @@ class Count(NamedTuple):
 _NONE = Count()
 
 
-def _totals(process: Process) -> dict[Stack, Count]:
-    held = by_stack(process.malloc.live.values())
+def _totals(state: HeapState) -> dict[Stack, Count]:
+    held = by_stack(state.live.values())
     amounts = {stack: sites.add_up(samples) for stack, samples in held.items()}
-    for stack, turnover in process.malloc.turnover.items():
+    for stack, amount in state.sums.items():
+        amounts.setdefault(stack, Amount()).merge(amount)
+    for stack, turnover in state.turnover.items():
         amounts.setdefault(stack, Amount()).merge(turnover.freed)
     return {stack: Count(round(a.objects), round(a.bytes)) for stack, a in amounts.items()}
 
 
 class _Counted:
-    """What has been counted of one process."""
+    """What has been counted of one heap in one process."""
 
     def __init__(self) -> None:
         self._by_stack: dict[Stack, Count] = {}
@@ -67,20 +72,25 @@ class Allocations:
     def __init__(self, name: Namer, ignored: Sequence[re.Pattern[str]] = ()) -> None:
         self._name = name
         self._ignored = ignored
-        self._processes: dict[Hashable, _Counted] = {}
+        self._processes: dict[Hashable, defaultdict[str, _Counted]] = {}
         self.counts: dict[Frames, Count] = {}
 
     def update(self, chosen: Collection[Process], known: Collection[Hashable]) -> None:
         """Counts what is new in the chosen. `known` has the key of each that may yet be chosen."""
-        rises: dict[Stack, Count] = {}
-        for process in chosen:
-            counted = self._processes.setdefault(process.key, _Counted())
-            for stack, rise in counted.rises(_totals(process)).items():
-                rises[stack] = rises.get(stack, _NONE).plus(rise)
+        for heap in runtimes.HEAPS.values():
+            if not (heap.is_address_space or heap.is_counted):
+                self._count(heap.kind, chosen)
         self._processes = {key: each for key, each in self._processes.items() if key in known}
+
+    def _count(self, kind: str, chosen: Collection[Process]) -> None:
+        rises: dict[Stack, Count] = {}
+        for process in (process for process in chosen if kind in process.heaps):
+            counted = self._processes.setdefault(process.key, defaultdict(_Counted))[kind]
+            for stack, rise in counted.rises(_totals(process.heaps[kind])).items():
+                rises[stack] = rises.get(stack, _NONE).plus(rise)
         named = self._name(rises.keys())
         for stack in sorted(rises, key=lambda stack: -rises[stack].bytes):
-            frames = named[stack].frames
+            frames = rooted(named[stack].frames, kind)
             if filters.matches(frames, self._ignored):
                 frames = IGNORED
             elif len(self.counts) >= MOST_STACKS and frames not in self.counts:

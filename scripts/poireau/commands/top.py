@@ -61,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
             while b"q" not in keys and not cache.processes.is_gone(0):
                 profile = cache.latest_or_final(arguments.every)
                 selected += sum(keys.count(key) * move for key, move in _MOVES.items())
-                selected = max(min(selected, len(profile.sites) - 1), 0)
+                selected = max(min(selected, len(top_screen.listed(profile)) - 1), 0)
                 live.update(top_screen.render(profile, selected, *console.size), refresh=True)
                 ready = select.select(keyboard, [], [], min(max(arguments.every, 0.1), 1))[0]
                 keys = (os.read(0, 64) or b"q") if ready else b""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from poireau.model.breakdown import Category
+from poireau.model.stacks import Frame, Frames
 
 
 class Heap(NamedTuple):
@@ -15,6 +16,12 @@ class Heap(NamedTuple):
     has_births: bool = True  # else only sums by stack are known
     is_address_space: bool = False  # so only the resident share of a sample counts
     is_collected: bool = False  # so its level includes garbage, but for a full collection
+    is_counted: bool = False  # its members' sizes come and go, so their number is what is judged
+
+
+def rooted(frames: Frames, kind: str) -> Frames:
+    """Under a frame that names a runtime's heap, for formats that hold every heap in one tree."""
+    return frames if kind == MALLOC.kind else (*frames, Frame(f"[{kind} heap]"))
 
 
 MALLOC = Heap("malloc", 0, "Heap", "", ("heap", ""))

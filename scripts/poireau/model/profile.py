@@ -84,6 +84,7 @@ class HeapProfile:
     estimate: Estimate
     kind: str = ""
     sites: list[Site] = field(default_factory=list)
+    emptied_sites: list[Site] | None = None  # as in a Profile
 
 
 @dataclass(slots=True)
@@ -227,6 +228,14 @@ class Profile:
     def sites_by_kind(self) -> dict[str, list[Site]]:
         native = {MALLOC.kind: self.sites, MAPPINGS.kind: self.mappings, THREADS.kind: self.threads}
         return {heap.kind: heap.sites for heap in self.heaps} | native
+
+    @property
+    def sampled_heaps(self) -> list[HeapProfile]:
+        """malloc's and the runtimes'. Mappings and threads are left out: those may hold them."""
+        return [
+            HeapProfile(self.estimate, MALLOC.kind, self.sites, self.emptied_sites),
+            *self.heaps,
+        ]
 
     def sites_of(self, kind: str) -> list[Site]:
         return self.sites_by_kind.get(kind, [])

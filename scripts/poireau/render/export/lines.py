@@ -1,7 +1,8 @@
 """The formats that give one line to a stack: folded, and samples."""
 
 from poireau.messages import printable
-from poireau.model.profile import Profile
+from poireau.model.heaps import rooted
+from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frames
 from poireau.render import headline
 
@@ -11,11 +12,15 @@ def _joined(frames: Frames) -> str:
     return ";".join(printable(name).replace(";", ":") for name in names) or "[no stack]"
 
 
+def _sites(profile: Profile) -> list[tuple[Frames, Site]]:
+    return [(rooted(s.frames, heap.kind), s) for heap in profile.sampled_heaps for s in heap.sites]
+
+
 def folded(profile: Profile) -> bytes:
     """Outermost frame first, as flamegraph.pl and speedscope read it."""
     totals: dict[str, int] = {}
-    for site in profile.sites:
-        stack = _joined(site.frames[::-1])
+    for frames, site in _sites(profile):
+        stack = _joined(frames[::-1])
         totals[stack] = totals.get(stack, 0) + site.estimate.bytes
     if profile.ignored_sites:
         totals["[ignored]"] = profile.ignored_bytes
@@ -31,8 +36,8 @@ def _seconds(value: float | None) -> str:
 def samples(profile: Profile) -> bytes:
     """Innermost frame first. A site known only by its sum gets one line, with a count."""
     lines = [f"# {printable(warning)}" for warning in headline.warnings(profile)]
-    for site in profile.sites:
-        stack, estimate = _joined(site.frames), site.estimate
+    for frames, site in _sites(profile):
+        stack, estimate = _joined(frames), site.estimate
         lines += (
             f"size={b.size} c_age={_seconds(b.age_seconds)} alloc={stack}" for b in site.blocks
         )

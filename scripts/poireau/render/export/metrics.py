@@ -49,6 +49,20 @@ def _memory(profile: Profile) -> Iterator[Metric]:
         )
 
 
+def _heaps(profile: Profile) -> Iterator[Metric]:
+    """The runtimes' own. The gauges without this label are of malloc's."""
+    for name, description, field in (
+        ("bytes", "Estimated live bytes of a runtime's own heap.", "bytes"),
+        ("low_bytes", "Lower end of its 95% interval.", "bytes_low"),
+        ("high_bytes", "Upper end of its 95% interval.", "bytes_high"),
+        ("objects", "Estimated number of its live objects.", "objects"),
+    ):
+        gauge = GaugeMetricFamily(f"poireau_heap_live_{name}", description, labels=["heap"])
+        for heap in profile.heaps:
+            gauge.add_metric([heap.kind], getattr(heap.estimate, field))
+        yield from [gauge] * bool(profile.heaps)
+
+
 class _Metrics(Collector):
     def __init__(self, profile: Profile, top: int) -> None:
         self._profile = profile
@@ -80,6 +94,7 @@ class _Metrics(Collector):
             blind.add_metric([kind], 1)
         yield blind
         yield from _memory(profile)
+        yield from _heaps(profile)
         held = GaugeMetricFamily("poireau_site_live_bytes", "Live heap by site.", labels=["site"])
         growth = GaugeMetricFamily(
             "poireau_site_growth_bytes_per_second",

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain
 from operator import add
@@ -10,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 from poireau.analysis.allocations import IGNORED, Count
 from poireau.messages import printable
 from poireau.model.estimates import Estimate
+from poireau.model.heaps import rooted
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frame, Frames
 from poireau.render import headline
@@ -76,8 +78,10 @@ def _sums(rows: Iterable[tuple[Frames, Sequence[int]]]) -> dict[Frames, Sequence
 
 
 def _sites(profile: Profile) -> Iterator[Site]:
-    yield from profile.sites
-    yield from profile.emptied_sites or []
+    for heap in profile.sampled_heaps:
+        for site in chain(heap.sites, heap.emptied_sites or ()):
+            frames = rooted(site.frames, heap.kind)
+            yield site if frames is site.frames else replace(site, frames=frames)
     if profile.ignored_sites:
         yield Site(IGNORED, Estimate(bytes=profile.ignored_bytes, objects=profile.ignored_objects))
 

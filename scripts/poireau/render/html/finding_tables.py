@@ -101,7 +101,7 @@ def _table(explorer: Explorer, profile: Profile, kind: str) -> Table:
 
 
 def _meanings(profile: Profile) -> Mapping[str, str]:
-    meanings = {_HEAP: _WIDTHS[profile.view]} if profile.sites else {}
+    meanings = {heap.kind: _WIDTHS[profile.view] for heap in profile.sampled_heaps if heap.sites}
     return meanings | {
         kind: memory.unit(profile) for kind in memory.TITLES if profile.sites_of(kind)
     }
@@ -113,7 +113,8 @@ def render(profile: Profile, names: Names) -> str:
     blamed = profile.growing[0].kind if profile.growing else _HEAP
     for number, kind in enumerate(sorted(meanings, key=lambda kind: kind != blamed)):
         growing = sum(finding.kind == kind for finding in profile.growing)
-        title = runtimes.HEAPS[kind].title + f" ({growing} growing)" * bool(growing)
+        title = runtimes.HEAPS[kind].title if kind in runtimes.HEAPS else printable(kind)
+        title += f" ({growing} growing)" * bool(growing)
         explorer.tables.append(_table(explorer, profile, kind))
         explorer.tabs.append(Tab(kind, title, number, 0, meanings[kind]))
     return explorer.render(charts.past_axis(profile))

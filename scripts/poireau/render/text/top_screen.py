@@ -14,6 +14,13 @@ _BARS = " ▁▂▃▄▅▆▇█"
 _STACK_ROWS = 7
 _OTHER_ROWS = 10 + _STACK_ROWS
 _ROOMY = 100
+_WORDS = ("heap", "verdict", "born")
+
+
+def listed(profile: Profile) -> list[tuple[str, Site]]:
+    """The sites of every heap, largest first, each with its kind."""
+    every = ((heap.kind, site) for heap in profile.sampled_heaps for site in heap.sites)
+    return sorted(every, key=lambda row: -row[1].estimate.bytes)
 
 
 def _births(site: Site) -> str:
@@ -27,17 +34,19 @@ def _line(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style, no_wrap=True, overflow="ellipsis")
 
 
-def _table(profile: Profile, sites: list[Site], chosen: Site | None, *, roomy: bool) -> Table:
+def _table(
+    profile: Profile, sites: list[tuple[str, Site]], chosen: Site | None, *, roomy: bool
+) -> Table:
     table = Table(box=None, expand=True, header_style="dim", pad_edge=False)
     table.add_column("site", ratio=1, no_wrap=True)
     headings = ["bytes", "verdict", "born"] + ["samples", "oldest"] * roomy
+    headings[:0] = ["heap"] * bool(profile.heaps)
     for heading in headings:
-        table.add_column(
-            heading, justify="left" if heading in ("verdict", "born") else "right", no_wrap=True
-        )
-    for site in sites:
+        table.add_column(heading, justify="left" if heading in _WORDS else "right", no_wrap=True)
+    for kind, site in sites:
         cells = [
             blame.title(site.frames),
+            *[kind] * bool(profile.heaps),
             findings.amount(site.estimate) if roomy else size_text(site.estimate.bytes),
             f"+{findings.growth(site, profile)}" if site.growing else site.verdict or "",
             _births(site),
@@ -53,7 +62,8 @@ def render(profile: Profile, selected: int, width: int, height: int) -> Renderab
     opening = headline.text(profile)
     rows = max(height - _OTHER_ROWS - max(len(opening) // width - 1, 0), 3)
     first = max(selected - rows + 1, 0)
-    chosen = profile.sites[selected] if profile.sites else None
+    sites = listed(profile)
+    chosen = sites[min(selected, len(sites) - 1)][1] if sites else None
     frames = blame.without_start(chosen.frames)[blame.lead(chosen.frames) :] if chosen else ()
     who = [f"{findings.process_name(p)}: {findings.process_state(p)}" for p in profile.processes]
     return Group(
@@ -63,7 +73,7 @@ def render(profile: Profile, selected: int, width: int, height: int) -> Renderab
         _line(who[0] if len(who) == 1 else f"{len(who)} processes"),
         _line("Up and down choose a site; q quits.", "dim"),
         Text(),
-        _table(profile, profile.sites[first : first + rows], chosen, roomy=width >= _ROOMY),
+        _table(profile, sites[first : first + rows], chosen, roomy=width >= _ROOMY),
         Text(),
         _line(findings.site_details(chosen, profile.view) if chosen else "", "dim"),
         *(_line(f"  {frame.label}") for frame in frames[:_STACK_ROWS]),

@@ -122,8 +122,9 @@ def _check(profile: Profile) -> None:
 
     if profile.view not in VIEWS:
         raise _MisfitError(f"a profile whose view is one of {', '.join(VIEWS)}")
-    if not is_sound(profile.estimate) or not all(
-        is_sound(site.estimate) and all(map(is_real, site.blocks)) for site in profile.sites
+    sites = [site for heap in profile.sampled_heaps for site in heap.sites]
+    if not all(is_sound(heap.estimate) for heap in profile.sampled_heaps) or not all(
+        is_sound(site.estimate) and all(map(is_real, site.blocks)) for site in sites
     ):
         raise _MisfitError("a profile without negative sizes")
     for holding in filter(None, (site.holding for site in profile.sites)):
@@ -133,7 +134,7 @@ def _check(profile: Profile) -> None:
         raise _MisfitError("a profile whose findings refer to its sites")
     if not all(0 <= n < len(profile.sites_of(f.kind)) for f in profile.findings for n in f.stacks):
         raise _MisfitError("a profile whose findings refer to its mappings and threads")
-    if any(len(site.frames) > 8 * MAX_FRAMES for site in profile.sites):
+    if any(len(site.frames) > 8 * MAX_FRAMES for site in sites):
         raise _MisfitError(f"a profile with at most {8 * MAX_FRAMES} frames a stack")
 
 
