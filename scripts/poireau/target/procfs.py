@@ -76,6 +76,11 @@ def process_of(thread: int) -> int:
     return int(status(thread).get("Tgid", [str(thread)])[0])
 
 
+def parent(pid: int) -> int | None:
+    fields = _stat(pid)
+    return int(fields[1]) if fields else None
+
+
 def forked_from(pid: int) -> int | None:
     """Its parent, if it has run no other program since the fork."""
     fields = _stat(pid)
