@@ -7,7 +7,6 @@ import time
 from poireau.model.profile import FORMAT
 from poireau.render.export import json_profile
 from poireau.render.html import charts, markup
-from poireau.render.html.markup import tags
 from poireau.render.text.terminal import BOLD, DIM, YELLOW, Page, Style
 from poireau.replay.replayer import DEFAULT, settings_of
 from poireau.replay.results import Replay, Trial
@@ -111,23 +110,25 @@ def as_json(replay: Replay) -> bytes:
     )
 
 
+def _evenly(sizes: list[int]) -> charts.Points:
+    return [(n / max(len(sizes) - 1, 1), size) for n, size in enumerate(sizes)]
+
+
 def as_html(replay: Replay, trace: str) -> bytes:
-    """The curves share the first allocator's clock, so an instant is one place in the trace."""
-    first = replay.allocators[0]
-    clock = [moment.seconds for moment in first.history]
+    """Each allocator takes its own time, so the curves are drawn against the place in the trace."""
     series = []
     for number, trial in enumerate(replay.allocators):
-        points = [*zip(clock, (moment.rss_bytes for moment in trial.history), strict=False)]
+        points = _evenly([moment.rss_bytes for moment in trial.history])
         dashes = number if settings_of(trial.name) else 0  # it often lies on its allocator's line
         series.append(charts.Series(trial.name, points, number, dashes=dashes))
-    live = [(moment.seconds, moment.live_bytes) for moment in first.history]
+    live = _evenly([moment.live_bytes for moment in replay.allocators[0].history])
     series.append(charts.Series("live bytes", live, None, "area"))
-    more = tags("p", _facts(replay)), tags("p", replay.notes, "note")
+    more = markup.prose(_facts(replay)), markup.prose(replay.notes, "note")
     body = (
         markup.verdict("plain", recommendation(replay), *more),
-        charts.lines("RSS over time", f"Time into the replay under {first.name}", series),
+        charts.lines("RSS through the trace", "Share of the trace replayed", series, is_share=True),
         f"<h2>Allocators</h2>{markup.table(_rows(replay), _NUMBERS)}",
-        markup.part("small-print", tags("p", [LIMITS], "faint")),
+        markup.part("small-print", markup.prose([LIMITS], "faint")),
     )
     about = [f"a replay of {trace}", f"on {os.uname().nodename}", moment_text(time.time())]
     return markup.document(about[0], about, "".join(body))

@@ -11,7 +11,7 @@ from poireau.render import comparison
 from poireau.render.comparison import signed
 from poireau.render.html import charts, markup, profile_page
 from poireau.render.html.explorer import JUMP, Cell, Column, Explorer, Row, Stack, Tab, Table
-from poireau.render.html.markup import part, tags
+from poireau.render.html.markup import part
 from poireau.render.html.names import Names
 from poireau.units import counted, size_text
 
@@ -39,7 +39,9 @@ def _stack(explorer: Explorer, change: Change) -> Stack:
     widths = abs(change.bytes), max(change.old_bytes, change.new_bytes)
     heading = f"{signed(change.bytes)}, {comparison.word(change)}"
     heat = change.bytes if change.is_real else 0
-    return Stack(frames, lead, widths, heat, heading, comparison.described(change), change.cut)
+    amounts = {"change": change.bytes, "old": change.old_bytes, "new": change.new_bytes}
+    details = comparison.described(change)
+    return Stack(frames, lead, widths, heat, heading, details, change.cut, amounts)
 
 
 def _cells(changes: list[Change]) -> list[Cell]:
@@ -117,7 +119,7 @@ def render(result: Comparison) -> bytes:
         part("answer", _verdict(result)),
         part("pictures", markup.figures(_figures(result)), _memory(result)),
         _explorer(result, names),
-        part("small-print", tags("p", [comparison.SMALL_PRINT], "faint")),
+        part("small-print", markup.prose([comparison.SMALL_PRINT], "faint")),
     )
     title = f"{profile_page.subject(result.new)}: difference"
     return markup.document(title, [f"before: {old}", f"after: {new}"], "".join(body))

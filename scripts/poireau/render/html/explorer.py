@@ -1,6 +1,6 @@
 """The flame graph and the table beneath it: their controls, and the data that assets/ draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from poireau.analysis import blame
@@ -45,6 +45,7 @@ class Stack(NamedTuple):
     heading: str
     details: str
     is_cut: bool
+    amounts: Mapping[str, int] | None = None  # its share of some columns; "bytes" is its first width
 
 
 class Row(NamedTuple):

@@ -39,9 +39,9 @@ def tags(name: str, texts: Iterable[str], kind: str = "") -> str:
     return "".join(tag(name, text, kind) for text in texts)
 
 
-def prose(texts: Iterable[str], kind: str = "") -> str:
+def prose(texts: Iterable[str], kind: str = "", name: str = "p") -> str:
     """A paragraph for each text that is not empty, with its `commands` set apart."""
-    return "".join(_COMMAND.sub(r"<code>\1</code>", tag("p", text, kind)) for text in texts if text)
+    return "".join(_COMMAND.sub(r"<code>\1</code>", tag(name, text, kind)) for text in texts if text)
 
 
 def data(value: object, kind: str) -> str:
@@ -64,7 +64,7 @@ def table(rows: list[list[str]], right: tuple[int, ...] = ()) -> str:
 
 
 def verdict(tone: Tone, answer: str, *more: str) -> str:
-    return f'<section class="{tone}">{tag("h1", answer)}{"".join(more)}</section>'
+    return f'<section class="{tone}">{prose([answer], name="h1")}{"".join(more)}</section>'
 
 
 def figures(items: Iterable[tuple[str, str, str]]) -> str:
@@ -76,9 +76,10 @@ def figures(items: Iterable[tuple[str, str, str]]) -> str:
     return f'<dl class="figures">{listed}</dl>'
 
 
-def live_status(*, is_running: bool) -> str:
-    following = "yes" if is_running else "no"
-    return f'<p id="live" data-following="{following}"><span></span><button>Pause</button></p>'
+def live_status(every: float, *, is_running: bool) -> str:
+    """`every` is the seconds between the server's readings."""
+    facts = f'data-following="{"yes" if is_running else "no"}" data-every="{every:.0f}"'
+    return f'<p id="live" {facts}><span></span><button>Pause</button></p>'
 
 
 def document(title: str, about: Sequence[str], body: str, status: str = "") -> bytes:

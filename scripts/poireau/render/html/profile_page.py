@@ -55,7 +55,7 @@ def _verdict(profile: Profile) -> str:
         answer, rest = rest[:1], rest[1:]
     jump = explorer.JUMP * bool(profile.growing)
     more = markup.prose([*rest, holders.summary(profile)]), markup.prose(notes, "note"), jump
-    return markup.verdict(_tone(profile), answer[0], tags("p", answer[1:], "strong"), *more)
+    return markup.verdict(_tone(profile), answer[0], markup.prose(answer[1:], "strong"), *more)
 
 
 def _figures(profile: Profile) -> Iterator[tuple[str, str, str]]:
@@ -153,7 +153,8 @@ def _as_in_the_table(profile: Profile, names: Names) -> Profile:
     return replace(profile, sites=[Site((names.renamed(largest.lead),), largest.estimate)])
 
 
-def render(profile: Profile, *, is_live: bool = False) -> bytes:
+def render(profile: Profile, *, live_every: float | None = None) -> bytes:
+    """With `live_every`, it keeps itself up to date from the address that it was served at."""
     small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
     names = Names(site for sites in profile.sites_by_kind.values() for site in sites)
     told = _as_in_the_table(profile, names)
@@ -163,13 +164,8 @@ def render(profile: Profile, *, is_live: bool = False) -> bytes:
         finding_tables.render(profile, names),
         part("processes", _processes(profile)),
         part("frees", _frees(profile)),
-        part("small-print", tags("p", small_print, "faint")),
+        part("small-print", markup.prose(small_print, "faint")),
     )
     title = f"{subject(profile)}: {_VIEWS[profile.view].lower()}"
-    status = markup.live_status(is_running=profile.is_running) if is_live else ""
+    status = "" if live_every is None else markup.live_status(live_every, is_running=profile.is_running)
     return markup.document(title, about(profile), "".join(body), status)
-
-
-def render_live(profile: Profile) -> bytes:
-    """The same page, which keeps itself up to date from the address that it was served at."""
-    return render(profile, is_live=True)

@@ -1,4 +1,4 @@
-// Draws bytes against time, with the values under the pointer. render/charts.py says what to draw.
+// Draws bytes against time, with the values under the pointer. charts.py says what to draw.
 const PLOT = { height: 230, left: 66, right: 18, top: 10, bottom: 42 };
 const COLOURS = 8, DASHES = ["none", "8 5", "2 5"], NEAR_PIXELS = 10;
 const plots = new WeakMap();
@@ -9,7 +9,7 @@ function colourOf({ colour }) {
 }
 
 function seriesEntry(series) {
-  const entry = legendEntry(series.style + (series.dashes ? " dashed" : ""), series.name);
+  const entry = legendEntry(series.style + (series.dashes ? " dashed" : ""), fitted(series.name));
   entry.firstChild.style.color = colourOf(series);
   return entry;
 }
@@ -34,7 +34,7 @@ function scales(spec, width) {
   const sizes = sizeTicks(highest, 5), sign = first < 0 ? -1 : 1;
   return {
     floor, sizes, sign,
-    times: timeTicks(span, Math.max(2, Math.floor(across / 80))),
+    times: (spec.isShare ? shareTicks : timeTicks)(span, Math.max(2, Math.floor(across / 80))),
     x: (seconds) => PLOT.left + (seconds - first) / span * across,
     y: (bytes) => floor - bytes / sizes.at(-1).value * (floor - PLOT.top),
   };
@@ -73,7 +73,7 @@ function showValues(area, spec, { x, sign }, left) {
     if (!spans && Math.abs(x(when) - x(seconds)) > NEAR_PIXELS) return [];
     return element("p", "", seriesEntry(series), element("b", "", size(bytes)));
   });
-  const when = seconds ? duration(Math.abs(seconds)) + (sign < 0 ? " before" : "") : "0";
+  const when = spec.isShare ? percent(seconds, 1) : seconds ? duration(Math.abs(seconds)) + (sign < 0 ? " before" : "") : "0";
   const tip = element("div", "tip", element("p", "faint", when), ...values), rule = element("div", "rule");
   rule.style.cssText = `left:${x(seconds)}px;top:${PLOT.top}px;bottom:${PLOT.bottom}px`;
   tip.role = "status";

@@ -36,6 +36,15 @@ function keepingFocus(redraw) {
     byKey(focused.dataset.key)?.focus({ preventScroll: true });
 }
 
+// Text with its `commands` set apart.
+const prose = (text) => text.split(/`([^`]+)`/).map((piece, n) => n % 2 ? element("code", "", piece) : piece);
+
+// One line. Where it does not fit, the name is cut, and the (place) after it stays.
+function fitted(label) {
+  const at = label.endsWith(")") ? label.lastIndexOf(" (") : -1, end = at < 0 ? label.length : at;
+  return element("span", "fitted", element("span", "", label.slice(0, end)), element("span", "", label.slice(end)));
+}
+
 const legendEntry = (className, text) => element("span", "", element("i", className), text);
 const hasSelection = () => !getSelection().isCollapsed;
 

@@ -1,5 +1,5 @@
 // The flame graph: a tree of the stacks' frames, drawn from the frame that is zoomed into.
-const ROW_HEIGHT = 22, NARROWEST = 0.003, MOST_BOXES = 4000, LEAST_TEXT_PIXELS = 32;
+const ROW_HEIGHT = 22, NARROWEST = 0.003, MOST_BOXES = 4000, LEAST_TEXT_PIXELS = 32, CALLERS_IN_SIGHT = 3;
 
 // `shape` says which of a stack's widths counts, and whether the innermost frame is at the root.
 function treeNode(parent, stacks, shape) {
@@ -14,6 +14,7 @@ function treeNode(parent, stacks, shape) {
 const frameAt = (stack, depth, { inverted }) => stack.frames[inverted ? depth - 1 : stack.frames.length - depth];
 const framesOf = (node) => [...new Set(node.stacks.map((stack) => frameAt(stack, node.depth, node.shape)))];
 const frameOf = (node) => node.parent && frameAt(node.stacks[0], node.depth, node.shape);
+const rootText = ({ within }) => within.parent ? `all through ${frameOf(within).boxText}` : "all";
 const nodeId = (node) => node.id ??= digest(frameOf(node).identity);
 const lineage = (node) => {
   const nodes = [];
@@ -45,11 +46,12 @@ function follow(root, path) {
 function describeNode(node, colours) {
   const places = node.parent ? framesOf(node).map((frame) => frame.path).filter(Boolean) : [];
   const heats = [[node.gained, colours[0]], [node.lost, colours[1]]].filter(([bytes]) => bytes);
-  return [
-    `${size(node.bytes)}, ${percent(node.bytes, lineage(node)[0].bytes)}`,
+  const place = places.slice(0, 3).join(", ") + (places.length > 3 ? ", ..." : "");
+  const amount = [
+    `${size(node.bytes)}, ${percent(node.bytes, node.shape.total)}`,
     ...heats.map(([bytes, word]) => `, ${size(bytes)} ${word}`),
-    `: ${located(frameOf(node)?.name ?? "all", places.slice(0, 3).join(", ") + (places.length > 3 ? ", ..." : ""))}`,
   ].join("");
+  return [`${amount}: `, located(frameOf(node)?.name ?? rootText(node.shape), place)];
 }
 
 // Rows of {node, left, width}. Children too narrow to draw become one entry that lists them as `rest`.
@@ -76,7 +78,7 @@ function layOut(focus) {
 
 function flameBox({ node, left, width, rest }, focus, found, pixels) {
   const frame = frameOf(node), heat = (node.gained - node.lost) / (node.bytes || 1);
-  const box = element("div", "", rest ? `${number(rest.length)} more` : frame?.boxText ?? "all");
+  const box = element("div", "", rest ? `${number(rest.length)} more` : frame?.boxText ?? rootText(node.shape));
   box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${node.depth * ROW_HEIGHT}px;` +
     `--heat:${Math.round(100 * Math.sqrt(Math.abs(heat)))}%`;
   const leadsToMatch = found && node.stacks.some((stack) => found.stacks.has(stack));
@@ -107,21 +109,24 @@ function neighbour(node, key, rows) {
 }
 
 // The keyboard stays in the graph, even if the frame that it was on is no longer drawn.
-function zoomTo(node) {
-  changeView({ zoom: zoomPath(node) });
+function zoomTo(node, changes = { zoom: zoomPath(node) }) {
+  changeView(changes);
   if (!byId("flame").contains(document.activeElement)) byId("flame").querySelector("[tabindex='0']").focus();
 }
 
 function drawFlame(focus, found, colours) {
   const flame = byId("flame"), rows = layOut(focus), boxes = new Map(), drawn = document.createDocumentFragment();
   const pixels = flame.clientWidth;
-  const tell = (text) => { byId("status").textContent = text; };
+  const tell = (...pieces) => byId("status").replaceChildren(...pieces);
   for (const entry of rows.flat()) {
     const { node, rest } = entry, box = drawn.appendChild(flameBox(entry, focus, found, pixels));
-    const text = () => rest
-      ? `${size(node.bytes)} in ${counted(rest.length, "frame")} too small to draw. Zoom in, or search the table.`
-      : describeNode(node, colours);
-    box.onmouseenter = box.onfocus = () => tell(box.title = text());
+    box.onmouseenter = box.onfocus = () => {
+      const [amount, label] = rest
+        ? [`${size(node.bytes)} in ${counted(rest.length, "frame")} too small to draw. Zoom in, or search the table.`, ""]
+        : describeNode(node, colours);
+      box.title = amount + label;
+      tell(amount, fitted(label));
+    };
     box.onclick = () => zoomTo(rest ? node.parent : node);
     if (rest) continue;
     node.key ??= node.parent ? digest(node.parent.key + nodeId(node)) : "all";
@@ -130,7 +135,7 @@ function drawFlame(focus, found, colours) {
     box.onkeydown = (event) => {
       if (event.altKey || event.ctrlKey || event.metaKey) return;
       if (event.key === "Enter" || event.key === " ") zoomTo(node);
-      else if (event.key === "Escape") zoomTo(focus.parent ?? focus);
+      else if (event.key === "Escape") focus.parent ? zoomTo(focus.parent) : zoomTo(focus, { within: "" });
       else if (/^(Arrow|Home)/.test(event.key)) boxes.get(neighbour(node, event.key, rows))?.focus();
       else return;
       event.preventDefault();
@@ -140,6 +145,9 @@ function drawFlame(focus, found, colours) {
     "Click a frame to zoom, and to narrow the table to it. Keys: arrows move, Enter zooms in, Escape zooms out.");
   flame.replaceChildren(drawn);
   flame.style.height = `${rows.length * ROW_HEIGHT}px`;
+  // A new zoom comes into sight, with a few of its callers. A refresh leaves the scrolling alone.
+  if (flame.zoomed !== focus.key) flame.scrollTop = (focus.depth - CALLERS_IN_SIGHT) * ROW_HEIGHT;
+  flame.zoomed = focus.key;
   flame.onmouseleave = hint;
   hint();
 }

@@ -13,7 +13,7 @@ function replaceParts(fresh) {
     drawPage();
   });
   document.title = fresh.title;
-  byId("live").dataset.following = fresh.getElementById("live").dataset.following;
+  Object.assign(byId("live").dataset, fresh.getElementById("live").dataset);
 }
 
 async function fetchPage() {
@@ -33,26 +33,28 @@ function followProcess() {
 
   function showStatus() {
     const age = Date.now() - readAt, old = `${duration(Math.max(Math.round(age / 1000), 1))} old`;
-    let [state, text] = ["live", "Live"];
+    const every = 1000 * byId("live").dataset.every;
+    let [state, text] = ["live", every > 2 * REFRESH_MS ? `Live, read every ${duration(every / 1000)}` : "Live"];
     if (isPaused) [state, text] = ["paused", `Paused, ${old}`];
     else if (problem) [state, text] = ["stale", `Stale, ${old}: ${problem}`];
     else if (hasSelection()) [state, text] = ["paused", `Paused while text is selected, ${old}`];
-    else if (byId("live").dataset.following !== "yes") [state, text] = ["ended", "Nothing is running; this is the last state"];
-    else if (age > OVERDUE_MS) [state, text] = ["stale", `Stale, ${old}: waiting for a new reading`];
+    else if (byId("live").dataset.following !== "yes") [state, text] = ["ended", "Nothing is running; this is the last reading"];
+    else if (age > every + OVERDUE_MS) [state, text] = ["stale", `Stale, ${old}: waiting for a new reading`];
     document.body.dataset.state = state;
-    if (status.textContent !== text) status.textContent = text;
+    if (status.said !== text) status.replaceChildren(...prose(status.said = text));
   }
 
   // Redrawing would take a selection away, or an element from under a click.
   const isHeld = () => isPaused || isPressed || hasSelection();
 
+  // It fetches even while it is hidden or held: the server reads only when asked, and a process may end.
   async function refresh() {
-    if (isFetching || isHeld() || document.hidden) return;
+    if (isFetching) return;
     isFetching = true;
     const answer = await fetchPage();
     isFetching = false;
     problem = answer.problem;
-    if (!problem && answer.text !== lastText && !isHeld()) {
+    if (!problem && answer.text !== lastText && !isHeld() && !document.hidden) {
       replaceParts(new DOMParser().parseFromString(answer.text, "text/html"));
       [lastText, readAt] = [answer.text, Date.now()];
     }

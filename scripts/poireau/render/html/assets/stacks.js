@@ -1,4 +1,4 @@
-// Unpacks what render/explorer.py wrote, and names its frames and rows.
+// Unpacks what explorer.py wrote, and names its frames and rows.
 
 // FNV-1a. A name can run to kilobytes, which is too long for a URL.
 function digest(text) {
@@ -27,8 +27,8 @@ const frameLabel = (frame) => view.whole ? wholeLabel(frame) : shortLabel(frame)
 const rowLabel = (row, label = frameLabel) => label(row.lead) + (row.native ? ` via ${label(row.native)}` : "");
 
 function unpackTable(table, frames) {
-  const stacks = table.stacks.map(([indexes, lead, widths, heat, heading, details, isCut]) =>
-    ({ frames: indexes.map((index) => frames[index]), lead, widths, heat, heading, details, isCut }));
+  const stacks = table.stacks.map(([indexes, lead, widths, heat, heading, details, isCut, amounts]) =>
+    ({ frames: indexes.map((index) => frames[index]), lead, widths, heat, heading, details, isCut, amounts: { bytes: widths[0], ...amounts } }));
   const rows = table.rows.map(([lead, native, own, cells, tone, history, notes]) =>
     ({ lead: frames[lead], native: frames[native], stacks: own.map((n) => stacks[n]), cells, tone, history, notes }));
   for (const namesakes of groupBy(rows, (row) => shortLabel(row.lead)).values())

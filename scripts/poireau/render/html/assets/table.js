@@ -16,17 +16,19 @@ function opener(key, isOpen, name, line) {
   return Object.assign(button(key, "", toggle), { className: "opener", ariaExpanded: isOpen, ariaLabel: name });
 }
 
-const lengthener = (key, text, length) => button(`more ${key}`, text, () => {
+// The keyboard goes on from the first of the items that it adds.
+const lengthener = (key, text, length, nextKey) => button(`more ${key}`, text, () => {
   lengths.set(key, length);
   redraw();
+  byKey(nextKey).focus();
 });
 
 // The items to show, and what to say of the others.
-function firstOf(key, items, first, noun, bytesOf) {
+function firstOf(key, items, first, noun, bytesOf, keyOf) {
   const length = lengths.get(key) ?? first, left = items.slice(length);
   if (!left.length) return [items, []];
   const bytes = left.reduce((sum, item) => sum + bytesOf(item), 0);
-  const more = lengthener(key, "Show more", length + 4 * first);
+  const more = lengthener(key, "Show more", length + 4 * first, keyOf(left[0]));
   return [items.slice(0, length), [`Showing ${number(length)} of ${counted(items.length, noun)}; the others come to ${size(bytes)}. `, more]];
 }
 
@@ -34,27 +36,30 @@ function frameList(key, stack, found) {
   const lastMatch = stack.frames.findLastIndex((frame) => found?.frames.has(frame));
   const shown = stack.frames.slice(0, lengths.get(key) ?? Math.max(stack.lead + FIRST_CALLERS, lastMatch) + 1);
   const left = stack.frames.length - shown.length;
-  const more = left ? [element("li", "faint", lengthener(key, `Show ${counted(left, "more frame")}`, Infinity))] : [];
+  const more = left ? [element("li", "faint", lengthener(key, `Show ${counted(left, "more frame")}`, Infinity, `${key} ${shown.length}`))] : [];
   return element("ol", "stack", ...shown.map((frame, n) => {
     const [name, place] = view.whole ? [frame.name, frame.path] : [frame.shown, frame.place];
     const item = element("li", n === stack.lead ? "lead" : "", element(found?.frames.has(frame) ? "mark" : "span", "", name));
     if (place) item.append(" ", element("span", "faint", `(${place})`));
     if (frame.language) item.append(" ", element("span", "badge language", frame.language));
     item.title = wholeLabel(frame);
-    return item;
+    item.tabIndex = -1;
+    return keyed(`${key} ${n}`, item);
   }), ...more);
 }
 
+const entryKey = (row, stack) => `stack ${stackKey(stack)} ${rowKey(row)}`;
+
 function stackEntry(row, stack, isFirst, found) {
-  const key = `stack ${stackKey(stack)} ${rowKey(row)}`, isOpen = opened.get(key) ?? isFirst;
+  const key = entryKey(row, stack), isOpen = opened.get(key) ?? isFirst;
   const line = element("p", "summary", element("b", "", stack.heading), " ", element("span", "caller", stackCaller(row, stack)));
   line.prepend(opener(key, isOpen, stack.heading, line));
   if (stack.isCut) line.append(" ", element("span", "badge", "cut"));
-  return element("div", "entry", line, ...(isOpen ? [element("p", "faint", stack.details), frameList(key, stack, found)] : []));
+  return element("div", "entry", line, ...(isOpen ? [element("p", "faint", ...prose(stack.details)), frameList(key, stack, found)] : []));
 }
 
 function openedRow({ row, stacks }, span, { found, width, axis }) {
-  const [shown, rest] = firstOf(rowKey(row), stacks, FIRST_STACKS, "stack", (stack) => stack.widths[width]);
+  const [shown, rest] = firstOf(rowKey(row), stacks, FIRST_STACKS, "stack", (stack) => stack.widths[width], (stack) => entryKey(row, stack));
   const entries = shown.map((stack, n) => stackEntry(row, stack, n === 0, found));
   const inside = element("div", "inside", element("div", "", ...entries, element("p", "faint", ...rest)));
   if (row.history.length > 1) {
@@ -71,12 +76,23 @@ function nameCell({ row, stacks }) {
   const label = element("span", "label", element("span", "name", rowLabel(row)), " ", element("span", "caller", rowCaller(row)));
   label.title = rowLabel(row, wholeLabel);
   return element("td", "what", label, ...badges.map((text) => element("span", "badge", text)),
-    ...row.notes.map((note) => element("p", "holding", note)));
+    ...row.notes.map((note) => element("p", "holding", ...prose(note))));
+}
+
+// A row that has lost stacks to the zoom or the search adds up those that are left, where it can.
+function cellsOf({ row, stacks }, columns) {
+  if (stacks.length === row.stacks.length) return row.cells;
+  return row.cells.map(([text, order], n) => {
+    const [key] = columns[n];
+    if (!(key in stacks[0].amounts)) return [text, order, text && "of all its stacks"];
+    const sum = stacks.reduce((total, stack) => total + stack.amounts[key], 0);
+    return [(sum < 0 ? "-" : /^[+-]/.test(text) ? "+" : "") + size(Math.abs(sum)), sum, `of ${text}`];
+  });
 }
 
 function tableRows(entry, table, hasHistory, context) {
   const { row } = entry, key = `row ${rowKey(row)}`, isOpen = opened.get(key) ?? false;
-  const line = element("tr", `row ${row.tone}`, nameCell(entry), ...row.cells.map(([text, , remark], n) => {
+  const line = element("tr", `row ${row.tone}`, nameCell(entry), ...entry.cells.map(([text, , remark], n) => {
     const [name, , isNumber] = table.columns[n];
     return element("td", `${name} ${isNumber ? "number" : ""}`, text, element("small", "faint", remark));
   }));
@@ -94,19 +110,26 @@ function heading([key, title, isNumber]) {
   return cell;
 }
 
-function sortEntries(entries, columns) {
+function sortEntries(entries, columns, width) {
   const key = view.sort.replace(/^-/, ""), sign = key === view.sort ? 1 : -1;
   const at = columns.findIndex(([name]) => name === key);
-  if (at < 0 && key !== "name") return;
-  for (const entry of entries) entry.order = at < 0 ? rowLabel(entry.row).toLowerCase() : entry.row.cells[at][1];
+  if (at < 0 && key !== "name") {
+    if (entries.every(({ row, stacks }) => stacks.length === row.stacks.length)) return;
+    for (const entry of entries) entry.order = weight(entry.stacks, width);
+    entries.sort((a, b) => (b.row.tone === "alarm") - (a.row.tone === "alarm") || b.order - a.order);
+    return;
+  }
+  for (const entry of entries) entry.order = at < 0 ? rowLabel(entry.row).toLowerCase() : entry.cells[at][1];
   entries.sort((a, b) => sign * ((a.order > b.order) - (a.order < b.order)));
 }
 
 // Each entry is a row, and those of its stacks that the zoom and the search leave.
 function drawTable(table, entries, context) {
-  sortEntries(entries, table.columns);
+  for (const entry of entries) entry.cells = cellsOf(entry, table.columns);
+  sortEntries(entries, table.columns, context.width);
   const hasHistory = table.rows.some((row) => row.history.length > 1);
-  const [shown, rest] = firstOf("rows", entries, FIRST_ROWS, table.noun, (entry) => weight(entry.stacks, context.width));
+  const [shown, rest] = firstOf("rows", entries, FIRST_ROWS, table.noun,
+    (entry) => weight(entry.stacks, context.width), ({ row }) => `row ${rowKey(row)}`);
   const headings = [["name", "Look at", false], ...table.columns].map(heading);
   if (hasHistory) headings.push(element("th", "history", "History"));
   byId("sites").tHead.replaceChildren(element("tr", "", ...headings));

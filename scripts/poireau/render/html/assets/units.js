@@ -40,6 +40,8 @@ function sizeTicks(highest, most) {
   return multiples(step, Math.ceil(highest / unit / step), unit, SIZE_UNITS[power]);
 }
 
+const shareTicks = (_, most) => (most < 5 ? [0, 0.5, 1] : [0, 0.25, 0.5, 0.75, 1]).map((value) => ({ value, text: `${100 * value}%` }));
+
 // From 0 up to `seconds`, in at most `most` steps.
 function timeTicks(seconds, most) {
   for (const [name, unit, steps] of TIME_UNITS)

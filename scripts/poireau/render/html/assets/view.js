@@ -1,5 +1,6 @@
 // What the reader has chosen to look at. It lives in the URL, so that it can be shared, and Back undoes it.
-const VIEW_FIELDS = ["tab", "search", "zoom", "invert", "whole", "sort"];
+// `within` is the zoom from before the last Invert: a path in the other tree, which still narrows this one.
+const VIEW_FIELDS = ["tab", "search", "zoom", "within", "invert", "whole", "sort"];
 const view = {};
 
 function readView() {
