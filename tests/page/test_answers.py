@@ -68,6 +68,20 @@ def test_a_hostile_name_is_shown_as_text(show):
     assert page.locator("img").count() == 0
 
 
+def test_a_command_is_set_apart_wherever_it_stands(show):
+    profile = profile_of(occasion=MEMORY_ONLY, memory=Parts(heap=MIB), memory_details=Details())
+    profile.memory_cause = "Run `poireau attach 77`."
+    page = show(profile)
+    assert "poireau attach 77" in texts(page, "section code")
+    assert "`" not in page.inner_text("main")
+    profile = shop()
+    profile.sites[1].holding = retention.total([retention.unknown("try `--pause`")] * 40)
+    page = show(profile)
+    page.click(".row")
+    assert texts(page, ".holding code") == ["--pause"]
+    assert "`" not in page.inner_text("main")
+
+
 def test_only_health_is_green(show):
     def colours(*sites, **fields):
         sections = show(profile_of(*sites, **fields)).locator("section").all()
@@ -129,7 +143,7 @@ def test_a_diff_colours_what_grew_and_what_shrank(show, tmp_path):
     assert redness("lose") > 0.2 > abs(redness("table")) > -0.2 > redness("gone")
 
 
-def test_each_line_of_a_replay_has_its_own_colour(show):
+def test_a_replay_is_drawn_along_the_trace_with_a_colour_for_each_line(show):
     def trial(n):
         history = [Moment(step / 10, (n + 1) * step * MIB, MIB) for step in range(11)]
         return Trial(f"allocator{n}", "", 1, 1, 1, 10 * (n + 1) * MIB, MIB, history)
@@ -137,7 +151,7 @@ def test_each_line_of_a_replay_has_its_own_colour(show):
     replay = Replay(9, {}, 1, MIB, 0, True, [], [trial(n) for n in range(10)])
     page = show(replay_render.as_html(replay, "shop.trace").decode())
     assert len({style(path, "color") for path in page.locator(".plot path").all()}) == 11
-    assert texts(page, ".axis") == ["Time into the replay under allocator0"]
-    assert texts(page, ".time")[:3] == ["0", "100 ms", "200 ms"]
-    assert values_at(page.locator(".plot"), 0.5)[:2] == ["500 ms", "allocator05.0 MiB"]
+    assert texts(page, ".axis") == ["Share of the trace replayed"]
+    assert texts(page, ".time")[:3] == ["0%", "25%", "50%"]
+    assert values_at(page.locator(".plot"), 0.5)[:2] == ["50.0%", "allocator05.0 MiB"]
     assert texts(page, "#about p")[0] == "a replay of shop.trace"

@@ -169,3 +169,76 @@ def test_names_keep_their_room_in_a_narrow_window(show):
         name = page.locator(".row .name").first
         assert float(style(name, "width").removesuffix("px")) > 300
         assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_narrowed_row_shows_and_sorts_by_the_bytes_that_are_left(show):
+    page = show(
+        profile_of(
+            site(90, "cache", "start", "main"),
+            site(5, "cache", "handle", "main"),
+            site(20, "table", "handle", "main"),
+        )
+    )
+    assert rows(page) == ["cache", "table"]
+    page.fill("#search", "handle")
+    assert rows(page) == ["table", "cache"]
+    assert texts(page, ".row .bytes")[1] == "5.0 MiBof 95 MiB"
+    for order in (["table", "cache"], ["cache", "table"]):
+        page.click("th.bytes button")
+        assert rows(page) == order
+
+
+def test_invert_keeps_the_zoom(show):
+    page = show(shop())
+    box(page, "handle").click()
+    zoomed = boxes(page)
+    page.check("#invert")
+    assert boxes(page)[:4] == ["all through handle", "xmalloc", "lose_reply", "cache"]
+    assert page.inner_text("#count").endswith("through handle, in 2 findings: 50 MiB, or 33.3%.")
+    page.uncheck("#invert")
+    assert boxes(page) == zoomed
+    page.check("#invert")
+    page.click("#reset")
+    assert (boxes(page)[0], len(rows(page))) == ("all", 3)
+
+
+def test_a_deep_zoom_opens_in_sight(show):
+    page = show(profile_of(leak(9, *(f"level{n}" for n in range(80)))))
+    box(page, "level30").click()
+    page.reload()
+    graph, frame = page.locator("#flame").bounding_box(), box(page, "level30").bounding_box()
+    assert 0 < frame["y"] - graph["y"] < graph["height"] / 2
+
+
+def test_the_keyboard_goes_on_from_the_first_of_what_show_more_adds(show):
+    deep = [site(9, "grow", f"via{n}", *(f"level{k}" for k in range(20))) for n in range(12)]
+    page = show(profile_of(*deep, *(site(1, f"f{n:02}") for n in range(55))))
+    page.click(".row")
+
+    def after(button):
+        page.locator(button).press("Enter")
+        return page.evaluate("document.activeElement.closest('li, .entry, .row').textContent")
+
+    assert after(".stack button").startswith("level11")
+    assert after(".inside > div > p button").startswith("#11 ")
+    assert after("#rest button").startswith("f49")
+
+
+def test_a_long_name_is_cut_before_its_file_and_line(show):
+    profile = profile_of(leak(9, "very_long_name_" * 40, "main"))
+    profile.findings[0].history = (Level(9, 0), Level(0, 9))
+    page = show(profile)
+    page.set_viewport_size({"width": 500, "height": 900})
+
+    def is_whole_inside(outer):
+        place, frame = page.locator(outer).get_by_text("app.c:7)").last, page.locator(outer)
+        inner, around = place.bounding_box(), frame.bounding_box()
+        return place.evaluate("each => each.scrollWidth <= each.clientWidth + 1") and all(
+            inner[at] + inner[size] <= around[at] + around[size] + 1
+            for at, size in (("x", "width"), ("y", "height"))
+        )
+
+    page.locator("#flame div").last.hover()
+    assert is_whole_inside("#status")
+    page.locator(".plot").hover(position={"x": 300, "y": 100})
+    assert is_whole_inside(".tip")

@@ -41,5 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
     output.require("text", "json")
     found = listing.take(arguments.pids, arguments.cgroup, arguments.seconds)
     is_json = output.format == "json"
-    output.write(json_listing.render(found) if is_json else listing_screen.render(found, output.style))
+    output.write(
+        json_listing.render(found) if is_json else listing_screen.render(found, output.style)
+    )
     return 0

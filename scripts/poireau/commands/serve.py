@@ -54,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not arguments.pids and not arguments.ledger_dir:
         raise PoireauError("there is nothing to serve. Give a PID, or --ledger-dir DIR.")
     profiler = Profiler(options.profile_config(arguments))
-    cache = ProfileCache(profiler, arguments.pids, arguments.ledger_dir)
+    cache = ProfileCache(profiler, arguments.pids, arguments.ledger_dir, counts_allocations=True)
     host, port = arguments.listen
     serving.serve(cache, host, port, arguments.cache, arguments.top)
     return 0

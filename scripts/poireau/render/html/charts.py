@@ -33,10 +33,19 @@ def _figure(title: str, drawing: str, captions: Iterable[str]) -> str:
     return f"<figure>{tag('h2', title)}{drawing}{markup.prose(captions, 'faint')}</figure>"
 
 
-def lines(title: str, axis: str, series: Iterable[Series], captions: Iterable[str] = (), *, is_share: bool = False) -> str:
+def lines(
+    title: str,
+    axis: str,
+    series: Iterable[Series],
+    captions: Iterable[str] = (),
+    *,
+    is_share: bool = False,
+) -> str:
     """With `is_share`, the points run from 0 to 1 of some whole, in place of seconds."""
     listed = [each._asdict() | {"name": printable(each.name)} for each in series if each.points]
-    spec = markup.data({"title": title, "axis": printable(axis), "isShare": is_share, "series": listed}, "lines")
+    spec = markup.data(
+        {"title": title, "axis": printable(axis), "isShare": is_share, "series": listed}, "lines"
+    )
     return _figure(title, spec, captions) if listed else ""
 
 

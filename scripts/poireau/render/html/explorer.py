@@ -45,7 +45,9 @@ class Stack(NamedTuple):
     heading: str
     details: str
     is_cut: bool
-    amounts: Mapping[str, int] | None = None  # its share of some columns; "bytes" is its first width
+    amounts: Mapping[str, int] | None = (
+        None  # its share of some columns; "bytes" is its first width
+    )
 
 
 class Row(NamedTuple):

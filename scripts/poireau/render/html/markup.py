@@ -41,7 +41,9 @@ def tags(name: str, texts: Iterable[str], kind: str = "") -> str:
 
 def prose(texts: Iterable[str], kind: str = "", name: str = "p") -> str:
     """A paragraph for each text that is not empty, with its `commands` set apart."""
-    return "".join(_COMMAND.sub(r"<code>\1</code>", tag(name, text, kind)) for text in texts if text)
+    return "".join(
+        _COMMAND.sub(r"<code>\1</code>", tag(name, text, kind)) for text in texts if text
+    )
 
 
 def data(value: object, kind: str) -> str:

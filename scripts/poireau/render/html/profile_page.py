@@ -167,5 +167,7 @@ def render(profile: Profile, *, live_every: float | None = None) -> bytes:
         part("small-print", markup.prose(small_print, "faint")),
     )
     title = f"{subject(profile)}: {_VIEWS[profile.view].lower()}"
-    status = "" if live_every is None else markup.live_status(live_every, is_running=profile.is_running)
+    status = (
+        "" if live_every is None else markup.live_status(live_every, is_running=profile.is_running)
+    )
     return markup.document(title, about(profile), "".join(body), status)

@@ -11,6 +11,7 @@ from poireau.session.collect.ledgers import Ledgers
 from poireau.session.collect.process_set import ProcessSet
 from poireau.session.collect.unprofiled import UnprofiledProcesses
 from poireau.session.reporter import Profiler
+from poireau.session.serve.endings import Endings
 
 _WORK_SHARE = 0.1
 _DEATH_NEWS_SECONDS, _MOST_DEATHS = 3600, 100
@@ -18,7 +19,12 @@ _DEATH_NEWS_SECONDS, _MOST_DEATHS = 3600, 100
 
 class ProfileCache:
     def __init__(
-        self, profiler: Profiler, pids: Sequence[int], directory: str | None = None
+        self,
+        profiler: Profiler,
+        pids: Sequence[int],
+        directory: str | None = None,
+        *,
+        counts_allocations: bool = False,
     ) -> None:
         self._profiler = profiler
         self._directory = directory
@@ -28,6 +34,8 @@ class ProfileCache:
         self.processes = ProcessSet(pids)
         self._unprofiled = UnprofiledProcesses(profiler.store, self._ledgers)
         self.allocations = Allocations(profiler.symbols, profiler.ignored)  # as of the latest
+        self._counts_allocations = counts_allocations
+        self._endings = Endings(pids)
         self._declined_before = 0
         self._profile: Profile | None = None
         self._final: Profile | None = None  # of the last processes to end
@@ -36,11 +44,14 @@ class ProfileCache:
         self.read_at = 0.0  # when the latest reading began
         self._taken = self._cost = 0.0
 
-    def latest(self, max_age: float) -> Profile:
+    def interval(self, max_age: float) -> float:
         """However often it is asked, it spends at most a tenth of the time reading."""
+        return max(max_age, self._cost / _WORK_SHARE)
+
+    def latest(self, max_age: float) -> Profile:
         self._profiler.maintain()
         began = time.monotonic()
-        if not self._profile or began >= self._taken + max(max_age, self._cost / _WORK_SHARE):
+        if not self._profile or began >= self._taken + self.interval(max_age):
             is_first = not self._profile  # which also pays for the symbols
             self._profile = self._take()
             self.read_at, self._taken = began, time.monotonic()
@@ -74,13 +85,16 @@ class ProfileCache:
         selection = profiler.selection
         chosen = chosen_processes(store, selection)
         profiler.hold_modules()
-        self.allocations.update(chosen, store.processes.keys())
+        if self._counts_allocations:
+            self.allocations.update(chosen, store.processes.keys())
         self._deaths[:0] = blind_spots.deaths(chosen)
         since = time.time() - _DEATH_NEWS_SECONDS
         self._deaths = [death for death in self._deaths if (death.time or 0) > since][:_MOST_DEATHS]
+        self._endings.update(chosen, since)
         last = self._profile
         if chosen and all(process.is_over for process in chosen):
             last = self._final = profiler.profile(selection)
+            last.notes[:0] = self._endings.notes()
         ended = {process.pid for process in chosen if process.is_over}
         if last and ended and (spot := blind_spots.ended_while_growing(last, ended)):
             self._ended_growing = spot, time.time()
@@ -94,4 +108,5 @@ class ProfileCache:
         if self._ended_growing and self._ended_growing[1] > since:
             blind_spots.add_to(profile, [self._ended_growing[0]])
         profile.deaths = list(self._deaths)
+        profile.notes[:0] = self._endings.notes()
         return profile

@@ -41,7 +41,10 @@ class _Site:
 
 def serve(cache: ProfileCache, host: str, port: int, max_age: float, top: int) -> None:
     pages: _Pages = {
-        "/": (lambda p: profile_page.render(p, live_every=cache.interval(max_age)), "text/html; charset=utf-8"),
+        "/": (
+            lambda p: profile_page.render(p, live_every=cache.interval(max_age)),
+            "text/html; charset=utf-8",
+        ),
         "/metrics": (lambda p: metrics.render(p, top), "text/plain; version=0.0.4; charset=utf-8"),
         "/profile.json": (json_profile.render, "application/json"),
     }
