@@ -2,7 +2,7 @@
 
 import pytest
 
-from poireau.model.profile import Finding, ProcessSummary
+from poireau.model.profile import Finding, Level, ProcessSummary
 from poireau.model.stacks import Frame
 from tests.page.pages import (
     box,
@@ -63,7 +63,7 @@ def test_the_flame_graph_works_by_keyboard(show):
     assert (focused(page), rows(page)) == ("handle", ["lose_reply", "cache"])
     page.keyboard.press("ArrowDown")
     status = "30 MiB, 20.0%, 30 MiB growing: lose_reply (/src/shop/app.c:7)"
-    assert page.inner_text("#status") == status
+    assert page.text_content("#status") == status
     page.keyboard.press("Escape")
     assert (focused(page), len(rows(page))) == ("lose_reply", 3)
 

@@ -13,7 +13,7 @@ from poireau.messages import printable
 # Green is only for what was shown to be well.
 Tone = Literal["alarm", "doubt", "calm", "plain"]
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
-_COMMAND = re.compile(r"`([^`]+)`")
+_COMMAND = re.compile(r"(?<![^\s(>])`([^`\s][^`]*)`")  # a name may have a stray backtick
 _STYLES = ("page", "charts", "explorer")
 # Each uses only those before it.
 _SCRIPTS = (

@@ -37,7 +37,7 @@ function keepingFocus(redraw) {
 }
 
 // Text with its `commands` set apart.
-const prose = (text) => text.split(/`([^`]+)`/).map((piece, n) => n % 2 ? element("code", "", piece) : piece);
+const prose = (text) => text.split(/(?<![^\s(])`([^`\s][^`]*)`/).map((piece, n) => n % 2 ? element("code", "", piece) : piece);
 
 // One line. Where it does not fit, the name is cut, and the (place) after it stays.
 function fitted(label) {
