@@ -66,7 +66,9 @@ def _names_the_line(pid: int, when: str) -> Check:
     place = f"packages.py:{next(n for n, line in enumerate(lines, 1) if _LINE in line)}"
     done = subprocess.run([*CLI, str(pid)], capture_output=True, text=True, check=False)
     opening = " ".join(" ".join(done.stdout.split("\n\n")[:2]).split())
-    return Check(f"{when}, `poireau PID` opens with {place}", place in opening, opening or done.stderr)
+    return Check(
+        f"{when}, `poireau PID` opens with {place}", place in opening, opening or done.stderr
+    )
 
 
 def _incident() -> Iterator[Check]:

@@ -13,6 +13,7 @@ from poireau import __version__
 from poireau.messages import PoireauError, printable, say
 
 COMMANDS = {
+    "ps": "which process is growing, and how near its limit; needs no library",
     "exec": "start a service with the recommended settings",
     "run": "profile a command and its children",
     "snapshot": "what is live in a process now",

@@ -12,6 +12,7 @@ class ListedProcess:
     parent: int | None
     name: str
     cgroup: str | None
+    age_seconds: float
     rss_bytes: int
     private_bytes: int  # anonymous, whether resident or swapped out
     change_bytes: int  # of private memory, from the first reading to the last

@@ -38,6 +38,7 @@ def render(listing: Listing) -> bytes:
                 "change_bytes": each.change_bytes,
                 "growth_bytes_per_second": each.growth,
                 "cgroup": each.cgroup,
+                "age_seconds": each.age_seconds,
                 "leader": leaders[each.pid],
                 "sampled": each.is_sampled,
                 "ended": each.has_ended,

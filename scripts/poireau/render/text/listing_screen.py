@@ -10,6 +10,7 @@ from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style, sh
 from poireau.units import counted, duration_text, size_text
 
 _WIDTH, _LIMITS, _DEATHS = 100, 5, 3
+_YOUNG_SECONDS = 60  # its growth may well be its start-up
 USUAL_TOP = 10
 _Row = TypeVar("_Row")
 
@@ -63,7 +64,10 @@ def _answer(listing: Listing) -> tuple[str, str, str]:
         if not one.has_ended:
             over = [each for each in listing.limits if is_under(one.cgroup, each.limit.cgroup)]
             limits = dict.fromkeys(over[:1] + nearest)  # a slower process may be nearer to its own
-            sentences = [f"{name} is growing by {_rate(rate)}.", *map(_fullness, limits)]
+            young = f", but started only {duration_text(one.age_seconds)} ago" * (
+                one.age_seconds < _YOUNG_SECONDS
+            )
+            sentences = [f"{name} is growing by {_rate(rate)}{young}.", *map(_fullness, limits)]
             return " ".join(sentences), RED, step
         if all(death.pid != one.pid for death in listing.deaths):
             step = "it left no ledger. Start it with `poireau exec -- COMMAND`, to keep one."

@@ -50,6 +50,7 @@ class _Watched:
             self.parent,
             self.name,
             self.cgroup,
+            time.monotonic() - self.task.started,
             self.usage.resident,
             self.usage.private,
             self.usage.private - self.levels[0][1] if self.levels else 0,
