@@ -12,6 +12,7 @@ from bench import (
     attaching,
     calls,
     harness,
+    intervals,
     page,
     pointers,
     processes,
@@ -47,6 +48,7 @@ SECTIONS: dict[str, Callable[[Plan], None]] = {
     "page": page.large_report,
     "verdicts": lambda _: verdicts.error_rates(),
     "rules": lambda _: verdicts.without_each_rule(),
+    "intervals": lambda _: intervals.coverage(),
 }
 
 

@@ -1,6 +1,7 @@
 #include "mappings.h"
 
 #include "../base/libc.h"
+#include "../sampling/period.h"
 #include "ranges.h"
 
 static struct ranges mappings = {.pool.item_size = sizeof(struct range)};
@@ -21,6 +22,7 @@ void mappings_add(void *address, size_t length, bool may_sample) {
         return;
     }
     SCOPED_CALL(call, BLOCK_MAPPING);
+    call.period_class = period_class(length);
     range->sample.address = address;
     ledger_record(NULL, LEDGER_ALLOCATE, &range->sample, &call);
     ranges_add(&mappings, range, (uintptr_t)address, (uintptr_t)address + length);

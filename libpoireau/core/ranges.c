@@ -63,7 +63,7 @@ struct range *ranges_draw(struct ranges *set, size_t size) {
     if (!size || reentry_depth > 0 || !lifecycle_ready() || !settings.mappings ||
         period_chosen() == PERIOD_DETACHED)
         return NULL;
-    uint64_t period = larger(period_now(), SHORTEST_PERIOD);
+    uint64_t period = larger(period_of(period_class(size)), SHORTEST_PERIOD);
     uint64_t seed = settings.seed ? settings.seed : process.image;
     uint64_t random = hash_step(hash_step(hash_step(0, ADD(&draws, 1, RELAXED)), seed), 0);
     if (exponential_gap(random, period) > size)

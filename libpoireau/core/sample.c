@@ -4,6 +4,7 @@
 #include "../base/system.h"
 #include "../heap/heap.h"
 #include "../heap/owned.h"
+#include "../ledger/periods.h"
 #include "../ledger/probes.h"
 #include "../sampling/period.h"
 #include "../runtimes/cpython/cpython.h"
@@ -23,6 +24,7 @@ static uint64_t review_period(void) {
         period_review(system_time(), ledger_live_bytes());
     uint64_t period = period_now();
     ledger_show_period(period, is_auto);
+    periods_show();
     return period;
 }
 
@@ -36,7 +38,14 @@ struct draw sample_draw(size_t size) {
         sampler_pause();
         return (struct draw){0};
     }
-    return sampler_draw(size, period);
+    struct draw draw = sampler_draw(size, period);
+    uint64_t longer = period_of(period_class(size));
+    if (draw.weight && longer > larger(period, draw.period)) {
+        draw = sampler_thin(draw, size, longer);
+        if (!draw.weight)
+            period_charge_thinning(size);
+    }
+    return draw;
 }
 
 // A walk may be the first to meet an interpreter.
@@ -58,7 +67,7 @@ void sample_end_call(struct capture *call) {
     ledger_release(call);
     note_python();
     if (period_chosen() == PERIOD_AUTO)
-        period_charge(system_time() - call->moment.time);
+        period_charge(call->period_class, system_time() - call->moment.time);
 }
 
 static void release(struct block *block) {
@@ -90,7 +99,8 @@ struct block *sample_track(void *address) {
 // Diverting the top block of glibc's heap lets glibc trim the heap, and later fault it in again. At
 // auto's first, short periods that would be frequent, so blocks that are often sampled stay put.
 static bool is_often_sampled(size_t size) {
-    return !settings.guard && period_chosen() == PERIOD_AUTO && size > period_now() / 256;
+    return !settings.guard && period_chosen() == PERIOD_AUTO &&
+           size > period_of(period_class(size)) / 256;
 }
 
 struct block *sample_divert(size_t size, size_t alignment, bool zeroed) {
@@ -129,6 +139,8 @@ static void record_change(struct block *ended, enum ledger_event_kind how,
         begun->weight = larger(birth->draw.weight, begun->size);
         begun->period = birth->draw.period;
     }
+    if (begun || ended)
+        call->period_class = period_class(begun ? begun->size : ended->sample.size);
     ledger_record(ended ? &ended->sample : NULL, how, begun, call);
     if (ended) {
         ended->freed = call->moment;

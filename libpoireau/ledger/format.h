@@ -63,7 +63,7 @@ struct ledger_header {
     uint32_t process;    // as the process sees itself
     uint32_t file_error; // why POIREAU_LEDGER_DIR could not be used
     uint64_t image;
-    _Atomic uint64_t period; // for the gaps that are drawn now
+    _Atomic uint64_t period; // for the gaps that are drawn now; see also ledger_periods
     uint64_t started;
     uint64_t started_wall;       // the same instant by CLOCK_REALTIME
     _Atomic uint64_t length;     // bytes that may hold records
@@ -85,6 +85,18 @@ struct ledger_header {
     // Changes to a history, a mapping or a thread that could not be made without waiting.
     _Atomic uint64_t dropped_updates;
 };
+
+enum { LEDGER_PERIODS_OFFSET = 3072, LEDGER_PERIOD_CLASSES = 3, LEDGER_PERIOD_POWERS = 41 };
+
+// For blocks of under 4 KiB, of under 64 KiB, and larger. All zero if the writer keeps none.
+struct ledger_periods {
+    _Atomic uint64_t now[LEDGER_PERIOD_CLASSES];
+    // When a period of up to 2^n bytes, and over half that, was last replaced; 0: never.
+    _Atomic uint64_t ended[LEDGER_PERIOD_CLASSES][LEDGER_PERIOD_POWERS];
+};
+
+_Static_assert(LEDGER_PERIODS_OFFSET + sizeof(struct ledger_periods) <= LEDGER_RING_OFFSET,
+               "they lie in the header's page");
 
 // A place is thread << 42 | generation << 24 | cell. The last two name a stack; 0 is none.
 enum { LEDGER_CELL_BITS = 24, LEDGER_GENERATION_BITS = 18 };

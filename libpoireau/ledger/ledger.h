@@ -39,6 +39,7 @@ struct capture {
     struct ledger_state *state; // NULL: there is no ledger
     struct record *site;
     struct moment moment;
+    unsigned period_class; // that its time is charged to
 };
 
 struct capture ledger_capture(enum block_kind kind, bool is_birth);

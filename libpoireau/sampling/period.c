@@ -17,53 +17,68 @@ enum {
     REVIEW_NANOSECONDS = 100 * 1000 * 1000,
     ALLOWANCE_NANOSECONDS = REVIEW_NANOSECONDS / 1000 * 3,
     LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 2, // a longer call was probably preempted
+    THINNING_NANOSECONDS = 100,                 // about; timing it would cost as much again
     LARGEST_FALL = 4,                           // in doublings
 };
 
 static struct {
-    _Atomic uint64_t chosen, now;
-    _Atomic uint64_t affordable; // the shortest that fits the budget of time
-    _Atomic uint64_t reviewed, spent;
+    _Atomic uint64_t chosen, now, reviewed;
+    _Atomic uint64_t affordable[PERIOD_CLASSES]; // the shortest that fit the budget of time
+    _Atomic uint64_t spent[PERIOD_CLASSES];
 } period;
 
 void period_choose(uint64_t choice) {
     uint64_t first = choice == PERIOD_AUTO ? SHORTEST_AUTO : smaller(choice, LARGEST_PERIOD);
-    STORE(&period.affordable, SHORTEST_AUTO, RELAXED);
+    for (unsigned class = 0; class < PERIOD_CLASSES; class ++)
+        STORE(&period.affordable[class], SHORTEST_AUTO, RELAXED);
     STORE(&period.now, larger(first, 1), RELAXED);
     STORE(&period.chosen, choice, RELAXED);
 }
 
 uint64_t period_chosen(void) { return LOAD(&period.chosen, RELAXED); }
 
-uint64_t period_now(void) {
+uint64_t period_now(void) { return period_of(0); }
+
+uint64_t period_of(unsigned class) {
     uint64_t chosen = period_chosen();
-    return chosen == PERIOD_AUTO ? LOAD(&period.now, RELAXED) : smaller(chosen, LARGEST_PERIOD);
+    if (chosen != PERIOD_AUTO)
+        return smaller(chosen, LARGEST_PERIOD);
+    return larger(LOAD(&period.now, RELAXED), LOAD(&period.affordable[class], RELAXED));
 }
 
 void period_begin_child(uint64_t now) {
-    uint64_t first = larger(LOAD(&period.affordable, RELAXED), FIRST_IN_CHILD);
-    STORE(&period.affordable, first, RELAXED);
+    uint64_t first = larger(LOAD(&period.affordable[0], RELAXED), FIRST_IN_CHILD);
+    STORE(&period.affordable[0], first, RELAXED);
     STORE(&period.now, first, RELAXED);
     STORE(&period.reviewed, now, RELAXED);
-    STORE(&period.spent, 0, RELAXED);
+    for (unsigned class = 0; class < PERIOD_CLASSES; class ++)
+        STORE(&period.spent[class], 0, RELAXED);
 }
 
 // With auto, a process that allocates little must still notice soon that the period has fallen.
 uint64_t period_recheck_bytes(void) {
     if (period_chosen() != PERIOD_AUTO)
         return LONGEST_RECHECK;
-    return smaller(larger(period_now() / 32, SHORTEST_AUTO), LONGEST_RECHECK);
+    uint64_t longest = 0;
+    for (unsigned class = 0; class < PERIOD_CLASSES; class ++)
+        longest = larger(longest, period_of(class));
+    return smaller(larger(longest / 32, SHORTEST_AUTO), LONGEST_RECHECK);
 }
 
-void period_charge(uint64_t nanoseconds) {
-    ADD(&period.spent, smaller(nanoseconds, LONGEST_CHARGE), RELAXED);
+void period_charge(unsigned class, uint64_t nanoseconds) {
+    ADD(&period.spent[class], smaller(nanoseconds, LONGEST_CHARGE), RELAXED);
+}
+
+// Only a longer period for the smallest blocks makes these rarer, and none does for a block that
+// takes the cold path anyway.
+void period_charge_thinning(size_t size) {
+    if (size < period_recheck_bytes())
+        period_charge(0, THINNING_NANOSECONDS);
 }
 
 // Doubling the period halves the cost. It settles where between 40% and all of the budget is used.
-static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
-    uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
-    // Only double. After a larger step a burst could get no sample at all, and the confidence
-    // interval, which is computed from the samples, would be too narrow.
+static uint64_t refit(uint64_t present, uint64_t spent, uint64_t earned, uint64_t elapsed) {
+    // Only double. After a larger step a burst could get no sample at all.
     if (spent > earned)
         present *= 2;
     // Halve at most once for each review interval that passed: undoing a step costs one allowance.
@@ -76,16 +91,34 @@ static uint64_t refit(uint64_t present, uint64_t spent, uint64_t elapsed) {
     return smaller(larger(present, SHORTEST_AUTO), LARGEST_PERIOD);
 }
 
+static uint64_t total_spent(void) {
+    uint64_t total = 0;
+    for (unsigned class = 0; class < PERIOD_CLASSES; class ++)
+        total += LOAD(&period.spent[class], RELAXED);
+    return total;
+}
+
+// Each class may spend what the others left, or an equal share if that is more.
+static void refit_classes(uint64_t elapsed) {
+    uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS), total = total_spent();
+    uint64_t share = larger(earned, ALLOWANCE_NANOSECONDS) / PERIOD_CLASSES;
+    for (unsigned class = 0; class < PERIOD_CLASSES; class ++) {
+        uint64_t spent = EXCHANGE(&period.spent[class], 0, RELAXED);
+        uint64_t others = smaller(total - smaller(spent, total), earned);
+        uint64_t budget = larger(earned - others, share);
+        uint64_t fitting = refit(period_of(class), spent, budget, elapsed);
+        STORE(&period.affordable[class], fitting, RELAXED);
+    }
+}
+
 void period_review(uint64_t now, uint64_t live_bytes) {
-    uint64_t present = LOAD(&period.now, RELAXED);
     uint64_t reviewed = LOAD(&period.reviewed, RELAXED);
-    bool is_due = now >= reviewed + REVIEW_NANOSECONDS ||
-                  LOAD(&period.spent, RELAXED) >= ALLOWANCE_NANOSECONDS;
+    bool is_due = now >= reviewed + REVIEW_NANOSECONDS || total_spent() >= ALLOWANCE_NANOSECONDS;
     if (is_due && now > reviewed && CAS(&period.reviewed, &reviewed, now, RELAXED))
-        STORE(&period.affordable,
-              refit(present, EXCHANGE(&period.spent, 0, RELAXED), now - reviewed), RELAXED);
+        refit_classes(now - reviewed);
     uint64_t for_heap = (uint64_t)2 << floor_log2(live_bytes / SAMPLES_PER_DOUBLING | 1);
-    uint64_t fitting = smaller(larger(LOAD(&period.affordable, RELAXED), for_heap), LARGEST_PERIOD);
-    if (fitting != present)
+    uint64_t fitting =
+        smaller(larger(LOAD(&period.affordable[0], RELAXED), for_heap), LARGEST_PERIOD);
+    if (fitting != LOAD(&period.now, RELAXED))
         STORE(&period.now, fitting, RELAXED);
 }

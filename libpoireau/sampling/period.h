@@ -4,12 +4,20 @@
 
 #include "../base/base.h"
 
+// With auto, larger blocks may be sampled at a longer period than the smallest, so that buffers
+// which come and go do not hide a leak of small blocks. The ledger's format has these classes.
+enum { PERIOD_CLASSES = 3 };
+static inline unsigned period_class(size_t size) {
+    return (unsigned)(size >= 4 * KIB) + (unsigned)(size >= 64 * KIB);
+}
+
 // A number of bytes, which is clamped, or PERIOD_AUTO.
 void period_choose(uint64_t choice);
 uint64_t period_chosen(void);
 
-// The present period.
+// The present period of the smallest blocks, and that of any class, which is never shorter.
 uint64_t period_now(void);
+uint64_t period_of(unsigned class);
 
 // For auto, in a new child.
 void period_begin_child(uint64_t now);
@@ -17,8 +25,11 @@ void period_begin_child(uint64_t now);
 // How many bytes a thread may allocate before it looks at the period again.
 uint64_t period_recheck_bytes(void);
 
-// For auto: counts time that was spent on a sample.
-void period_charge(uint64_t nanoseconds);
+// For auto: counts time that was spent on a sample of that class.
+void period_charge(unsigned class, uint64_t nanoseconds);
+
+// For auto: a block was drawn at the shortest period, and passed over for its class's.
+void period_charge_thinning(size_t size);
 
 // For auto: moves the period to fit the time charged lately, and a heap of `live_bytes`.
 void period_review(uint64_t now, uint64_t live_bytes);

@@ -59,3 +59,10 @@ struct draw sampler_draw(size_t size, uint64_t period) {
     thread.beyond = gap - sampler_countdown;
     return draw;
 }
+
+// A weight is the size over the chance, so the ratio of the weights is that of the chances.
+struct draw sampler_thin(struct draw draw, size_t size, uint64_t period) {
+    uint64_t weight = exponential_weight(size, period);
+    bool is_kept = (uint64_t)((uint128)sampler_random() * weight >> 64) < draw.weight;
+    return (struct draw){.weight = is_kept ? weight : 0, .period = period};
+}

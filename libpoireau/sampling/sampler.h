@@ -30,6 +30,9 @@ struct draw {
 // of period thus never depends on the gap that it applies to, and estimates stay unbiased.
 struct draw sampler_draw(size_t size, uint64_t period);
 
+// Keeps a sampled call with just the chance that makes it a sample at the longer `period`.
+struct draw sampler_thin(struct draw draw, size_t size, uint64_t period);
+
 // Differs after any allocation of this thread's has been counted.
 uint64_t sampler_position(void);
 

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from poireau.analysis import sites
 from poireau.analysis.sites import Group, Windows
+from poireau.model import periods
 from poireau.model.estimates import Amount
 from poireau.model.process import Process
-from poireau.model.samples import HeapState, Sample, by_stack
+from poireau.model.samples import HeapState, Sample, by_stack, column
 from poireau.model.stacks import Namer, Stack
 from poireau.units import DEFAULT_PERIOD
 
@@ -36,6 +38,16 @@ class Groups:
         self._selection, self._windows = selection, windows
         self.by_stack: dict[Stack, Group] = {}
         self.by_process: defaultdict[Process, Amount] = defaultdict(Amount)
+        self.periods: dict[Process, Sequence[periods.PeriodUse]] = {}
+
+    def longest_period(self, last_share: float = inf) -> int:
+        """In force in any process, within that share of its time; 0 if none is known."""
+        found = 0
+        for process, uses in self.periods.items():
+            window = self._windows[process]
+            since = window.end - last_share * window.seconds if window and window.seconds else -inf
+            found = max(found, periods.longest(uses, since=since))
+        return found
 
     def of(self, stack: Stack) -> Group:
         return self.by_stack.get(stack) or self.by_stack.setdefault(stack, Group(stack))
@@ -49,11 +61,15 @@ class Groups:
     def add(self, process: Process, state: HeapState, held: Iterable[Sample] | None = None) -> None:
         """`held` stands in for what is live."""
         selection = self._selection
+        uses = self.periods[process] = state.periods()
+        self.by_process[process].allow_for(periods.longest(uses))
         is_whole = not selection.hidden and not selection.min_age
         for stack, samples in by_stack(state.live.values() if held is None else held).items():
             self._add_samples(
                 stack, samples, samples if is_whole else [*filter(self._shows, samples)]
             )
+            sizes = column(samples, "size")
+            self.of(stack).amount.allow_for(periods.longest(uses, size=max(sizes)), min(sizes))
         for stack, amount in state.sums.items():
             self.add_sum(process, stack, amount)
             self.of(stack).live.merge(amount)

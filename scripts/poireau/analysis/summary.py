@@ -244,7 +244,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
     if selection.view == "allocated" and selection.processes is None and not selection.comm:
         for stack, turnover in store.retired.items():
             groups.add_sum(None, stack, turnover.freed)
-    merged = groups.merged(name)
+    merged, longest = groups.merged(name), groups.longest_period()
     freed = total(
         t.freed for p in windows for t in p.malloc.turnover.values() if selection.view == "peak"
     )
@@ -254,13 +254,13 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
         _describe_process(p, groups.by_process[p], w, selection.view) for p, w in lives.items()
     ]
     profile = Profile(
-        total(group.amount for group in merged).estimate(period, freed=freed),
+        total(group.amount for group in merged).allow_for(longest).estimate(period, freed=freed),
         selection.view,
         period_bytes=period,
         min_age_seconds=selection.min_age,
         observed_seconds=max((w.seconds for w in lives.values() if w), default=None),
         rss_bytes=sum(summary.rss_bytes or 0 for summary in summaries) or None,
-        unseen_bytes=round(UNSEEN_PERIODS * period),
+        unseen_bytes=round(UNSEEN_PERIODS * max(period, longest)),
         lost_events=store.lost_events,
         unparsed_lines=store.unparsed_lines,
         unmatched_frees=store.unmatched_frees,
@@ -278,7 +278,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
         seconds = profile.observed_seconds
         if seconds and not any(map(teardown.growth_freed_at_exit, windows)):
             profile.growth_bytes_per_second_high = findings.highest_growth(
-                candidates, period, seconds
+                candidates, max(period, groups.longest_period(1 / 2)), seconds
             )
         footprint.add_to(profile, processes)
     profile.notes += notes.about_sums(profile)

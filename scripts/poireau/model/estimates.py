@@ -38,6 +38,7 @@ class Amount:
     bytes: float = 0.0
     variance: float = 0.0
     objects: float = 0.0
+    step: float = 0.0  # the most that one more sample could add to the standard error
 
     def add(self, size: int, weight: float) -> None:
         self.samples += 1
@@ -60,6 +61,14 @@ class Amount:
         self.bytes += other.bytes
         self.variance += other.variance
         self.objects += other.objects
+        self.step = max(self.step, other.step)
+
+    def allow_for(self, period: int, size: float = 1) -> "Amount":
+        """Blocks of this size may have come at that period, and drawn no sample."""
+        if period and size:
+            weight = weigh(size, period)
+            self.step = max(self.step, sqrt(weight * max(weight - size, 0)))
+        return self
 
     def estimate(self, period: int, freed: "Amount | None" = None) -> Estimate:
         """The gamma interval of Fay and Feuer (1997), which holds for few samples too.
@@ -67,10 +76,11 @@ class Amount:
         For a peak, give what was `freed`. Each turnover of the heap is a few fresh readings, and
         the highest of many lies further above the truth than one would.
         """
-        low, high = 0.0, UNSEEN_PERIODS * period
+        low, high = 0.0, UNSEEN_PERIODS * max(period, self.step)
         if self.samples:
-            # The upper limit allows for one more sample, as uncertain as those seen.
+            # The upper limit allows for one more sample, as uncertain as any could have been.
             step = max(self.variance / self.bytes, sqrt(max(self.variance, 0) / self.samples))
+            step = max(step, self.step)
             turnovers = freed.variance / self.variance if freed and self.variance > 0 else 0
             z = NormalDist().inv_cdf(_TAIL / (1 + _READINGS * turnovers)) if turnovers > 0 else -_Z
             low = max(_gamma_quantile(self.bytes, self.variance, z), self.sampled_bytes)

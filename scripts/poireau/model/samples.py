@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Turnover
 from poireau.model.history import History
+from poireau.model.periods import PeriodUse
 from poireau.model.stacks import Stack
 
 if TYPE_CHECKING:
@@ -55,8 +56,21 @@ class HeapState:
     # Stacks with a sample that was freed behind the library's back, so that others may have been.
     missed_frees: set[Stack] = field(default_factory=set)
     period: int | None = None  # if it is not the process's
+    past_periods: tuple[PeriodUse, ...] = ()  # with the present ones, if its source keeps them
     collections: int = 0  # full ones, of a collected heap
     settled: float | None = None  # when the last began; what was born later may be garbage
+
+    def periods(self) -> Sequence[PeriodUse]:
+        """Where no record is kept, the live samples show some of them."""
+        if self.past_periods:
+            return self.past_periods
+        latest: defaultdict[int, float] = defaultdict(float)
+        for samples in by_stack(self.live.values()).values():
+            periods, times = column(samples, "period"), column(samples, "time")
+            for period in set(periods):
+                born = filter(None, compress(times, map(period.__eq__, periods)))
+                latest[period] = max(latest[period], max(born, default=0.0))
+        return [PeriodUse(period, until=time) for period, time in latest.items()]
 
     def take_totals(self, other: "HeapState") -> None:
         self.turnover, self.histories = other.turnover, other.histories
@@ -217,7 +231,7 @@ def by_stack(samples: Iterable[Sample]) -> Mapping[Stack, Sequence[Sample]]:
 
 
 def column(samples: Sequence[Sample], name: str) -> Sequence[Any]:
-    """The size, weight or time of each."""
+    """The size, weight, time or period of each."""
     if isinstance(samples, PackedStack):
         return getattr(samples.columns, f"{name}s")  # type: ignore[no-any-return]
     return list(map(attrgetter(name), samples))

@@ -122,6 +122,7 @@ class Ledger:
     def _take_records(self, reading: Reading, records: Records) -> None:
         store, process = self._store, self.process
         store.restate(process, records.tables[MALLOC_NUMBER])
+        process.malloc.past_periods = records.periods
         process.source = replace(
             process.source,
             has_history=records.has_history and not self.is_second_to_perf,

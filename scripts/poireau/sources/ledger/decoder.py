@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from poireau.model.events import Birth, Fault, Module, Release
+from poireau.model.periods import PeriodUse
 from poireau.model.samples import HeapState, SampleTable
 
 MAGIC = b"poireau ledger\n\0"  # and then the version, in 32 bits
@@ -57,6 +58,7 @@ class Records:
     torn: int  # samples being written, or that their writer never finished
     is_partial: bool  # there were more than MAX_RECORDS
     has_history: bool = True
+    periods: tuple[PeriodUse, ...] = ()  # of malloc's heap
     # Both by a heap's number. The states lack their live samples, which are in the tables.
     tables: defaultdict[int, SampleTable] = field(default_factory=lambda: defaultdict(SampleTable))
     heaps: defaultdict[int, HeapState] = field(default_factory=lambda: defaultdict(HeapState))

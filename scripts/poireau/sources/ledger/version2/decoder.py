@@ -2,6 +2,7 @@
 
 import struct
 from array import array
+from math import inf
 
 from poireau.model import history
 from poireau.model.estimates import Amount
@@ -14,6 +15,7 @@ from poireau.model.events import (
     Release,
     Turnover,
 )
+from poireau.model.periods import PeriodUse
 from poireau.model.samples import Columns, HeapState
 from poireau.model.stacks import NO_STACK, Stack, StackTable
 from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
@@ -90,6 +92,10 @@ class Version2:
         faults = [words for words in scan.faults if words[1] in FAULT_KINDS][:MAX_FAULTS]
         described = [self._fault(words) for words in faults]
         found = Records(described, is_short, scan.torn, is_partial=scan.count > MAX_RECORDS)
+        found.periods = tuple(
+            PeriodUse(period, smallest, self._time(end) if end else inf)
+            for period, smallest, end in layout.periods(self._read)
+        )
         for offset, words in scan.stacks:
             self._take_stack(found, offset, words, header.peaks)
         while scan.samples:

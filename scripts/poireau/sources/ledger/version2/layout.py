@@ -31,6 +31,8 @@ REQUEST_AUTO, REQUEST_DETACH = 2**64 - 1, 2**64 - 2
 
 _HEADER = struct.Struct("<16s4I12Q64s5Q")
 REQUEST_OFFSET = _HEADER.size - 16
+_PERIODS_OFFSET, _SMALLEST_BLOCKS, _POWERS = 3072, (0, 4096, 65536), 41
+_PERIODS = struct.Struct(f"<{len(_SMALLEST_BLOCKS) * (1 + _POWERS)}Q")
 _SAMPLE = struct.Struct("<8Q")
 _LONG_RECORDS = {STACK: STACK_HEAD, FAULT: struct.Struct("<12Q")}
 _LARGEST_BLOCK = 2**57
@@ -75,6 +77,16 @@ def header(read: Read, label: str) -> Header:
     if not 1 <= result.period <= LARGEST_PERIOD or result.length > GIB:
         raise PoireauError(f"{label} has a damaged header. Copy the file again, or use another.")
     return result
+
+
+def periods(read: Read) -> Iterator[tuple[int, int, int | None]]:
+    """Each period, the smallest block that it applied to, and when it was last replaced."""
+    words = _PERIODS.unpack(read(_PERIODS_OFFSET, _PERIODS.size).ljust(_PERIODS.size, b"\0"))
+    for row, smallest in enumerate(_SMALLEST_BLOCKS):
+        if words[row]:
+            yield min(words[row], LARGEST_PERIOD), smallest, None
+        ends = words[len(_SMALLEST_BLOCKS) + row * _POWERS :][:_POWERS]
+        yield from ((2**power, smallest, end) for power, end in enumerate(ends) if end)
 
 
 def is_whole(words: Words) -> bool:
