@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -31,6 +32,7 @@ static void stay(void) {
 static volatile sig_atomic_t stop;
 static void note(int number) { stop = 1; }
 
+#ifdef __x86_64__
 #define SPARE "rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, rbx"
 static void hold_registers(void) {
     errno = 1234;
@@ -53,6 +55,25 @@ static void hold_registers(void) {
 changed:
     __asm__("mov $231, %eax\n mov $1, %edi\n syscall");
 }
+#else
+#define SPARE "0, 1, 2, 3, 7, 8, 9, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 30"
+static void hold_registers(void) {
+    errno = 1234;
+    say("ready\n");
+    __asm__ goto("mov x28, %0\n .irp n, " SPARE "\n mov x\\n, 90\n dup v\\n\\().2d, x0\n .endr\n"
+                 "1: .irp n, " SPARE "\n cmp x\\n, 90\n b.ne %l1\n"
+                 "mov x27, v\\n\\().d[1]\n cmp x27, 90\n b.ne %l1\n .endr\n"
+                 "ldr w27, [x28]\n cbz w27, 1b"
+                 :
+                 : "r"(&stop)
+                 : "x0", "x1", "x2", "x3", "x7", "x8", "x9", "x15", "x16", "x17", "x18", "x19",
+                   "x20", "x21", "x22", "x23", "x24", "x27", "x28", "x30", "memory"
+                 : changed);
+    exit(errno != 1234);
+changed:
+    _exit(1);
+}
+#endif
 
 static void wait_for_input(const char *how) {
     struct epoll_event event = {EPOLLIN};
@@ -63,6 +84,12 @@ static void wait_for_input(const char *how) {
     exit(1 != (*how == 'p'   ? poll(&(struct pollfd){0, POLLIN}, 1, 100000)
                : *how == 'e' ? epoll_wait(set, &event, 1, -1)
                              : read(0, &byte, 1)));
+}
+
+static void sleep_on_time(void) {
+    time_t began = time(NULL);
+    say("ready\n");
+    exit(nanosleep(&(struct timespec){20}, NULL) || time(NULL) - began > 21);
 }
 
 // Three sites that hold a bounded heap, and one that leaks.
@@ -136,6 +163,8 @@ int main(int count, char **words) {
         wait_for_input(words[1]);
     if (IS("pause"))
         return say("ready\n"), pause(), !stop;
+    if (IS("sleep"))
+        sleep_on_time();
     if (IS("copies"))
         copy_free();
     if (IS("malloc"))

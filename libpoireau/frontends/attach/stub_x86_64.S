@@ -1,38 +1,18 @@
-// What a borrowed thread runs. The analyzer copies this section into the host, and points the thread
-// at `enter`. From then on the thread needs no help: it loads the object, restores itself and goes
-// back to where it was, whatever becomes of the analyzer. scripts/poireau/attach/injection.py is the
-// other half.
+// What a borrowed thread runs on x86-64. stub.h describes the method and the work area, and
+// scripts/poireau/attach/x86_64.py is the other half.
 //
 //   rbx, rsp  the work area, below       r12  dlopen
 //   rbp       15 registers, flags, rip   r13  __errno_location
 //   r15       0 for a memory file, or -1 r14  dlerror, or 0
 #if defined(__x86_64__)
-#include <sys/syscall.h>
-
-// The work area.
-#define STAGE 0
-#define MODE 8
-#define MASK_DURING 16
-#define MASK_AFTER 24
-#define HANDLE 32
-#define MESSAGE 40
-#define ERRNO 48
-#define PATIENCE 56
-#define TIMEOUT 64
-#define NAME 80
-#define VECTORS 128
-#define PATH 2816
+#include "stub.h"
 
 // x87, SSE, AVX and AVX-512. glibc touches no other state.
 #define COMPONENTS 0xe7
-#define SIG_SETMASK 2
-#define MFD_CLOEXEC 1
 #define RED_ZONE 128
 
     .section .poireau_stub, "", @progbits
 
-// Gives the analyzer a moment to step in. Unlike other timed waits, ppoll leaves alone the kernel's
-// record of how to resume the host's own.
 wait:
     lea TIMEOUT(%rbx), %rdx
     mov PATIENCE(%rbx), %rax
@@ -45,8 +25,7 @@ wait:
     syscall
     ret
 
-    .org 48, 0xcc
-enter:
+    .org ENTER, 0xcc
     lea MASK_DURING(%rbx), %rsi
     call set_mask
     mov $COMPONENTS, %eax
