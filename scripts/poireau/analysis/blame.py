@@ -205,9 +205,17 @@ def inside_call(frames: Frames, index: int) -> Frames:
     return tuple(frame for frame in near if frame.function and not _distance(frame))
 
 
+def _is_start(frame: Frame) -> bool:
+    """A stripped libc has no names for some of them."""
+    is_unnamed = not frame.function and (frame.module or "").endswith("/libc.so.6")
+    return is_unnamed or bool(_PROCESS_START.match(frame.name))
+
+
 def without_start(frames: Frames) -> Frames:
     """Drops the outer frames that every process or thread has."""
     end = len(frames)
-    while end > 1 and _PROCESS_START.match(frames[end - 1].name):
+    if end > 2 and frames[end - 2].name.startswith("__libc_start_"):
+        end -= 1  # _start, even if it has no name
+    while end > 1 and _is_start(frames[end - 1]):
         end -= 1
     return frames[:end]
