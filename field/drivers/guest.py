@@ -223,7 +223,7 @@ def attach() -> Results:
         said = poireau("attach", host.pid, "--timeout", "0.1s")
         yield "attach keeps out of a signal handler", "in a signal handler" in said.stderr, ""
     with started([ROOT / "borrowed", "sleep"]) as host:
-        time.sleep(1)
+        time.sleep(3)
         said = poireau("attach", host.pid)
         yield (
             "a long sleep ends on time",

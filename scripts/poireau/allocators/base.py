@@ -1,6 +1,6 @@
 """What the analyzer asks of an implementation of malloc. Every answer has a default."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from poireau.model.breakdown import Category, Details, Parts
@@ -26,6 +26,7 @@ class Extent(NamedTuple):
 class Layout(NamedTuple):
     lists: Sequence[Span]  # its own pointers to free blocks, which hold nothing
     extents: Sequence[Extent]
+    has_caches: bool = False  # threads keep lists of free blocks, in blocks of their own
 
 
 class Allocator(Component):
@@ -65,6 +66,16 @@ class Allocator(Component):
     def bounds(self, start: int, end: int) -> "Bounds":
         """For an extent of its layout. Needs numpy."""
         raise NotImplementedError
+
+    def thread_stacks(
+        self, memory: ProcessMemory, below: Region, region: Region
+    ) -> Iterable[range]:
+        """For a C library's own: the stacks in `region`, whose neighbour is `below`."""
+        return ()
+
+    def has_thread_descriptor(self, memory: ProcessMemory, page: int) -> bool:
+        """Likewise. Thread-locals lie beside a descriptor."""
+        return False
 
     def about_free_space(self, parts: Parts, details: Details) -> str:
         """What would reduce it, as a clause that follows its size."""

@@ -17,6 +17,7 @@ class Blocks(NamedTuple):
     # Indexes into those, where -1 is the last block of an earlier piece.
     free: Array = NONE
     unbounded: Array = NONE  # stretches of any number of blocks
+    caches: int = 0  # how many of the free ones are a thread's cache
 
 
 Bounds = Callable[[int, Array], Blocks]  # takes the address and words of each piece in turn

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from poireau.allocators.base import Allocator, Extent, Layout
-from poireau.allocators.glibc import arenas
+from poireau.allocators.glibc import arenas, threads
 from poireau.model.breakdown import Category, Details, Parts
 from poireau.target.memory import PAGE, ProcessMemory, Region
 from poireau.target.tally import Tally
@@ -27,7 +27,7 @@ def _data(memory: ProcessMemory) -> tuple[list[Region], list[Region]]:
 
 def _extent(memory: ProcessMemory, arena: arenas.Arena, start: int, end: int) -> Extent:
     used = (r.start for r in memory.overlapping(end, end + _SLACK) if r.access != "---p")
-    limit = end + _SLACK if arena.is_main else start + arenas.THREAD_HEAP
+    limit = end + _SLACK if arena.is_main else start + arena.heap_size
     return Extent(
         start, arena.first_chunk(start), end, max(min(end + _SLACK, limit, *used) - end, 0)
     )
@@ -68,7 +68,15 @@ class Glibc(Allocator):
         if not found and not arenas.is_unused(memory, data):
             return None
         extents = [_extent(memory, arena, *heap) for arena in found for heap in arena.heaps]
-        return Layout([arena.lists for arena in found], extents)
+        return Layout([arena.lists for arena in found], extents, any(a.has_caches for a in found))
+
+    def thread_stacks(
+        self, memory: ProcessMemory, below: Region, region: Region
+    ) -> Iterable[range]:
+        return threads.stacks(memory, below, region)
+
+    def has_thread_descriptor(self, memory: ProcessMemory, page: int) -> bool:
+        return bool(threads.descriptors_in(memory, page))
 
     def bounds(self, start: int, end: int) -> "Bounds":
         from poireau.allocators.glibc.chunks import Chunks

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from poireau.allocators.glibc import segments
 from poireau.target.memory import PAGE, ProcessMemory, Region
 from poireau.target.tally import OutOfTimeError, Tally
 from poireau.units import MIB
 
 HEAP = ("heap", "glibc's arenas")
-THREAD_HEAP = 64 * MIB  # its greatest size, and its alignment
+# A thread heap's greatest size, and its alignment: as a rule, and with hugetlb=2 before 2.42.
+_THREAD_HEAPS = (64 * MIB, 8 * MIB)
 # Where the bins lie in an arena: in 2.27 to 2.42, before, and with no fast lists.
-_BIN_OFFSETS = (112, 104, 24)
+_OFFSET_BEFORE_2_27 = 104
+_BIN_OFFSETS = (112, _OFFSET_BEFORE_2_27, 24)
 # The rest are measured from the bins.
 _FAST, _TOP, _LAST_BIN, _NEXT, _SYSTEM_BYTES = -96, -16, 2016, 2048, 2072
 _BINS, _FAST_LISTS, _SMALLEST = 126, 10, 32
@@ -27,9 +30,18 @@ Span = tuple[int, int]
 
 class Arena(NamedTuple):
     bins: int
-    has_fast_lists: bool
+    bins_offset: int
     is_main: bool
     heaps: list[Span]  # in order
+    heap_size: int = 0  # the most, unless it is the main one
+
+    @property
+    def has_fast_lists(self) -> bool:
+        return self.bins_offset > -_FAST
+
+    @property
+    def has_caches(self) -> bool:
+        return self.bins_offset != _OFFSET_BEFORE_2_27
 
     @property
     def lists(self) -> Span:
@@ -41,7 +53,7 @@ class Arena(NamedTuple):
         if self.is_main:
             return heap
         end = self.lists[1]
-        if heap < end < heap + THREAD_HEAP:
+        if heap < end < heap + self.heap_size:
             return end + -end % 16
         # A heap's header is as long as what comes before the arena in the first one.
         return heap + (self.lists[0] - 8) % PAGE // 16 * 16
@@ -58,37 +70,40 @@ class FreeSpace:
     is_out_of_time: bool = False
 
 
-def _thread_heaps(memory: ProcessMemory, arena: int, top: int) -> list[Span]:
+def _thread_heaps(memory: ProcessMemory, arena: int, top: int, most: int) -> list[Span]:
     """Empty unless the chain from the top's heap leads back to the one that holds the arena."""
     heaps: dict[int, int] = {}
-    heap = top - top % THREAD_HEAP
+    heap = top - top % most
     while heap and heap not in heaps and len(heaps) < _MOST_HEAPS:
         if not any(region.is_anonymous for region in memory.overlapping(heap, heap + 1)):
             break
         owner, previous, size, accessible = memory.words(heap, 4)
-        if owner != arena or heap % THREAD_HEAP or not size <= accessible <= THREAD_HEAP:
+        if owner != arena or heap % most or not size <= accessible <= most:
             break
         heaps[heap] = heap + accessible - accessible % PAGE
         if not previous and arena - heap in (32, 48):
-            return sorted(heaps.items())
+            return sorted(heaps.items()) if any(a <= top < b for a, b in heaps.items()) else []
         heap = previous
     return []
 
 
 def _ring(tally: Tally, bins: int, offset: int, main_heap: list[Span]) -> list[Arena]:
-    memory, has_fast_lists = tally.memory, offset > -_FAST
-    arenas = {bins - offset: Arena(bins, has_fast_lists, True, main_heap)}
+    memory = tally.memory
+    arenas = {bins - offset: Arena(bins, offset, True, main_heap)}
     arena = memory.words(bins + _NEXT, 1)[0]
     while arena not in arenas and len(arenas) < _MOST_ARENAS:
         tally.check_time()
-        if arena % THREAD_HEAP not in (32, 48):
+        if arena % min(_THREAD_HEAPS) not in (32, 48):
             return []
         if not any(region.is_anonymous for region in memory.overlapping(arena, arena + 1)):
             return []
-        heaps = _thread_heaps(memory, arena, memory.words(arena + offset + _TOP, 1)[0])
-        if not heaps:
+        top = memory.words(arena + offset + _TOP, 1)[0]
+        for most in _THREAD_HEAPS:
+            if heaps := _thread_heaps(memory, arena, top, most):
+                arenas[arena] = Arena(arena + offset, offset, False, heaps, most)
+                break
+        else:
             return []
-        arenas[arena] = Arena(arena + offset, has_fast_lists, False, heaps)
         arena = memory.words(arena + offset + _NEXT, 1)[0]
     return list(arenas.values()) if arena == bins - offset else []
 
@@ -126,11 +141,13 @@ def find_arenas(tally: Tally, data: Sequence[Region]) -> list[Arena]:
         top, size = memory.words(bins + _TOP, 1)[0], memory.words(bins + _SYSTEM_BYTES, 1)[0]
         is_empty = top == bins - 16 and not size
         heap = [] if is_empty else _main_heap(memory, size)
-        # Where brk has failed, the main arena goes on in mappings that nothing lists.
+        rings = (_ring(tally, bins, offset, heap) for offset in _BIN_OFFSETS)
+        if not (arenas := next(filter(None, rings), None)):
+            continue
         if is_empty or any(start <= top < end for start, end in heap):
-            for offset in _BIN_OFFSETS:
-                if arenas := _ring(tally, bins, offset, heap):
-                    return arenas
+            return arenas
+        if heap := segments.of_main_arena(tally, _main_heap(memory, 0), top, size):
+            return [arenas[0]._replace(heaps=heap), *arenas[1:]]
     return []
 
 

@@ -1,6 +1,7 @@
 """Finds where glibc's chunks begin, in each piece of a heap in turn. Needs numpy."""
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,27 @@ from poireau.units import MIB
 _SMALLEST, _PREVIOUS_IN_USE, _NEVER_IN_A_HEAP = 32, 1, 2 | 8
 _GROWTH = 64 * MIB  # by which the last chunk may pass the end that we saw
 _CONVINCING, _TRIES = 16, 64
-_CACHE_SIZE, _CACHE_BINS = 0x290, 64  # of a thread's cache, from glibc 2.30 to 2.41
+_TORN_BINS = 2  # that may change while a cache is read
+
+
+class _Cache(NamedTuple):
+    """A thread's cache of free chunks: a count for each size, and then a list for each."""
+
+    bins: int
+    count_bytes: int
+    counts_room: bool  # and not the chunks in the list
+
+    @property
+    def count_words(self) -> int:
+        return self.bins * self.count_bytes // 8
+
+    @property
+    def chunk_size(self) -> int:
+        return (8 * (self.count_words + self.bins) + 23) // 16 * 16
+
+
+# From glibc 2.26, 2.30 and 2.42. From 2.43 a cache can lie anywhere in a heap.
+_CACHES = (_Cache(64, 1, False), _Cache(64, 2, False), _Cache(76, 2, True))
 
 
 class _Chain:
@@ -53,13 +74,28 @@ class _Chain:
         return self.places[taken], self._ends[run]
 
 
-def _are_caches(words: Array, starts: Array) -> Array:
-    """A thread's cache of free chunks has a count and a list for each size, and they agree."""
-    fits = starts + _CACHE_SIZE // 8 < len(words)
-    rows = words[np.where(fits, starts, 0)[:, None] + np.arange(80) % len(words)]
-    counts, lists = np.ascontiguousarray(rows[:, :16]).view(np.uint16), rows[:, 16:]
-    agree = ((counts == 0) == (lists == 0)) & (lists % 16 == 0) & (counts < 256)
-    return np.asarray(fits & agree.all(axis=1))
+def _are_caches(cache: _Cache, words: Array, starts: Array) -> Array:
+    """In a cache, the counts agree with the lists."""
+    length = cache.count_words + cache.bins
+    fits = starts + length <= len(words)
+    rows = words[np.where(fits, starts, 0)[:, None] + np.arange(length) % len(words)]
+    counts = np.ascontiguousarray(rows[:, : cache.count_words]).view(f"u{cache.count_bytes}")
+    lists, most = rows[:, cache.count_words :], counts.max(axis=1, keepdims=True)
+    if cache.counts_room:
+        wrong = ((counts == most) != (lists == 0)).sum(axis=1)
+        agree = (wrong <= _TORN_BINS) & (most[:, 0] > 0) & ((lists == 0).sum(axis=1) > _TORN_BINS)
+    else:
+        agree = (((counts == 0) == (lists == 0)) & (counts < 256)).all(axis=1)
+    return np.asarray(fits & agree & (lists % 16 == 0).all(axis=1))
+
+
+def _may_be_cut_cache(size: int, rest: Array) -> bool:
+    """Whether the last chunk of a piece, of which `rest` is in it, begins as a cache does."""
+    cache = _CACHES[-1]
+    if size & ~15 != cache.chunk_size or not 0 < len(rest) < cache.count_words + cache.bins:
+        return False
+    counts = rest[: cache.count_words].view(np.uint16)
+    return bool(counts.max() < 256 and np.count_nonzero(counts) > len(counts) // 2)
 
 
 class Chunks:
@@ -96,9 +132,14 @@ class Chunks:
         sizes = heads[every]
         sizes[len(places) : len(places) + len(torn) + bool(len(after))] = _PREVIOUS_IN_USE
         free = [np.flatnonzero(sizes & np.uint64(_PREVIOUS_IN_USE) == 0) - 1]
-        if len(caches := np.flatnonzero(sizes >> np.uint64(4) == _CACHE_SIZE // 16)):
-            free.append(caches[_are_caches(words, 2 * every[caches] + 2)])
+        caches = 0
+        for cache in _CACHES:
+            if len(sized := np.flatnonzero(sizes >> np.uint64(4) == cache.chunk_size // 16)):
+                free.append(sized[_are_caches(cache, words, 2 * every[sized] + 2)])
+                caches += len(free[-1])
         if len(places) and last_end >= self._end and not last_end % PAGE:
             free.append(np.array([len(places) - 1]))  # the top, from which new chunks are cut
         unbounded = np.arange(len(torn)) + len(places)
-        return Blocks(address + 16 + 16 * every, np.concatenate(free), unbounded)
+        if len(every) and _may_be_cut_cache(int(sizes[-1]), words[2 * every[-1] + 2 :]):
+            unbounded = np.append(unbounded, len(every) - 1)
+        return Blocks(address + 16 + 16 * every, np.concatenate(free), unbounded, caches)

@@ -7,30 +7,13 @@ from poireau import allocators
 from poireau.model.breakdown import JIT_CODE, Category
 from poireau.runtimes.base import Runtime
 from poireau.target import procfs
-from poireau.target.memory import PAGE, ProcessMemory, Region
+from poireau.target.memory import PAGE, Region
 from poireau.target.tally import Tally
 from poireau.units import MIB
 
 STACKS = ("stacks", "")
 _CACHED_STACKS = 40 * MIB  # what glibc keeps of joined threads
 _WORDS, _LARGEST_BATCH = 6, 1024
-
-
-def has_descriptor(memory: ProcessMemory, page: int) -> bool:
-    """On x86-64 a thread's descriptor tops its stack, and words 0 and 2 point to itself."""
-    words = memory.words(page, PAGE // 8)
-    return any(words[i] == words[i + 2] == page + 8 * i for i in range(0, PAGE // 8, 8))
-
-
-def stack_top(memory: ProcessMemory, below: Region, region: Region) -> int | None:
-    """Where the thread's stack ends, if the region begins with one."""
-    is_guarded = below.end == region.start and below.access == "---p"
-    if not region.is_anonymous or not (is_guarded or "nh" in region.flags):
-        return None
-    # Before Linux 6.7 a stack merges with the mapping above it.
-    usual = (base + 2**n for n in range(16, 28) for base in (region.start, below.start))
-    tops = [region.end, *(top for top in usual if region.start < top < region.end)]
-    return next((top for top in tops if has_descriptor(memory, top - PAGE)), None)
 
 
 def claim_stacks(tally: Tally) -> int:
@@ -40,9 +23,10 @@ def claim_stacks(tally: Tally) -> int:
         if not tally.left(region):
             continue
         tally.check_time()
-        if top := stack_top(memory, below, region):
-            tally.claim(region.start, top, STACKS)
-            sizes.append(top - region.start)
+        for stack in allocators.DEFAULT.thread_stacks(memory, below, region):
+            tally.check_time()
+            tally.claim(stack.start, stack.stop, STACKS)
+            sizes.append(len(stack))
     cached = _CACHED_STACKS // min(sizes, default=1)
     return max(len(sizes) - len(procfs.threads(memory.pid)) + 1 - cached, 0)
 
@@ -56,8 +40,9 @@ def _claim_by_header(
         block = next(filter(None, (runtime.pool_at(page, words) for runtime in pooling)), None)
     if not block:
         return 0
-    tally.claim(page, page + block[0], block[1])
-    return page + block[0]
+    end = page + max(block[0], PAGE)  # a large page holds several pools
+    tally.claim(page, end, block[1])
+    return end
 
 
 def _scan(

@@ -7,7 +7,7 @@ import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from typing import NamedTuple
 
 from poireau import allocators, runtimes
@@ -40,6 +40,7 @@ class Area(NamedTuple):
     origin: Origin | None = None
     is_shared: bool = False
     slack: int = 0  # at its end, into which a heap may grow before it is read
+    has_caches: bool = False  # as in the allocator's Layout
 
     @property
     def has_blocks(self) -> bool:
@@ -73,7 +74,8 @@ def _claim_malloc(claims: _Claims) -> bool:
         claims.add(Area(start, end, Kind.IGNORED))
     _claim_globals(claims)  # a program's .bss may be part of [heap]
     for start, first_block, end, slack in layout.extents if layout else ():
-        claims.add(Area(first_block, end + slack, Kind.CHUNKS, slack=slack))
+        has_caches = bool(layout and layout.has_caches)
+        claims.add(Area(first_block, end + slack, Kind.CHUNKS, slack=slack, has_caches=has_caches))
         claims.add(Area(start, end, Kind.IGNORED))
     return layout is not None
 
@@ -96,8 +98,8 @@ def _claim_stacks(claims: _Claims, threads: Sequence[Thread]) -> None:
     stacks = {(r.start, r.end): True for r in memory.regions if r.path == "[stack]"}
     for below, region in pairwise(memory.regions):
         is_open = region.resident and claims.gaps(region.start, region.start + 1)
-        if is_open and (top := anonymous.stack_top(memory, below, region)):
-            stacks[region.start, top] = False
+        for stack in allocators.DEFAULT.thread_stacks(memory, below, region) if is_open else ():
+            stacks[stack.start, stack.stop] = False
     waiting = sorted((thread.stack_pointer or 0, thread.name) for thread in threads)
     owners = {s: waiting[bisect_left(waiting, s[:1]) : bisect_left(waiting, s[1:])] for s in stacks}
     is_everyone_placed = sum(map(len, owners.values())) == len(threads)
@@ -172,10 +174,14 @@ def _claim_main_locals(claims: _Claims) -> None:
             continue
         for start, end in claims.gaps(max(region.start, region.end - _LOADER_DATA), region.end):
             pages = list(_present_pages(memory, start, end))
-            if top := next((p for p in pages if anonymous.has_descriptor(memory, p)), None):
-                low = next(page for page in range(top, 0, -PAGE) if page - PAGE not in pages)
+            found = (p for p in pages if allocators.DEFAULT.has_thread_descriptor(memory, p))
+            if page := next(found, None):
+                low = next(p for p in range(page, 0, -PAGE) if p - PAGE not in pages)
+                high = next(p for p in count(page, PAGE) if p not in pages)
                 name = "the main thread's thread-locals, or the loader's data"
-                claims.add(Area(low, min(top + PAGE, end), Kind.ROOT, Origin(THREAD, name)))
+                # They lie below the descriptor on x86-64, and above it on arm64.
+                last = high if os.uname().machine == "aarch64" else page + PAGE
+                claims.add(Area(low, min(last, end), Kind.ROOT, Origin(THREAD, name)))
 
 
 def _claim_anonymous(claims: _Claims, samples: Sequence[int], allocator: str | None) -> None:
@@ -195,7 +201,9 @@ def _claim_file(claims: _Claims, region: Region) -> None:
     if "ht" in region.flags or (was_written and not _DEVICE_FLAGS & set(region.flags)):
         file = os.path.basename(region.path.removesuffix(procfs.DELETED))
         name = "shared memory" if file in ("", "zero") else f"a mapping of {file}"
-        claims.add(Area(region.start, region.end, Kind.ROOT, Origin(MAPPING, name), is_shared))
+        may_be_heap = "ht" in region.flags and not is_shared  # malloc can be told to use those
+        origin = origins.unbounded("huge pages'") if may_be_heap else Origin(MAPPING, name)
+        claims.add(Area(region.start, region.end, Kind.ROOT, origin, is_shared))
 
 
 def find(memory: ProcessMemory, threads: Sequence[Thread], samples: Sequence[int]) -> list[Area]:

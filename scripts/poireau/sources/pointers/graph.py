@@ -49,6 +49,8 @@ class Graph:
         # For each 32 places: how many nodes come before, above a bit for each that begins one.
         self._index = np.zeros(self.places.count // 32 + 1, np.uint64)
         self._disguised: list[tuple[Array, Array]] = []
+        # Whether the allocator has caches of free blocks, and none has been recognised.
+        self.lacks_caches = any(area.has_caches for area in areas)
         self.roots: list[Roots] = []  # in order
         self.vacant: list[int] = []  # the stretches of the tracked heap between its samples
         self.digests: dict[int, int] = {}  # of each piece, by its address
@@ -119,6 +121,7 @@ class Graph:
             first = self._add_blocks(base + ((starts - area.start) >> 3), _ranks(indexes, words))
             self._add_piece(piece, places, words, first)
             self.flags[first + cut + found.free] |= FREE
+            self.lacks_caches &= not found.caches
             torn = (first + cut + found.unbounded).tolist()
             self.roots += (Roots(node, origins.TORN) for node in torn if node < self._node_count)
             waiting = waiting[cut:]

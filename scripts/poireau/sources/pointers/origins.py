@@ -36,6 +36,9 @@ EPOLL = Origin(KERNEL, "an epoll set")
 DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
 FREED_SLOT = doubt("only a block that seems to have been freed points to them")
 DISGUISED = doubt("only what may be a tagged or unaligned pointer reaches them")
+UNKNOWN_CACHE = doubt(
+    "a thread reaches them, but perhaps through a cache of the allocator's that is not known"
+)
 TORN = doubt("the pointers to them lie in a part of the heap whose blocks could not be bounded")
 UNPLACED = doubt("their own blocks could not be bounded")
 SWAPPED = doubt("some of the process is swapped out, and was not read")

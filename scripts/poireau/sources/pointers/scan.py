@@ -197,6 +197,8 @@ class Scan:
                 # What is left on a stack is as often stale as a pointer into a block's middle.
                 best = path if firm.origin.kind == THREAD != path.origin.kind else firm
                 by_node[node] = best._replace(rival=self._rival(node, best.origin))
+                if self._graph.lacks_caches and best.origin.kind == THREAD:
+                    by_node[node] = Path(origins.UNKNOWN_CACHE)
         found: dict[int, Path | None] = {s.id: Path(origins.UNPLACED) for s in self._samples}
         unreached = Path(self.gap) if self.gap else None
         return found | {s.id: by_node.get(node, unreached) for node, s in self._nodes.items()}
