@@ -156,7 +156,8 @@ def test_python_s_objects_rival_a_global(spawn):
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 def shared_out(): return ctypes.c_void_p(libc.malloc(1 << 20))
-ctypes.c_void_p.in_dll(libc, "optarg").value = (kept := shared_out()).value
+kept = bytes(shared_out())  # a pointer among the objects, which is no reference of theirs
+ctypes.c_void_p.in_dll(libc, "optarg").value = int.from_bytes(kept, "little")
 print(flush=True); input()"""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     process = spawn([sys.executable, "-c", code], env=preloaded(16384, SEED=3), **pipes)

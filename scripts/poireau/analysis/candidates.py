@@ -29,6 +29,7 @@ class Candidate:
     members: list[Member]  # heaviest first, but those that show the user's code before any other
     verdict: Verdict
     series: LiveSeries | None
+    is_holder: bool = False  # so its members share that, and the first is the line that fills it
 
     @cached_property
     def lately(self) -> LiveSeries | None:
@@ -50,6 +51,11 @@ class Candidate:
 
 def tracks_of(members: Sequence[Member]) -> list[Track]:
     return [track for member in members for track in member.group.tracks]
+
+
+def began_together(first: Verdict, second: Verdict) -> bool:
+    one, other = first.seconds or 0, second.seconds or 0
+    return one <= 2 * other and other <= 2 * one
 
 
 def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> bool:

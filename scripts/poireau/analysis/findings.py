@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from math import sqrt
 
-from poireau.analysis import blame, inlining, timeline
-from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
+from poireau.analysis import blame, fillers, holders, inlining, timeline
+from poireau.analysis.candidates import Candidate, Judge, Member, began_together, tracks_of
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.constants import Rules
 from poireau.analysis.growth.series import Track
@@ -75,7 +75,7 @@ class _Regrouper(Judge):
                 yield candidate
         while pieces:
             seed, names = pieces[0]
-            peers = (n for c, n in pieces if _began_together(c.verdict, seed.verdict))
+            peers = (n for c, n in pieces if began_together(c.verdict, seed.verdict))
             votes = Counter(name for others in peers for name in others)
             name = max(names, key=votes.__getitem__)
             parts = [
@@ -83,8 +83,7 @@ class _Regrouper(Judge):
                 for candidate, others in pieces
                 if name in others
                 and (
-                    not candidate.verdict.growing
-                    or _began_together(candidate.verdict, seed.verdict)
+                    not candidate.verdict.growing or began_together(candidate.verdict, seed.verdict)
                 )
             ]
             members = [_lifted(member, name) for candidate in parts for member in candidate.members]
@@ -93,11 +92,6 @@ class _Regrouper(Judge):
                 joined, parts = seed, [seed]
             yield joined
             pieces = [piece for piece in pieces if not any(piece[0] is part for part in parts)]
-
-
-def _began_together(first: Verdict, second: Verdict) -> bool:
-    one, other = first.seconds or 0, second.seconds or 0
-    return one <= 2 * other and other <= 2 * one
 
 
 def _lifted(member: Member, name: Hashable) -> Member:
@@ -128,11 +122,13 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
     candidates = [
         inlining.discount_inlined_churn(gatherer, candidate, everyone) for candidate in candidates
     ]
+    candidates = holders.regroup(gatherer, candidates)
     for candidate in candidates:
         for group in candidate.groups:
             if group.verdict.growing and not candidate.verdict.growing:
                 group.verdict = candidate.verdict
-    return sorted(candidates, key=lambda candidate: (-_urgency(candidate.verdict), -candidate.held))
+    candidates.sort(key=lambda candidate: (-_urgency(candidate.verdict), -candidate.held))
+    return fillers.rank(gatherer, candidates)
 
 
 def _urgency(verdict: Verdict) -> float:
@@ -159,6 +155,7 @@ def describe(candidates: Sequence[Candidate], period: int) -> list[Finding]:
     for rank, candidate in enumerate(candidates):
         frames, verdict = candidate.members[0].frames, candidate.verdict
         worst = max(candidate.groups, key=lambda group: group.verdict.bytes_per_second or 0)
+        worst = candidate.groups[0] if candidate.is_holder else worst
         findings.append(
             Finding(
                 total(group.amount for group in candidate.groups).estimate(period),
@@ -169,6 +166,7 @@ def describe(candidates: Sequence[Candidate], period: int) -> list[Finding]:
                 growth_bytes_per_second=verdict.bytes_per_second,
                 growing_for_seconds=verdict.seconds,
                 history=_history(candidate) if verdict.growing or rank < _MOST_HISTORIES else (),
+                holder=holders.of(candidate),
             )
         )
     return findings

@@ -34,6 +34,7 @@ class Group:
     may_be_filling: bool = False  # it is address space, and not all resident yet
     tracks: list[Track] = field(default_factory=list)
     verdict: trends.Verdict = trends.Verdict(trends.UNKNOWN)  # noqa: RUF009
+    whole: "Group | None" = None  # if this is only what one holder has of that
 
     def merge(self, other: "Group") -> None:
         self.shown += other.shown

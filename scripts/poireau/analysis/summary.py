@@ -168,7 +168,8 @@ def _add_heap(
     # Address space that stands still is seldom news.
     told = [each for each in candidates if each.verdict.growing or not heap.is_address_space]
     for candidate, finding in zip(told, findings.describe(told, period), strict=True):
-        members = tuple(sorted(indexes[id(g)] for g in candidate.groups if id(g) in indexes))
+        wholes = {id(group.whole or group) for group in candidate.groups}
+        members = tuple(sorted(indexes[key] for key in wholes if key in indexes))
         if heap is MALLOC:
             profile.findings.append(replace(finding, sites=members))
         else:

@@ -7,8 +7,6 @@ example:
 """
 
 import argparse
-import importlib
-import os
 
 from poireau.analysis.summary import chosen_processes
 from poireau.commands import options
@@ -17,6 +15,7 @@ from poireau.messages import PoireauError
 from poireau.session import family
 from poireau.session.collect import snapshot
 from poireau.session.reporter import Reporter
+from poireau.system import arrays
 from poireau.target.memory import require_pagemap
 
 _LONGEST_PAUSE = 10.0
@@ -39,23 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _require_numpy() -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = (
-        "1"  # or it starts a busy thread on each of the host's cores
-    )
-    if not hasattr(numpy := importlib.import_module("numpy"), "bitwise_count"):
-        raise PoireauError(
-            f"this command needs numpy 2, not {numpy.__version__}. Run pip install -U numpy."
-        )
-
-
 def main(arguments: argparse.Namespace) -> int:
     if arguments.view not in (None, "live"):
         raise PoireauError("only live samples can be followed. Leave --view out.")
     if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
         raise PoireauError("--longest-pause needs --pause, and a time above zero.")
     require_pagemap("why")
-    _require_numpy()
+    arrays.require()
     from poireau.session.collect import why
 
     reporter = Reporter(options.report_config(arguments))

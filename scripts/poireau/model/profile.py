@@ -52,6 +52,10 @@ class Level(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class NamedHolder:
     name: str  # the path from the root, with no key or value of the user's
+    type: str | None = None  # of the container
+    length: int | None = None
+    is_chain: bool = False  # so the type and the length are those of its links
+    is_filled_by_lead: bool = False  # else the lead only allocated most of what it holds
 
 
 @dataclass(slots=True)

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from poireau.model.stacks import Frames
 
 MOST_HOLDERS = 3
+VARIABLE = "variable"  # the kind of root that a runtime has named in the program's own words
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +23,15 @@ class Holder:
 class Root:
     name: str
     samples: int
-    kind: str = "global"  # or "thread", "mapping" or "kernel"
+    kind: str = "global"  # or "thread", "mapping", "kernel" or VARIABLE
     module: str | None = None  # of a global
     through: tuple[Holder, ...] = ()  # from the root onwards
     rival: str | None = None  # another root that reaches them too
+    # Of a variable's container.
+    type: str | None = None
+    length: int | None = None
+    is_chain: bool = False  # so the type and the length are those of its links
+    tables: int = 0  # the samples that are its own table, or its links
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +42,14 @@ class Doubt:
 
 @dataclass(frozen=True, slots=True)
 class Retention:
-    """Counts of samples. Both lists have their largest first."""
+    """Counts of samples. The lists have their largest first."""
 
     lost: int = 0
     unknown: int = 0
     roots: tuple[Root, ...] = ()
     reasons: tuple[Doubt, ...] = ()
     unread_bytes: int = 0  # of shared memory, which may point to the lost ones
+    causes: tuple[Doubt, ...] = ()  # of losses, where a runtime can tell
 
     @property
     def held(self) -> int:
@@ -59,14 +66,28 @@ class _RootKey(NamedTuple):
     module: str | None
 
 
+FREED = "they were freed or resized during the scan"
 LOST = Retention(lost=1)
+
+
+def lost(cause: str) -> Retention:
+    """The cause is a clause that follows "because", as is the reason for a doubt."""
+    return Retention(lost=1, causes=(Doubt(cause, 1),))
+
+
+def held(
+    name: str, of: str | None, length: int | None, *, is_chain: bool = False, is_table: bool = False
+) -> Retention:
+    """By a variable, which has a container of that type and length."""
+    root = Root(name, 1, VARIABLE, type=of, length=length, is_chain=is_chain, tables=int(is_table))
+    return Retention(roots=(root,))
 
 
 def unknown(reason: str) -> Retention:
     return Retention(unknown=1, reasons=(Doubt(reason, 1),))
 
 
-def _joined(key: _RootKey, roots: list[Root]) -> Root:
+def _joined(roots: list[Root]) -> Root:
     """Keeps the holders that lie on the way to a fair share of the samples."""
     samples = sum(root.samples for root in roots)
     counts: Counter[Frames] = Counter()
@@ -81,7 +102,16 @@ def _joined(key: _RootKey, roots: list[Root]) -> Root:
     for root in roots:
         rivals.update({root.rival: root.samples} if root.rival else {})
     rival = rivals.most_common(1)[0][0] if 2 * rivals.total() >= samples > 0 else None
-    return Root(key.name, samples, key.kind, key.module, through, rival)
+    longest = max(roots, key=lambda root: root.length or 0)
+    tables = sum(root.tables for root in roots)
+    return replace(longest, samples=samples, through=through, rival=rival, tables=tables)
+
+
+def _counted(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+    reasons: Counter[str] = Counter()
+    for doubt in doubts:
+        reasons[doubt.reason] += doubt.samples
+    return tuple(Doubt(*each) for each in reasons.most_common())
 
 
 def total(parts: Iterable[Retention | None]) -> Retention | None:
@@ -90,16 +120,14 @@ def total(parts: Iterable[Retention | None]) -> Retention | None:
     if not known:
         return None
     roots: defaultdict[_RootKey, list[Root]] = defaultdict(list)
-    reasons: Counter[str] = Counter()
     for part in known:
         for root in part.roots:
             roots[_RootKey(root.name, root.kind, root.module)].append(root)
-        for doubt in part.reasons:
-            reasons[doubt.reason] += doubt.samples
     return Retention(
         sum(part.lost for part in known),
         sum(part.unknown for part in known),
-        tuple(sorted((_joined(*each) for each in roots.items()), key=lambda root: -root.samples)),
-        tuple(Doubt(*each) for each in reasons.most_common()),
+        tuple(sorted(map(_joined, roots.values()), key=lambda root: -root.samples)),
+        _counted(doubt for part in known for doubt in part.reasons),
         max(part.unread_bytes for part in known),
+        _counted(cause for part in known for cause in part.causes),
     )

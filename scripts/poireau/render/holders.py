@@ -4,7 +4,7 @@ from functools import partial
 
 from poireau.analysis import blame
 from poireau.model import retention
-from poireau.model.profile import Finding, Profile, Site
+from poireau.model.profile import Finding, NamedHolder, Profile, Site
 from poireau.model.retention import Retention, Root
 from poireau.render import findings
 from poireau.units import counted, size_text
@@ -25,7 +25,25 @@ def root_name(root: Root) -> str:
     return f"{root.name} (a global of {root.module})" if root.module else root.name
 
 
+def container(holder: NamedHolder | Root) -> str:
+    """Like "a dict of 610,000 entries". Empty if its type is not known."""
+    if not holder.type:
+        return ""
+    if holder.is_chain:
+        return f"a chain of {counted(holder.length or 0, f'{holder.type} object')}"
+    article = "an" if holder.type[0].lower() in "aeio" else "a"
+    length = "" if holder.length is None else f" of {counted(holder.length, 'entry', 'entries')}"
+    return f"{article} {holder.type}{length}"
+
+
+def described(holder: NamedHolder | Root) -> str:
+    """Like "shop.SESSIONS, a dict of 610,000 entries"."""
+    return ", ".join(filter(None, (holder.name, container(holder))))
+
+
 def _held(root: Root) -> str:
+    if root.kind == retention.VARIABLE:
+        return f"Held by {described(root)}"
     if root.rival:
         return f"Held by one of several roots, such as {root.rival} or {root_name(root)}"
     steps = (f"a block of {size_text(h.size)} from {blame.title(h.frames)}" for h in root.through)
@@ -42,6 +60,8 @@ def _share(holding: Retention, count: int) -> str:
 def _lost(holding: Retention) -> str:
     lost = f"any of its {holding.lost:,} samples"
     lost = lost if 1 < holding.lost == holding.samples else _share(holding, holding.lost)
+    if holding.causes and 2 * holding.causes[0].samples > holding.lost:
+        return f"Lost, for {_share(holding, holding.lost)}: {holding.causes[0].reason}."
     if not holding.unread_bytes:
         return f"Lost, since nothing reaches {lost}."
     unread = f"{size_text(holding.unread_bytes)} of shared memory that was not read"
@@ -92,6 +112,8 @@ def _about(title: str, sentence: str) -> str:
 
 def _foremost(ranked: list[Finding], profile: Profile) -> list[str]:
     for finding in ranked:
+        if finding.holder and finding.holder.is_filled_by_lead:
+            return [f"{findings.title(finding)} fills {described(finding.holder)}."]
         if (holding := of(finding, profile)) and (found := _sentences(holding)):
             return [_about(findings.title(finding), found[0])]
     return []

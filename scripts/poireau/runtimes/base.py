@@ -4,16 +4,28 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from poireau.model.breakdown import Category
 from poireau.model.heaps import Heap
 from poireau.model.process import Process
 from poireau.model.profile import Gain
+from poireau.model.retention import Retention
 from poireau.model.stacks import Frame
 from poireau.target.components import Component
 from poireau.target.memory import Region
 from poireau.target.tally import Tally
+
+Progress = Callable[[str, float], None]  # takes what is being done, and about what share of it is
+
+
+class Inquiry(NamedTuple):
+    """What `why` asks about a running process."""
+
+    process: Process
+    longest_pause: float | None  # it may be stopped only if there is one
+    progress: Progress
+    read_again: Callable[[], Process]  # its ledger as it is by then
 
 
 class Author(IntEnum):
@@ -62,6 +74,7 @@ class Runtime(Component):
     pools: str | None = None  # whose blocks they are, if it has an allocator of its own
     digit_bits = 0  # of its integers, if it keeps addresses in them
     hides_pointers: str | None = None  # a clause that says how
+    recycled_sizes: Collection[int] = ()  # of the objects that it reuses through free lists
 
     def check_helper(self, path: str) -> None:
         """Raises PoireauError if the runtime could not load a file of that name."""
@@ -103,6 +116,13 @@ class Runtime(Component):
     def pool_at(self, page: int, words: Sequence[int]) -> tuple[int, Category] | None:
         """The size and name of the pool that begins with these six words. Needs `pools`."""
         return None
+
+    def holders(self, inquiry: Inquiry) -> dict[int, Retention]:
+        """What holds the samples, by their ids. The scan for pointers judges malloc's others.
+
+        Raises OSError.
+        """
+        return {}
 
     def watch(self, pid: int) -> Callable[[], list[Gain]] | None:
         """Looks at a process with no library. The result looks again, and says what grew."""

@@ -1,10 +1,15 @@
 """CPython."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from poireau.messages import say
 from poireau.model.breakdown import Category
-from poireau.runtimes.base import Runtime
+from poireau.model.profile import Gain
+from poireau.model.retention import Retention
+from poireau.model.stacks import Frame
+from poireau.runtimes.base import Author, Inquiry, Runtime
+from poireau.system import arrays
 from poireau.target.components import Plumbing
 from poireau.target.elf import Elf
 
@@ -40,6 +45,7 @@ class Python(Runtime):
     }
     pools = "Python's own"
     digit_bits = 30
+    recycled_sizes = frozenset({24, *range(48, 208, 8)})  # floats; lists, dicts and short tuples
 
     def is_in(self, elf: Elf) -> bool:
         """The `python` program may only call libpython, but it is no extension either."""
@@ -54,6 +60,27 @@ class Python(Runtime):
             "CPython 3.9 to 3.14, other than 3.11.0, that is not free-threaded.",
         }
         return [hint for flag, hint in known.items() if flags & flag]
+
+    def _author_of(self, file: str) -> Author:
+        return self.author(Frame("<module>", file))
+
+    def holders(self, inquiry: Inquiry) -> dict[int, Retention]:
+        """It never stops the process."""
+        from poireau.runtimes.python.heap import classes, holders
+
+        try:
+            return holders.name(inquiry, self._author_of)
+        except classes.UnreadableError as error:
+            pid = inquiry.process.pid
+            say(f"Python's objects in process {pid} were not followed, because {error}.")
+            return {}
+
+    def watch(self, pid: int) -> Callable[[], list[Gain]] | None:
+        if not arrays.are_available():
+            return None
+        from poireau.runtimes.python.heap import census
+
+        return census.watch(pid, self._author_of)
 
     def pool_at(self, page: int, words: Sequence[int]) -> tuple[int, Category] | None:
         size_class, last_offset = words[4] >> 32, words[5] >> 32

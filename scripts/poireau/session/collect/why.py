@@ -3,16 +3,21 @@
 import contextlib
 import ctypes
 import os
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from poireau import runtimes
+from poireau.analysis import sites
 from poireau.messages import say
 from poireau.model import retention
 from poireau.model.events import Birth
 from poireau.model.process import Process
 from poireau.model.retention import Holder, Retention, Root
 from poireau.model.store import Store
+from poireau.runtimes.base import Inquiry
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.progress import Progress
 from poireau.session.reporter import Profiler
@@ -25,9 +30,13 @@ from poireau.target import procfs
 from poireau.units import MIB, duration_text
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MUCH, _FEW = 0.05, 3  # of the heap, and of one stack's samples
+_TOO_FEW = retention.unknown(
+    "they belong to no object, and are too few to be worth a scan for pointers (--pause makes one)"
+)
 
 
-def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
+def _read_again(process: Process) -> Process:
     """Into a store of their own, so that the report stays that of the samples which were sought."""
     ledgers = Ledgers(Store())
     ledgers.look_at([process.pid or 0])
@@ -36,9 +45,14 @@ def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
         ledgers.close(each)
     if not same:
         raise ProcessLookupError
-    is_whole = not (same[0].lineage.is_forked or same[0].source.damaged or same[0].declined)
+    return same[0]
+
+
+def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
+    now = _read_again(process)
+    is_whole = not (now.lineage.is_forked or now.source.damaged or now.declined)
     return verdicts.LiveBlocks(
-        {each.id: each.address for each in same[0].malloc.live.values()}, is_whole
+        {each.id: each.address for each in now.malloc.live.values()}, is_whole
     )
 
 
@@ -113,6 +127,30 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
     return answer
 
 
+def _ask_runtimes(process: Process, pause: float | None) -> dict[int, Retention]:
+    pid, named = process.pid or 0, dict[int, Retention]()
+    # The scan for pointers meets the same errors, and reports them.
+    with contextlib.suppress(OSError), Progress(log_every=5.0) as progress:
+        inquiry = Inquiry(
+            process,
+            pause,
+            lambda activity, share: progress(f"process {pid}: {activity}", share),
+            partial(_read_again, process),
+        )
+        for runtime in runtimes.detect.in_process(pid):
+            named |= runtime.holders(inquiry)
+    return named
+
+
+def _is_worth_a_scan(process: Process, unnamed: Sequence[Birth]) -> bool:
+    """Whether they are much of the heap, or some of them may be growing."""
+    if sum(sample.weight for sample in unnamed) >= _MUCH * sites.held_by(process).bytes:
+        return True
+    middle = ((process.started or 0) + (process.source.as_of or time.monotonic())) / 2
+    counts = Counter(sample.stack for sample in unnamed)
+    return any(counts[each.stack] >= _FEW and (each.time or middle) >= middle for each in unnamed)
+
+
 def scan(
     profiler: Profiler,
     processes: Sequence[Process],
@@ -128,7 +166,14 @@ def scan(
             ctypes.CDLL(None).mallopt(setting, 16 * MIB)
     profiler.hold_modules()
     for process in processes:
-        if process.malloc.live and not process.is_over:
-            samples = [Birth(*sample[1:]) for sample in process.malloc.live.values()]
+        if process.is_over or not any(heap.live for heap in process.heaps.values()):
+            continue
+        named = _ask_runtimes(process, longest_pause)
+        samples = [Birth(*sample[1:]) for sample in process.malloc.live.values()]
+        unnamed = [sample for sample in samples if sample.id not in named]
+        if unnamed and (longest_pause or _is_worth_a_scan(process, unnamed)):
             answer = _judge(process, samples, longest_pause)
             process.retention = _retentions(profiler, process, samples, answer, directories)
+        else:
+            process.retention = {sample.id: _TOO_FEW for sample in unnamed}
+        process.retention |= named

@@ -1,0 +1,154 @@
+"""Makes one finding of the growing stacks that a variable holds, led by the line that fills it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from poireau.analysis import blame, fillers, sites
+from poireau.analysis.candidates import Candidate, Judge, Member
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.series import Births
+from poireau.analysis.growth.trends import Verdict
+from poireau.analysis.sites import Group
+from poireau.model import retention
+from poireau.model.profile import NamedHolder
+from poireau.model.retention import Root
+from poireau.model.samples import Sample
+
+_SHARED = 0.1  # of a stack's bytes, for a second holder to be given its part
+_MOST_JUDGED = 200  # holders
+
+
+def _root(sample: Sample) -> Root | None:
+    found = sample.process.retention.get(sample.id)
+    return found.roots[0] if found and found.roots else None
+
+
+def _variable(sample: Sample) -> str | None:
+    root = _root(sample)
+    return root.name if root and root.kind == retention.VARIABLE else None
+
+
+def _samples(groups: Iterable[Group]) -> Iterator[Sample]:
+    shown = (each for group in groups for each in group.shown if each[0].process.retention)
+    return (sample for samples in shown for sample in samples)
+
+
+def _shares(groups: Sequence[Group]) -> list[tuple[str, float]]:
+    """The largest first. Empty unless variables hold most of it."""
+    held: Counter[str] = Counter()
+    for sample in _samples(groups):
+        if name := _variable(sample):
+            held[name] += round(sample.weight)
+    is_known = 2 * held.total() > sum(group.amount.bytes for group in groups)
+    return [(name, size / held.total()) for name, size in held.most_common()] if is_known else []
+
+
+def _part(group: Group, name: str, others: Sequence[str], comparisons: int) -> Group:
+    """One holder's samples; the first holder has any strays too. A history cannot be divided."""
+    names = {name} if others[0] != name else {*map(_variable, _samples([group]))} - {*others[1:]}
+    shown = [kept for each in group.shown if (kept := [s for s in each if _variable(s) in names])]
+    samples = [sample for each in shown for sample in each]
+    amount = sites.add_up(samples)
+    part = replace(group, shown=[*shown], amount=amount, live=amount, tracks=[], whole=group)
+    for track in group.tracks:
+        own = [
+            s for s in samples if s.process is track.process and (s.time or 0) <= track.window.end
+        ]
+        if own and all(track.process is not other.process for other in part.tracks):
+            part.tracks.append(track._replace(births=Births.of(own), histories=()))
+    part.verdict = verdicts.judge(part.series if part.may_tell else None, comparisons)
+    return part
+
+
+def _divided(member: Member, usual: str | None, comparisons: int) -> dict[str | None, Member]:
+    """A stack of which nothing is known goes with the others of its line."""
+    group = member.group
+    if not (shares := _shares([group])):
+        found = (each.process.retention.get(each.id) for each in _samples([group]))
+        return {None if any(each and each.lost for each in found) else usual: member}
+    names = [name for name, share in shares if share >= _SHARED] or [shares[0][0]]
+    if names[1:] and group.verdict.growing:
+        parts = {name: _part(group, name, names, comparisons) for name in names}
+        if any(part.verdict.growing for part in parts.values()):
+            return {name: member._replace(group=part) for name, part in parts.items()}
+    return {names[0]: member}
+
+
+def _table_bytes(member: Member) -> float:
+    return sum(s.weight for s in _samples([member.group]) if (root := _root(s)) and root.tables)
+
+
+def _summed(found: Sequence[Verdict]) -> Verdict:
+    rate = sum(each.bytes_per_second or 0 for each in found)
+    return max(found, key=lambda each: each.bytes_per_second or 0)._replace(bytes_per_second=rate)
+
+
+def _joined(judge: Judge, members: list[Member], before: Sequence[Verdict]) -> Candidate:
+    """`before` has the verdicts on the growing lines that it holds most of. They stand."""
+    members = [Member(group, blame.lead(group.stack.frames)) for group, _ in members]
+    sorts = ([m for m in members if bool(m.group.whole) == is_part] for is_part in (False, True))
+    judged = [judge.candidate(each) for each in sorts if each]
+    growing = [each.verdict for each in judged if each.verdict.growing] or before
+    members.sort(
+        key=lambda member: (
+            -_table_bytes(member),
+            -fillers.sure_bytes(member),
+            -member.group.amount.bytes,
+        )
+    )
+    verdict = _summed(growing) if growing else judged[0].verdict
+    series = judged[0].series or judged[0].members[0].group.series
+    return Candidate(members, verdict, series, is_holder=True)
+
+
+def regroup(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
+    """Those that no growing holder has a share in stay as they are."""
+    if not any(map(_variable, _samples(g for each in candidates for g in each.groups))):
+        return candidates
+    by_holder: defaultdict[str | None, list[Member]] = defaultdict(list)
+    before: defaultdict[str | None, list[Verdict]] = defaultdict(list)
+    divided = []
+    for candidate in candidates:
+        usual, share = next(iter(_shares(candidate.groups)), (None, 0.0))
+        usual = usual if share > 0.5 else None
+        parts = [_divided(member, usual, judge.comparisons) for member in candidate.members]
+        divided.append([pair for each in parts for pair in each.items()])
+        for name, member in divided[-1]:
+            by_holder[name].append(member)
+        growing = {name for name, member in divided[-1] if member.group.verdict.growing}
+        if candidate.verdict.growing and growing <= {usual}:
+            before[usual].append(candidate.verdict)
+    by_holder.pop(None, None)
+    names = sorted(by_holder, key=lambda name: -sum(m.group.amount.bytes for m in by_holder[name]))
+    joined = {name: _joined(judge, by_holder[name], before[name]) for name in names[:_MOST_JUDGED]}
+    found = {name: each for name, each in joined.items() if each.verdict.growing}
+    left = []
+    for candidate, members in zip(candidates, divided, strict=True):
+        rest = [member for name, member in members if name not in found]
+        if len(rest) == len(members):
+            left.append(candidate)
+        elif any(member.group.amount.samples for member in rest):
+            left.append(judge.candidate(rest))
+    return [*found.values(), *left]
+
+
+def of(candidate: Candidate) -> NamedHolder | None:
+    """The variable, or the native global, that alone holds most of it."""
+    samples = list(_samples(candidate.groups))
+    held: Counter[str] = Counter()
+    for sample in samples:
+        if (
+            (root := _root(sample))
+            and root.kind in (retention.VARIABLE, "global")
+            and not root.rival
+        ):
+            held[root.name] += round(sample.weight)
+    if not held or not (candidate.is_holder or 2 * max(held.values()) > candidate.held):
+        return None
+    name = held.most_common(1)[0][0]
+    roots = [root for sample in samples if (root := _root(sample)) and root.name == name]
+    longest = max(roots, key=lambda root: root.length or 0)
+    return NamedHolder(
+        name, longest.type, longest.length, longest.is_chain, any(r.tables for r in roots)
+    )

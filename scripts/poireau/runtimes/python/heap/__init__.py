@@ -1,0 +1,1 @@
+"""Reads the objects of a running CPython from outside, with numpy and no symbols."""
