@@ -22,11 +22,12 @@ preload_flags=(
 preload_link_flags=(-shared "-Wl,-z,now,-z,relro,-z,nodelete,--build-id,--as-needed" -ldl)
 # The library calls nothing in libc while it starts or samples, so no check may be added that would.
 library_flags=(-fno-stack-protector -U_FORTIFY_SOURCE)
-# The unwinder is a private copy of libgcc's. symbol_tables.c needs our symbols to share no page with
-# code.
+# The unwinder is a private copy of libgcc's.
+unwinder_link_flags=("-Wl,--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=__pthread_key_create,--wrap=abort")
+# symbol_tables.c needs our symbols to share no page with code.
 library_link_flags=(
     -nostartfiles -static-libgcc "-Wl,--exclude-libs,ALL,--hash-style=both,-z,separate-code"
-    "-Wl,--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=__pthread_key_create,--wrap=abort"
+    "${unwinder_link_flags[@]}"
 )
 # See libpoireau/replay/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
 replayer_link_flags=(
@@ -37,6 +38,7 @@ usage() {
     cat <<'TEXT'
 usage: ./make.sh [COMMAND]
   (none)   build libpoireau.so, and the helpers for languages, attach, trace and replay, here
+  archive  build only libpoireau.a and poireau.h, for linking the sampler in
   setup    install missing system packages and .venv
   demo     find the leak in a small daemon
   test     run the linters and the tests; further arguments go to pytest, and skip the linters
@@ -53,21 +55,45 @@ compile() {
     if ! "${compiler[@]}" "${common_flags[@]}" "${extra_flags[@]}" "$@" "${extra_link_flags[@]}" \
         -o "$draft"; then
         rm -f "$draft"
-        echo "make.sh: could not build $target. ./make.sh setup installs a compiler and sys/sdt.h." >&2
+        echo "make.sh: could not build $target. ./make.sh setup installs a compiler." >&2
         return 1
     fi
     # Probes are bound to the inode, so keep it when nothing changed.
     if cmp -s "$draft" "$target"; then rm "$draft"; else mv -f "$draft" "$target"; fi
 }
 
+from=$root/libpoireau
+shared=("$from"/{base,libc,sampling,heap,stacks,ledger,core,runtimes}/*.c "$from"/runtimes/{cpython/cpython*,v8/v8}.c)
+
+binutil() { "$("${compiler[@]}" -print-prog-name="$1")" "${@:2}"; }
+
+# The sampler is one object that shows only its poireau_ names, so none can clash with a program's.
+build_archive() (
+    linked=$from/frontends/linked out=$PWD work=$(mktemp -d)
+    trap 'rm -r "$work"' EXIT
+    cd "$work"
+    extra_link_flags=()
+    compile sampler.o "${preload_flags[@]}" "${library_flags[@]}" -fno-lto "${shared[@]}" \
+        "$linked"/{sampler,static_libc}.c -r -nostdlib -T "$linked/sampler.ld" -Wl,--build-id=none \
+        "${unwinder_link_flags[@]}" -lgcc_eh -lgcc
+    binutil objcopy --wildcard -G '!poireau_agent_interface' -G 'poireau_*' -G _.stapsdt.base sampler.o \
+        --redefine-sym={sampler_countdown=poireau_countdown,owned_filter=poireau_filter,owned_threshold=poireau_threshold}
+    for name in wrap_{malloc,aligned,process}; do
+        compile "$name.o" "${preload_flags[@]}" -fno-lto -c "$linked/$name.c"
+    done
+    compile wrap_new.o "${preload_flags[@]}" -fno-lto -fexceptions -c "$linked/wrap_new.c"
+    binutil ar rcsD libpoireau.a ./*.o
+    cp libpoireau.a "$linked/poireau.h" "$out"
+)
+
 build() {
-    local from=$root/libpoireau
-    local shared=("$from"/{base,sampling,heap,stacks,ledger,core,runtimes,runtimes/cpython}/*.c "$from"/runtimes/v8/v8.c)
+    build_archive
     compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
-        "$from"/frontends/preload/*.c "${preload_link_flags[@]}" "${library_link_flags[@]}"
+        "$from"/runtimes/cpython/python_objects.c "$from"/frontends/preload/*.c \
+        "${preload_link_flags[@]}" "${library_link_flags[@]}"
     # It takes all but the hooks that need a preload, and calls its own functions, not the host's.
     compile libpoireau-attach.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
-        "$from"/frontends/attach/*.[cS] \
+        "$from"/runtimes/cpython/python_objects.c "$from"/frontends/attach/*.[cS] \
         "$from"/frontends/preload/{allocate,reallocate,lookup,nested,next,stand_ins}.c \
         "$from"/frontends/preload/entry_{c,copies,cxx,extensions,mappings,observed}.c \
         -Wl,-Bsymbolic "${preload_link_flags[@]}" "${library_link_flags[@]}"
@@ -90,6 +116,7 @@ command=${1:-build}
 shift || true
 case $command in
 build) build ;;
+archive) build_archive ;;
 flags) echo "${common_flags[*]} ${preload_flags[*]}" ;;
 setup) "$root/tools/setup.sh" "${1:-use}" ;;
 demo)

@@ -19,7 +19,7 @@ _PROGRAMS = """
 """
 _DAEMONS = "gunicorn nginx-light postgresql python3-flask redis-server wrk"
 _ALLOCATORS = "g++ libgoogle-perftools-dev libjemalloc2 libmimalloc-dev"
-_COMPILER = "gcc libc6-dev systemtap-sdt-dev"
+_COMPILER = "gcc libc6-dev"
 _PACKAGES = {
     "11": f"{_PROGRAMS} {_COMPILER} linux-perf-5.10",
     "12": f"{_PROGRAMS} {_DAEMONS}",

@@ -8,8 +8,7 @@ purpose=$1
 say() { echo "setup: $*" >&2; }
 
 # Each entry is a package, then a command or a file pattern that shows it is there already.
-essential=(gcc:cc libc6-dev:/usr/include/stdlib.h 'systemtap-sdt-dev:/usr/include/*/sys/sdt.h'
-    binutils:addr2line python3:python3)
+essential=(gcc:cc libc6-dev:/usr/include/stdlib.h binutils:addr2line python3:python3)
 wanted=(llvm:llvm-symbolizer elfutils:eu-addr2line)
 peers=('libjemalloc2:/usr/lib/*/libjemalloc.so.2' 'libmimalloc-dev:/usr/lib/*/libmimalloc.so'
     'libtcmalloc-minimal4:/usr/lib/*/libtcmalloc_minimal.so.4' g++:g++ perl:/usr/share/perl5

@@ -17,9 +17,12 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
         files = list(Path(self._scratch.name).iterdir())
         for built in files:
             build_data["force_include"][str(built)] = f"poireau/native/{built.name}"
+        programs = [file for file in files if file.suffix not in (".a", ".h")]
         glibc = runpy.run_path(f"{self.root}/tools/glibc.py")
-        minor = max(glibc["OLDEST"], *map(glibc["needed_by"], files))
-        tag = f"py3-none-manylinux_2_{minor}_{platform.machine()}"
+        minor = max(glibc["OLDEST"], *map(glibc["needed_by"], programs))
+        machine = platform.machine()
+        # The same files serve both C libraries.
+        tag = f"py3-none-manylinux_2_{minor}_{machine}.musllinux_1_2_{machine}"
         build_data.update(pure_python=False, tag=tag)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

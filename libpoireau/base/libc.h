@@ -19,6 +19,7 @@ struct found_object {
 
 struct libc {
     const struct link_map *object;
+    bool is_musl;
     char **arguments;    // the program's own, also when it was started through ld.so
     uintptr_t stack_top; // of the main thread
     // These take no lock and allocate nothing. The last three may be NULL.
@@ -28,6 +29,10 @@ struct libc {
     int (*pthread_getcpuclockid)(pthread_t, clockid_t *);
     int (*kernel_clock)(clockid_t, struct timespec *);
     int (*find_object)(void *, struct found_object *); // since glibc 2.35
+    // For the constructor, since they may lock and allocate. One of the last two may be NULL.
+    int (*at_fork)(void (*)(void), void (*)(void), void (*)(void), void *module);
+    int (*on_exit)(void (*)(int status, void *), void *);
+    int (*at_exit)(void (*)(void *), void *, void *module);
     // For guard mode.
     int (*sigaction)(int, const struct sigaction *, struct sigaction *);
     int (*raise)(int);
@@ -37,11 +42,11 @@ struct libc {
 extern HIDDEN struct libc libc;
 extern HIDDEN size_t page_size;
 
-// False if this is not glibc, and then nothing else may be used.
+// In libc/. False if this is neither glibc nor musl, and then nothing else may be used.
 bool libc_start(void);
 
 // NULL in a set-user-id program.
 char **libc_environment(void);
 
-// For a late start, when another thread may be changing the real one. After libc_start.
+// After libc_start, this serves a late start, when another thread may be changing the real one.
 void libc_replace_environment(char ***replacement);

@@ -2,12 +2,24 @@
 
 #include "text.h"
 
-// Weak, so that the loader that defines it does not become a named dependency.
-#pragma weak _r_debug
+// glibc's loader defines the first, and musl's the second. They are weak, so that neither loader
+// becomes a named dependency. A static program may lack all three.
+extern struct r_debug _r_debug __attribute__((weak)), *_dl_debug_addr __attribute__((weak));
+extern ElfW(Dyn) _DYNAMIC[] __attribute__((weak)) HIDDEN;
 
 enum { VERSION_HIDDEN = 0x8000, GNU_HASH_SEED = 5381, GNU_HASH_FACTOR = 33 };
 
-const struct link_map *symbols_first_object(void) { return _r_debug.r_map; }
+static const struct link_map *only_object;
+
+void symbols_use_only(const struct link_map *program) { only_object = program; }
+
+const struct link_map *symbols_first_object(void) {
+    if (only_object)
+        return only_object;
+    return &_dl_debug_addr ? _dl_debug_addr->r_map : _r_debug.r_map;
+}
+
+uintptr_t symbols_loader_code(void) { return &_r_debug && !only_object ? _r_debug.r_brk : 0; }
 
 static const struct link_map *last_searched;
 

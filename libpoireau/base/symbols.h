@@ -12,6 +12,12 @@ const struct link_map *symbols_first_object(void);
 
 const struct link_map *symbols_own_object(void);
 
+// For a static program, which has no list.
+void symbols_use_only(const struct link_map *program);
+
+// An address in the loader, or 0 where that is not an object of its own.
+uintptr_t symbols_loader_code(void);
+
 // For a late start, when the list already holds objects that may be unloaded. symbols_next, and the
 // searches for a symbol, then end at `last`.
 void symbols_end_at(const struct link_map *last);

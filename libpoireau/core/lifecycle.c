@@ -21,9 +21,6 @@
 #define MADV_WIPEONFORK 18
 #endif
 
-// What pthread_atfork calls. That itself is in libpthread before glibc 2.28.
-int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *module);
-
 // The thread that moves a stage to STARTING writes all that belongs to it, and then releases it as
 // RUNNING. Meanwhile the others do not wait, and do not sample.
 enum stage { UNSTARTED, STARTING, RUNNING };
@@ -35,7 +32,10 @@ static struct {
     // In a page that the kernel zeroes in a child, so that even _Fork and raw clone are noticed.
     _Atomic enum stage *image_stage;
     bool kernel_wipes; // since Linux 4.14
+    bool hides_exits;
     uint64_t seed;
+    _Atomic int noted_status;
+    _Atomic uint64_t exited_image; // a static program's `exit` ends in its wrapped `_exit`
     atomic_bool is_diverting;
 } life;
 
@@ -62,6 +62,11 @@ void lifecycle_start(struct host_allocator allocator) {
     if (!claim(&life.library_stage) || !(life.image_stage = system_map_anywhere(page_size)))
         return;
     settings_read();
+    if (allocator.only_reports && settings.guard) {
+        settings_warn("POIREAU_GUARD", "a sampler that is linked in cannot move blocks");
+        settings.guard = false;
+    }
+    life.hides_exits = allocator.hides_exits;
     period_choose(settings.period);
     life.kernel_wipes = system_advise((void *)life.image_stage, page_size, MADV_WIPEONFORK) == 0;
     life.seed = process_begin_image(system_random() ^ (uintptr_t)life.image_stage);
@@ -109,7 +114,9 @@ static void after_fork(void) {
     process_vforked = false;
     if (process.id != process_present_id())
         STORE(life.image_stage, UNSTARTED, RELAXED);
-    lifecycle_ready();
+    // Otherwise it begins at its first allocation, so that fork and exec leave no file behind.
+    if (!life.hides_exits)
+        lifecycle_ready();
     sampler_restart();
 }
 
@@ -119,7 +126,8 @@ static bool is_crash(int status) { return (uint8_t)status >= 130 && (uint8_t)sta
 void lifecycle_exiting(int status) {
     bool is_self = process_is_self();
     process_vforked = false;
-    if (is_self && !is_crash(status) && lifecycle_ready()) {
+    if (is_self && !is_crash(status) && lifecycle_ready() &&
+        EXCHANGE(&life.exited_image, process.image, RELAXED) != process.image) {
         probe_exit();
         ledger_close();
     }
@@ -131,11 +139,21 @@ static void at_exit(int status, void *unused) {
     lifecycle_exiting(status);
 }
 
+void lifecycle_note_status(int status) { STORE(&life.noted_status, status, RELAXED); }
+
+static void at_exit_without_status(void *unused) {
+    at_exit(LOAD(&life.noted_status, RELAXED), NULL);
+}
+
 void lifecycle_register(void) {
-    if (lifecycle_ready()) {
-        __register_atfork(NULL, NULL, after_fork, NULL);
-        on_exit(at_exit, NULL);
-    }
+    if (!lifecycle_ready())
+        return;
+    SCOPED_REENTRY_GUARD;
+    libc.at_fork(NULL, NULL, after_fork, NULL);
+    if (libc.on_exit)
+        libc.on_exit(at_exit, NULL);
+    else
+        libc.at_exit(at_exit_without_status, NULL, NULL);
 }
 
 struct departure lifecycle_departing(void) {

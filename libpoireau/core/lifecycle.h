@@ -9,6 +9,8 @@ struct host_allocator {
     bool accepts_guards;      // the usual ways are known, which is enough when the user asks
     bool is_bypassed;         // another malloc comes before ours
     bool needs_low_addresses; // a sanitizer forbids most others
+    bool only_reports;        // it is linked to us, and makes every block itself
+    bool hides_exits;         // we will not hear of _exit or exec
 };
 
 // Starts the library, unless that has been begun already. It may run under any lock, and so calls
@@ -27,6 +29,9 @@ void lifecycle_stop_diverting(void);
 
 // The process is about to exit with `status`. Safe in the child of vfork, as are the rest.
 void lifecycle_exiting(int status);
+
+// The program has called `exit`. musl does not tell its handlers the status.
+void lifecycle_note_status(int status);
 
 // Round a call that replaces this image if it works, and returns if it fails or in a new child.
 struct departure {

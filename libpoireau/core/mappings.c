@@ -3,6 +3,7 @@
 #include "../base/libc.h"
 #include "../sampling/period.h"
 #include "ranges.h"
+#include "sources.h"
 
 static struct ranges mappings = {.pool.item_size = sizeof(struct range)};
 
@@ -24,6 +25,7 @@ void mappings_add(void *address, size_t length, bool may_sample) {
     SCOPED_CALL(call, BLOCK_MAPPING);
     call.period_class = period_class(length);
     range->sample.address = address;
+    sources_note(address, length, true);
     ledger_record(NULL, LEDGER_ALLOCATE, &range->sample, &call);
     ranges_add(&mappings, range, (uintptr_t)address, (uintptr_t)address + length);
 }

@@ -2,10 +2,7 @@
 
 #include "../base/process.h"
 #include "../sampling/period.h"
-
-// perf silently drops operands that are constants or memory references.
-#define STAP_SDT_ARG_CONSTRAINT r
-#include <sys/sdt.h>
+#include "usdt.h"
 
 // perf cannot register two sites of one name whose operands differ, so none may be copied.
 #ifdef __clang__
@@ -17,7 +14,7 @@
 #define BLOCK(sample) (sample)->id, (sample)->address, (sample)->size
 #define ORIGIN(sample) (sample)->period, process.image
 #define NO_SAMPLE period_now(), process.image
-#define FIRE(count, ...) STAP_PROBE##count(__VA_ARGS__)
+#define FIRE(count, ...) USDT_PROBE(count, __VA_ARGS__)
 
 ONE_SITE void probe_malloc(const struct sample *sample) {
     FIRE(5, libpoireau, malloc, BLOCK(sample), ORIGIN(sample));

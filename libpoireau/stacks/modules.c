@@ -10,8 +10,6 @@
 
 #include <limits.h>
 
-#pragma weak _r_debug // as in symbols.c
-
 enum { MOST_STARTUP_MODULES = 1024 };
 
 static struct {
@@ -21,6 +19,8 @@ static struct {
     char executable[PATH_MAX];
     struct module modules[MOST_STARTUP_MODULES]; // sorted by address
 } startup;
+
+struct own_code modules_own_code;
 
 // Threads that call dlopen may write it at once. Its last byte stays zero, so at worst it is wrong.
 static char directory[PATH_MAX];
@@ -43,10 +43,11 @@ static void find_executable(void) {
     struct text text = TEXT_IN(link);
     struct module program;
     startup.program = (const char *)libc.getauxval(AT_EXECFN);
-    if (libc.getauxval(AT_BASE) || !objects_describe(symbols_first_object(), &program)) {
+    const struct link_map *first = symbols_first_object();
+    if (libc.getauxval(AT_BASE) || !first->l_next || !objects_describe(first, &program)) {
         text_add(&text, "/proc/self/exe");
     } else {
-        startup.program = libc.arguments ? libc.arguments[0] : NULL;
+        startup.program = libc.arguments ? libc.arguments[0] : first->l_name;
         text_add(&text, "/proc/self/map_files/");
         text_add_number(&text, round_down(program.start, page_size), 16);
         text_add(&text, "-");
@@ -62,6 +63,9 @@ void modules_start(void) {
     struct module scratch;
     if (modules_find((uintptr_t)&startup, &scratch) == &scratch) // we were attached, and stay
         add_startup(symbols_own_object());
+    const struct module *own = modules_find((uintptr_t)&startup, &scratch);
+    if (own && !modules_own_code.length)
+        modules_own_code = (struct own_code){own->start, own->end - own->start};
     find_executable();
     v8_start();
     system_directory(directory, sizeof directory - 1);
@@ -100,18 +104,15 @@ const struct module *modules_find(uintptr_t address, struct module *scratch) {
     return scratch;
 }
 
-bool modules_is_self(const struct module *module) {
-    return (uintptr_t)&startup - module->start < module->end - module->start;
-}
-
 bool modules_is_loader(const struct module *module) {
-    return _r_debug.r_brk - module->start < module->end - module->start;
+    return symbols_loader_code() - module->start < module->end - module->start;
 }
 
 const char *modules_program(void) { return startup.program ? startup.program : ""; }
 
 const char *modules_name(const struct module *module) {
-    if (*module->name)
+    // musl lists the program by the path that started it, which may be relative.
+    if (*module->name && module->object != symbols_first_object())
         return module->name;
     return *startup.executable ? startup.executable : modules_program();
 }

@@ -32,7 +32,14 @@ void modules_loading(const char *path);
 // object stays loaded, which it does while one of its frames is on this thread's stack.
 const struct module *modules_find(uintptr_t address, struct module *scratch);
 
-bool modules_is_self(const struct module *module);
+// This library's module, unless a sampler that is linked into a program has set it before the
+// start.
+extern HIDDEN struct own_code { uintptr_t start, length; } modules_own_code;
+
+static inline bool modules_is_own_code(uintptr_t address) {
+    return address - modules_own_code.start < modules_own_code.length;
+}
+
 bool modules_is_loader(const struct module *module);
 
 // The directory that a relative name starts from, or "", and the name.

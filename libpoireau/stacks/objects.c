@@ -37,7 +37,7 @@ static const ElfW(Phdr) * loaded_at(struct segments segments, ElfW(Addr) linked_
 static bool describe(const struct link_map *object, struct segments segments,
                      struct module *module) {
     const ElfW(Phdr) *end = segments.first + segments.count;
-    bool is_its_own = false;
+    bool is_its_own = !object->l_ld; // a static program
     for (const ElfW(Phdr) *segment = segments.first; segment < end; segment++)
         is_its_own |= segment->p_type == PT_DYNAMIC &&
                       object->l_addr + segment->p_vaddr == (uintptr_t)object->l_ld;
@@ -100,12 +100,14 @@ bool objects_describe(const struct link_map *object, struct module *module) {
     return false;
 }
 
+const ElfW(Phdr) * objects_segment_in(const struct module *module, uintptr_t address) {
+    return loaded_at((struct segments){module->segments, module->segment_count},
+                     address - module->load_address);
+}
+
 const ElfW(Phdr) * objects_segment_at(const struct link_map *object, uintptr_t address) {
     struct module module;
-    if (!objects_describe(object, &module))
-        return NULL;
-    return loaded_at((struct segments){module.segments, module.segment_count},
-                     address - object->l_addr);
+    return objects_describe(object, &module) ? objects_segment_in(&module, address) : NULL;
 }
 
 uintptr_t objects_first_mapping_end(void) {

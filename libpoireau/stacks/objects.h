@@ -12,6 +12,7 @@ bool objects_find(uintptr_t address, const struct link_map *last_at_start, struc
 
 // The loaded segment that holds `address`, or NULL.
 const ElfW(Phdr) * objects_segment_at(const struct link_map *object, uintptr_t address);
+const ElfW(Phdr) * objects_segment_in(const struct module *module, uintptr_t address);
 
 // The end of the program's first mapping.
 uintptr_t objects_first_mapping_end(void);

@@ -3,6 +3,8 @@
 #include "../base/libc.h"
 #include "../base/system.h"
 #include "cfi.h"
+#include "epilogue.h"
+#include "objects.h"
 #include "../runtimes/runtimes.h"
 #include "../runtimes/v8/v8.h"
 
@@ -129,6 +131,19 @@ static void fill(struct entry *entry, uint64_t check, uint64_t bits) {
     STORE(&entry->check, check, RELAXED);
 }
 
+// musl has no unwind tables, and musl-gcc leaves out a program's index of its own.
+static NOINLINE struct rule read_rule(const struct module *module, uintptr_t return_address) {
+    uintptr_t call = return_address - 1;
+    bool may_lack_tables = libc.is_musl && (module->object == libc.object || !module->frame_index);
+    if (!may_lack_tables || cfi_find(module->frame_index, call).fde)
+        return cfi_rule(module->frame_index, call);
+    const ElfW(Phdr) *code = objects_segment_in(module, call);
+    if (!code || !(code->p_flags & PF_R))
+        return (struct rule){.kind = RULE_LAST};
+    uintptr_t start = module->load_address + code->p_vaddr;
+    return epilogue_rule(return_address, start, round_up(start + code->p_filesz, page_size));
+}
+
 static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t frame,
                                           uintptr_t return_address) {
     _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "a rule is cached as one word");
@@ -137,7 +152,7 @@ static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t 
     size_t place = frame * GOLDEN >> (64 - CACHE_BITS);
     struct entry *first = &cache[place], *second = &cache[place ^ 1];
     if (UNLIKELY(!is_cached(first, frame, &bits)) && !is_cached(second, frame, &bits)) {
-        rule = cfi_rule(module->frame_index, return_address - 1);
+        rule = read_rule(module, return_address);
         memcpy(&bits, &rule, sizeof bits);
         if (module->is_stable) {
             if (LOAD(&first->check, RELAXED))
@@ -266,7 +281,6 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     struct module scratch;
     const struct module *module = NULL;
     struct range code = {0};
-    bool is_self = false;
     uintptr_t after_v8 = 0;
     for (;;) {
         if (!holds(code, now.return_address - 1)) {
@@ -279,10 +293,10 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
                 break;
             }
             code = (struct range){module->start, module->end};
-            is_self = modules_is_self(module);
         }
         uint64_t frame = modules_frame(module, now.return_address);
-        if (!is_self && !add_native(walk, module, now.return_address, now.stack))
+        if (!modules_is_own_code(now.return_address - 1) &&
+            !add_native(walk, module, now.return_address, now.stack))
             break;
         struct rule rule = rule_for(module, frame, now.return_address);
         if (rule.kind == RULE_UNUSUAL)
@@ -352,7 +366,8 @@ struct full_walk {
 static bool add_address(struct walk *walk, uintptr_t return_address, uintptr_t stack) {
     struct module scratch;
     const struct module *module = enter_module(walk, return_address - 1, &scratch);
-    return (module && modules_is_self(module)) || add_native(walk, module, return_address, stack);
+    return modules_is_own_code(return_address - 1) ||
+           add_native(walk, module, return_address, stack);
 }
 
 static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *data) {

@@ -3,7 +3,7 @@ from tests.support import ROOT
 SOURCES = ROOT / "libpoireau"
 # What libpoireau.so is made of. A walk and the runtimes that give it frames call each other.
 LAYERS = {
-    "base": ["base/*"],
+    "base": ["base/*", "libc/*"],
     "sampling": ["sampling/*"],
     "heap": ["heap/*"],
     "stacks": ["stacks/*", "runtimes/*.[ch]", "runtimes/cpython/cpython*", "runtimes/v8/v8.*"],

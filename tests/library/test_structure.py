@@ -12,9 +12,8 @@ RANKS = {path: rank for rank, layer in enumerate(LAYERS) for path in files_of(la
 HOST_PAGE = (ROOT / "docs/host.md").read_text()
 IMPORTS = {
     "_r_debug": "the loader's list of objects, which is data",
+    "_dl_debug_addr": "the same in musl",
     "__errno_location": "arithmetic on the thread pointer, for calloc's overflow",
-    "__register_atfork": "called by the constructor alone",
-    "on_exit": "called by the constructor alone",
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -17,7 +18,8 @@ def sources(tmp_path):
     """The working tree, as a repository of its own."""
     need("git")
     copy = tmp_path / "sources"
-    ignored = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    # The built header has its source's name, and git leaves it out below.
+    ignored = set((ROOT / ".gitignore").read_text().replace("/", "").split()) - {"poireau.h"}
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", *ignored))
     git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
@@ -32,7 +34,8 @@ def test_an_installed_command_finds_a_leak(way, sources, tmp_path):
         run([sys.executable, "-m", "build", "--no-isolation", sources], timeout=300)
         (package,) = sources.glob("dist/*-py3-none-manylinux_*.whl")
         audit = run([sys.executable, "-m", "auditwheel", "show", package]).stdout
-        tag = package.stem.rpartition("-")[2]
+        tag = re.search(r"manylinux_\w+", package.stem)[0]
+        assert "musllinux_1_2" in package.stem
         assert f'consistent with the following platform tag: "{tag}"' in " ".join(audit.split())
     place = tmp_path / ("plain" if way == "git" else "with space")
     run([sys.executable, "-m", "venv", "--without-pip", place])
@@ -48,6 +51,8 @@ def test_an_installed_command_finds_a_leak(way, sources, tmp_path):
     poireau("run", "-o", "heap.html", *job, **options)
     poireau("trace", "-o", "job.trace", *job, input="a 3\n", **options)
     assert "glibc" in poireau("replay", "job.trace", "--allocator", "glibc", **options).stdout
+    flags = shlex.split(poireau("lib", "--link-flags", **options).stdout)
+    build("programs/pools.c", *flags)
     agent = poireau("run", "--runtime", "java", "printenv", "JAVA_TOOL_OPTIONS", **options).stdout
     assert re.search(r"-agentpath:\S+/libpoireau-java\.so$", agent)
     assert "pip install rich" in poireau("top", os.getpid(), status=2, **options).stderr

@@ -3,6 +3,7 @@
 #include "../../base/libc.h"
 #include "../../base/settings.h"
 #include "../../core/fault.h"
+#include "../../core/sources.h"
 #include "../../heap/owned.h"
 #include "start.h"
 
@@ -57,6 +58,7 @@ static void note_arrival(const struct request *request) {
 static void record_request(const struct request *request, struct draw draw, struct block *block,
                            void *result) {
     SCOPED_CALL(call, BLOCK_MALLOC);
+    sources_note(result, request->size, false);
     record_birth(&(struct birth){block ? block : sample_track(result), request->size, draw,
                                  request->count, request->each},
                  &call);

@@ -48,6 +48,7 @@ static void before_prlimit(const word *argument) {
 
 static void before_vfork(const word *argument) { process_vforked = true; }
 static void before_exit(const word *argument) { lifecycle_exiting((int)argument[0]); }
+static void before_exit_handlers(const word *argument) { lifecycle_note_status((int)argument[0]); }
 
 #define AS_OBSERVER(name, observer) [NEXT_##name] = (observer),
 static void (*const observers[NEXT_COUNT])(const word *) = {OBSERVED_FUNCTIONS(AS_OBSERVER)};

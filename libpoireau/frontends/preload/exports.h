@@ -67,7 +67,8 @@
     X(prctl, before_prctl) X(mlockall, before_mlockall) \
     X(setrlimit, before_setrlimit) X(setrlimit64, before_setrlimit) \
     X(prlimit, before_prlimit) X(prlimit64, before_prlimit) \
-    X(vfork, before_vfork) X(_exit, before_exit) X(_Exit, before_exit) X(quick_exit, before_exit)
+    X(vfork, before_vfork) X(_exit, before_exit) X(_Exit, before_exit) X(quick_exit, before_exit) \
+    X(exit, before_exit_handlers)
 
 // entry_exec.c: these return only if they fail, or in a new child.
 #define REPLACING_FUNCTIONS(X) \

@@ -19,7 +19,7 @@ void lookup_next_functions(const struct link_map *after_us) {
     bool has_tcmalloc = symbols_from(after_us, "tc_free").address;
     bool has_mimalloc = symbols_from(after_us, "mi_free").address;
     const struct link_map *allocator = symbols_from(after_us, "malloc").object;
-    bool is_glibc = allocator == libc.object;
+    bool is_libc = allocator == libc.object;
     bool is_well_known = symbols_in(allocator, "nallocx") || symbols_in(allocator, "tc_nallocx") ||
                          symbols_in(allocator, "mi_good_size");
     for (size_t i = 0; i < NEXT_COUNT; i++) {
@@ -30,17 +30,19 @@ void lookup_next_functions(const struct link_map *after_us) {
             is_ruled_out ? (struct definition){0} : symbols_from(after_us, name);
         bool is_known = found.object == libc.object || (found.object == allocator && is_well_known);
         next_is_missing[i] = !found.address;
+        bool is_musl = libc.is_musl && found.object == libc.object;
         next_functions[i] = !found.address ? stand_in_for(i)
+                            : is_musl      ? nested_wrap_musl(i, found.address, is_libc)
                             : is_known     ? found.address
                                            : nested_wrap(i, found.address);
     }
 #define IS_ITS_OWN(name) (symbols_in(allocator, #name) == next_functions[NEXT_##name])
     next_allocator = (struct next_allocator){
-        .is_glibc = is_glibc,
+        .is_glibc = is_libc && !libc.is_musl,
         .is_well_known = is_well_known,
         .measures_blocks = IS_ITS_OWN(malloc_usable_size),
         .new_calls_malloc = !IS_ITS_OWN(_Znwm),
-        .strdup_calls_malloc = is_glibc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
+        .strdup_calls_malloc = is_libc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
         .object = allocator,
     };
     next_threads = (struct next_threads){thread_function("pthread_attr_getdetachstate"),

@@ -1,6 +1,9 @@
 #include "nested.h"
 
+#include "../../libc/musl.h"
 #include "../../sampling/sampler.h"
+
+#include <stdlib.h>
 
 #define ALLOCATING_FUNCTIONS(X) \
     X(malloc) \
@@ -28,4 +31,19 @@ void *nested_wrap(enum next_index index, void *function) {
     default:
         return function;
     }
+}
+
+// Our calloc has refused a product that overflows.
+static word musl_calloc(word count, word each) {
+    if (count * each < MUSL_MAPPED_SIZE)
+        return unsampled_calloc(count, each, 0);
+    void *block = NEXT(malloc)(count * each);
+    return block ? (word)musl_zero_mapped(block, count * each) : 0;
+}
+
+void *nested_wrap_musl(enum next_index index, void *function, bool has_malloc) {
+    if (index == NEXT_malloc || index == NEXT_realloc || index == NEXT_aligned_alloc)
+        return function;
+    void *wrapped = nested_wrap(index, function);
+    return index == NEXT_calloc && has_malloc ? (void *)musl_calloc : wrapped;
 }

@@ -32,6 +32,13 @@ void *stand_in_for(enum next_index index) {
     case NEXT_mi_realloc:
     case NEXT_reallocf:
         return next_functions[NEXT_realloc];
+    // musl 1.2.4 dropped these, and its loader gives older programs the plain ones.
+    case NEXT_mmap64:
+        return next_functions[NEXT_mmap];
+    case NEXT_setrlimit64:
+        return next_functions[NEXT_setrlimit];
+    case NEXT_prlimit64:
+        return next_functions[NEXT_prlimit];
     case NEXT_rallocx:
         return (void *)plain_rallocx;
     default:

@@ -22,7 +22,8 @@ static bool depends_on_addresses(void) { return is_defined("Py_GetVersion"); }
 
 void start_now(void) {
     if (!libc_start()) {
-        static const char refusal[] = "libpoireau: this is not glibc; take it out of LD_PRELOAD\n";
+        static const char refusal[] =
+            "libpoireau: this is not glibc, or musl 1.2.2 or later; take it out of LD_PRELOAD\n";
         system_say(refusal, sizeof refusal - 1);
         __builtin_trap();
     }
