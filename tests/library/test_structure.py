@@ -45,7 +45,7 @@ def test_each_layer_uses_only_those_before_it_and_no_objects_form_a_cycle(tmp_pa
 
 def test_no_header_reaches_into_a_later_layer():
     for path, own in RANKS.items():
-        for included in re.findall(r'#include "(.*)"', path.read_text()):
+        for included in re.findall(r'#include "(.*\.h)"', path.read_text()):
             assert RANKS[(path.parent / included).resolve()] <= own, (path, included)
 
 

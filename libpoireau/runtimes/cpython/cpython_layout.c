@@ -4,17 +4,10 @@
 
 enum { TYPE_BASIC_SIZE = 32, FINAL_RELEASE = 0xf0, VERSION_3_11_0 = 0x030b00f0 };
 
-// clang-format off
+// The analyzer reads the same table, and is installed without these sources.
 static const struct cpython_layout layouts[] = {
-    //    thread    cframe       frame             code                      string
-    { 9,  176, 24,   0, 0,  0,   24, 32, 104,  0,  104, 112, 40, 120,   0, 176,  48, 72},
-    {10,  176, 24,  48, 0,  8,   24, 32,  96,  0,  104, 112, 40, 120,   0, 176,  48, 72},
-    {11,  152,  0,  56, 8, 16,   48, 32,  56, 69,  112, 128, 72, 136, 168, 184,  48, 72},
-    {12,  136,  0,  56, 0,  8,    8,  0,  56, 70,  112, 128, 68, 136, 176, 192,  40, 56},
-    {13,  152, 72,   0, 0,  0,    8,  0,  56, 70,  112, 128, 68, 136, 184, 200,  40, 56},
-    {14,  152, 72,   0, 0,  0,    8,  0,  56, 74,  112, 128, 68, 136, 192, 208,  40, 56},
+#include "../../../scripts/poireau/runtimes/python/layouts.inc"
 };
-// clang-format on
 
 // Py_GetVersion formats text, so versions before Py_Version are told by what they export.
 static unsigned minor_version(const struct link_map *object) {

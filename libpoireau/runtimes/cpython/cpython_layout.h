@@ -12,6 +12,7 @@ struct cpython_layout {
     // not the thread state, holds the frame.
     uint8_t thread_cframe, cframe_frame, cframe_previous;
     uint8_t caller, code, position, owner; // in a frame
+    uint8_t locals;                        // likewise, from 3.11. Only the analyzer reads them
     uint8_t file, name, first_line, lines, first_traceable;
     uint8_t code_size; // from 3.11 the bytecode follows
     uint8_t ascii_text, other_text;
