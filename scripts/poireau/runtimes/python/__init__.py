@@ -36,6 +36,7 @@ class Python(Runtime):
     frames_need_settings = False
     has_extensions = True
     evaluator = "_PyEval_EvalFrameDefault"
+    teardown = r"Py_FinalizeEx|Py_Finalize|finalize_modules"
     foreign_call_files = r"_ctypes\.|_cffi_backend\."
     package_files = r"/(?:site|dist)-packages/|\.egg/"
     standard_files = r"/lib(?:64)?/python3\.\d+/|^<frozen "

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from poireau.model import retention
 from poireau.target.procfs import Mapping
 
 # A sample goes to the first kind that reaches it.
@@ -45,6 +46,6 @@ SWAPPED = doubt("some of the process is swapped out, and was not read")
 UNREADABLE = doubt("some of the process's memory could not be read")
 ENDED = doubt("the process ended during the scan")
 OLD_LIBRARY = doubt("the process has an older library, whose tables look like its own memory")
-FREED = doubt("they were freed or resized during the scan")
+FREED = doubt(retention.FREED)
 MOVED = doubt("pointers to them moved during the scan (--pause prevents that)")
 REGISTERS = doubt("no memory points to them, but a register may (--pause reads those)")

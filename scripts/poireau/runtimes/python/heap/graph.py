@@ -142,14 +142,18 @@ class Builder:
             which, found = self.places.of(reader.words(addresses))
             degrees += np.bincount(owners[which], minlength=len(places))
             targets.append(found)
+        edges = np.concatenate(targets or [places[:0]])
         for spans in owned.spans(contents):
             for owners, addresses in batches([spans]):
                 words = reader.words(addresses)
                 owned.note(owners, words)
                 which, found = self.places.of(words)
                 self.loose.append(np.stack([places[owners[which]], found]))
+        reader.refresh()
+        if (has_moved := contents.moved()).any():
+            edges, degrees = edges[np.repeat(~has_moved, degrees)], degrees * ~has_moved
         types = 2 * objects.types + (objects.addresses >> 3 & 1)
-        part = _Part.of(places, types, degrees, np.concatenate(targets or [places[:0]]))
+        part = _Part.of(places, types, degrees, edges)
         if old := self.parts.get(piece.address):
             part, former = part.after(old)
             self.loose.append(former)

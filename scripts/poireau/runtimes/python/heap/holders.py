@@ -27,7 +27,7 @@ from poireau.runtimes.python.heap.unreached import Fate
 _SMALLEST_TABLE = 4096
 _SEARCHES = 3
 _CHECKED = 0.01  # of the weight, on one link
-_MOST_CHECKED = 4096  # references of one object
+_MOST_CHECKED = 2**16  # references of one object
 _FEWEST_ENTRIES = 8  # in a container that only native code holds, for it to be worth naming
 _FATES = {
     Fate.LEAKED_REFERENCE: retention.lost(
@@ -59,10 +59,10 @@ class ObjectHeap:
     def _is_stale(self, parent: int, child: int) -> bool:
         """A pointer to a passing object may have been read before another took its address."""
         graph = self.graph
-        if graph.references(parent) > _MOST_CHECKED or not graph.refers_firmly(parent, child):
+        if not graph.refers_firmly(parent, child):
             return False
         contents = self.contents([parent])
-        if sum(int(span.counts.sum()) for span in contents.spans) > 16 * _MOST_CHECKED:
+        if sum(int(span.counts.sum()) for span in contents.spans) > _MOST_CHECKED:
             return False
         words = (self.reader.words(at) & ~7 for _, at in batches(contents.spans))
         wanted = graph.class_of(child).address  # or one like it, as at the head of a chain

@@ -120,16 +120,22 @@ class Reader:
             self._memory.fill(page * PAGE, into[index * PAGE : (index + count) * PAGE])
         return words
 
+    def _read_piece(self, start: int) -> Piece:
+        pages = np.arange(start // PAGE, (start + PIECE) // PAGE + 1)
+        words = self._read(pages, among(pages, self.pages)[0])
+        has_statics = any(low < start + PIECE and high > start for low, high in self._statics)
+        return Piece(start, PIECE // 8, words[: PIECE // 8 + _PAST], has_statics)
+
     def pieces(self) -> Iterator[Piece]:
         """In order of address, without those that are wholly absent."""
         for number in np.unique(self.pages // (PIECE // PAGE)).tolist():
-            start, end = number * PIECE, (number + 1) * PIECE
-            pages = np.arange(start // PAGE, end // PAGE + 1)
-            words = self._read(pages, among(pages, self.pages)[0])
-            has_statics = any(low < end and high > start for low, high in self._statics)
-            self._piece = Piece(start, PIECE // 8, words[: PIECE // 8 + _PAST], has_statics)
+            self._piece = self._read_piece(number * PIECE)
             yield self._piece
         self._piece = self._piece._replace(size=0, words=np.zeros(0, np.int64))
+
+    def refresh(self) -> None:
+        """Reads the latest piece again."""
+        self._piece = self._read_piece(self._piece.address)
 
     def words(self, addresses: Array) -> Array:
         """The word at each address. Those in the latest piece are as they were then."""

@@ -84,6 +84,7 @@ class Contents:
         self.sizes = self._fixed + shapes.before[self.types]
         self.lengths = np.zeros(len(self.types), np.int64)  # of containers
         self.spans: list[Spans] = []
+        self._tables: list[tuple[Array, int, Array]] = []  # containers, an offset, what it had
         readers = {
             Kind.NUMBER: self._numbers,
             Kind.BYTES: self._bytes,
@@ -109,6 +110,14 @@ class Contents:
         for span in self.spans:
             if span.outside is not None:
                 np.add.at(self.sizes, span.owners, span.outside)
+
+    def moved(self) -> Array:
+        """The containers that no longer have the tables that were read, which may be nonsense."""
+        found = np.zeros(len(self.types), bool)
+        for which, offset, tables in self._tables:
+            counts, now = self._reader.fields(self.addresses[which], 0, offset)
+            found[which] = ~is_alive(counts) | (now != tables)
+        return found
 
     def _sane(self, counts: Array) -> Array:
         return np.where((counts > 0) & (counts < self._most), counts, 0)
@@ -146,12 +155,14 @@ class Contents:
     def _lists(self, which: Array, at: Array) -> None:
         length, items, room = self._reader.fields(at, 16, 24, 32)
         self.lengths[which] = self._sane(length)
-        self._add(which, items, length, size=8 * room)
+        self._tables.append((which, 24, items))
+        self._add(which, items, length * (length <= room), size=8 * room)
 
     def _dicts(self, which: Array, at: Array) -> None:
         used, keys, values = self._reader.fields(at, 16, 32, 40)
         self.lengths[which] = self._sane(used)
         entries, width, count, room = dict_entries(self._reader, keys, self._minor)
+        self._tables.append((which, 32, keys))
         size = entries - keys + width * room
         for words in (2, 3):
             of = (values == 0) & (width == 8 * words)
@@ -165,7 +176,9 @@ class Contents:
     def _sets(self, which: Array, at: Array) -> None:
         used, mask, table = self._reader.fields(at, 24, 32, 40)
         self.lengths[which] = self._sane(used)
-        self._add(which, table, mask + 1, 16, np.where(mask > 7, 16 * (mask + 1), 0))
+        self._tables.append((which, 40, table))
+        slots = (mask + 1) * (mask & (mask + 1) == 0)
+        self._add(which, table, slots, 16, np.where(mask > 7, 16 * slots, 0))
 
     def _blocks(self, block: int, first: int, length: int) -> Iterator[tuple[int, int]]:
         seen = set()
@@ -278,8 +291,11 @@ def dict_entries(reader: Reader, keys: Array, minor: int) -> tuple[Array, Array,
     """Where the entries of dicts' keys begin, their size, how many are taken, and how many fit."""
     if minor >= 11:
         shape, free, count = reader.fields(keys, 8, 16, 24)
+        slots, size = 1 << (shape & 0xFF).clip(0, 40), np.where(shape >> 16 & 0xFF, 16, 24)
         first = keys + 32 + (1 << (shape >> 8 & 0xFF).clip(0, 40))
-        return first, np.where(shape >> 16 & 0xFF, 16, 24), count, count + free
-    slots, free, count = reader.fields(keys, 8, 24, 32)
-    width = np.select([slots <= 0xFF, slots <= 0xFFFF, slots <= _LOW], [1, 2, 4], 8)
-    return keys + 40 + slots * width, np.full_like(keys, 24), count, count + free
+    else:
+        slots, free, count = reader.fields(keys, 8, 24, 32)
+        width = np.select([slots <= 0xFF, slots <= 0xFFFF, slots <= _LOW], [1, 2, 4], 8)
+        first, size = keys + 40 + slots * width, np.full_like(keys, 24)
+    is_sound = (count >= 0) & (free >= 0) & (count + free <= slots) & (slots & (slots - 1) == 0)
+    return first, size, count * is_sound, (count + free) * is_sound
