@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from time import perf_counter
 
-from bench import harness
+from bench import harness, objects
 from bench.harness import CLI, Plan, built, ratios, target, targets
 
 _SHAPES = {
@@ -53,4 +53,4 @@ def why(plan: Plan) -> None:
             target("the analyzer's peak RSS over the heap", [p / _WHOLE for p in peaks], 0.5, 2),
             target("seconds a GiB, over those at 512 MiB", growth, 1.25, 2),
         )
-    targets(rows)
+    targets([*rows, *objects.rows(plan)])

@@ -17,6 +17,7 @@ from field import (
     foreign,
     gvisor,
     healthy,
+    holders,
     leaks,
     lost,
     perfs,
@@ -49,7 +50,8 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "node": engines.node,
     "ruby": engines.ruby,
     "ffi": foreign.layers,
-    "leaks": leaks.real_leaks,
+    "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
+    "web": holders.web_services,
     "why": lost.against_leak_sanitizer,
     "healthy": healthy.healthy_services,
 }

@@ -53,6 +53,11 @@ def look(pid: int) -> Json:
     return profile
 
 
+def why(pid: int) -> Json:
+    profile: Json = json.loads(_ask("why", "--children", "--format", "json", str(pid)))
+    return profile
+
+
 def growing(profile: Json) -> list[Json]:
     return [finding for finding in profile["findings"] if finding["growing"]]
 

@@ -32,6 +32,15 @@ def wheel(package: str, version: str) -> Path:
     )
 
 
+def source(package: str, version: str, *beside: str) -> Path:
+    """A package in pure Python, which may have no wheel."""
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *beside]
+    return _fetched(
+        "-".join([package, version, *beside, sys.implementation.cache_tag]),
+        lambda place: [*install, f"--target={place}", f"{package}=={version}"],
+    )
+
+
 def jar(group: str, artifact: str, version: str) -> Path:
     copy = ["mvn", "-q", "-B", "dependency:copy", f"-Dartifact={group}:{artifact}:{version}"]
     name = f"{artifact}-{version}"
