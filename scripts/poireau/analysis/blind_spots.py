@@ -53,10 +53,10 @@ _ABOUT_PROCESSES = {
         "kept malloc's old address, or be in a dlmopen namespace. `poireau memory {pid}` says "
         "which part is large; start it with LD_PRELOAD to see more."
     ),
-    "gap": "Not seen: what {who} allocated while detached. Start it with LD_PRELOAD to see all.",
+    "gap": "Not seen: what {who} allocated while detached. `poireau exec` would show all.",
     "children": "Left out: {who}, descended from what was asked for. --children adds them.",
     "late": (
-        "Not seen: what {who} allocated before sampling began. Start it with LD_PRELOAD to see all."
+        "Not seen: what {who} allocated before sampling began. `poireau exec` would show all."
     ),
 }
 # These leave the growth of what was asked for in plain sight. Any other kind could hide it all.

@@ -1,0 +1,123 @@
+"""The answer, from the outside in: which process, which line, what holds it, and what to do."""
+
+from poireau import runtimes
+from poireau.analysis import blame, blind_spots, coverage
+from poireau.model.heaps import MALLOC
+from poireau.model.profile import BlindSpot, Finding, Gain, Profile, Site
+from poireau.render import findings, headline, holders
+from poireau.units import counted, duration_text, size_text
+
+_MOST_GAINS = 3
+
+
+def hiding(profile: Profile) -> list[BlindSpot]:
+    return [spot for spot in profile.blind_spots if blind_spots.hides_a_process([spot])]
+
+
+def _state(profile: Profile, subject: str) -> str:
+    if profile.view != "live":
+        return f"{subject}: {findings.totals(profile)[0].lower()}{findings.totals(profile)[1:]}"
+    if rate := profile.growth_bytes_per_second:
+        verb = "is" if profile.is_running else "was"
+        return f"{subject} {verb} growing by {findings.rate(rate, profile)}."
+    if spots := hiding(profile):
+        is_early = all(spot.kind == coverage.TOO_EARLY for spot in spots)
+        return f"{subject}: {'too early to tell' if is_early else 'cannot rule out a leak'}."
+    if not profile.is_running:
+        return f"{subject} held {findings.amount(profile.estimate)} at the end."
+    return f"{subject} is {'not' if findings.is_cleared(profile) else 'not clearly'} growing."
+
+
+def opening(profile: Profile) -> list[str]:
+    """Which process, whether it grows, and how near its limit is."""
+    if not profile.processes:
+        return [*headline.ending(profile), "Cannot rule out a leak."]
+    state = _state(profile, findings.subject(profile))
+    return [*headline.ending(profile), state, *findings.about_rss(profile)]
+
+
+def sites_of(finding: Finding, profile: Profile) -> list[Site]:
+    """The one that best stands for it comes first."""
+    sites = profile.sites_of(finding.kind)
+    return sorted((sites[n] for n in finding.members), key=lambda site: not site.growing)
+
+
+def _pids(finding: Finding, profile: Profile) -> list[int]:
+    each = (site.pids or (b.pid for b in site.blocks) for site in sites_of(finding, profile))
+    return list(dict.fromkeys(pid for pids in each for pid in pids if pid))
+
+
+def _holds(finding: Finding, profile: Profile) -> str:
+    heap = runtimes.HEAPS.get(finding.kind, MALLOC)
+    text = f"holds {findings.amount(finding.estimate)}{heap.where}"
+    if heap.is_address_space and profile.is_address_space:
+        text += " (address space, which may not have been resident)"
+    if profile.processes[1:] and (pids := _pids(finding, profile)):
+        text += f" in {len(pids)} processes" if pids[1:] else f" in pid {pids[0]}"
+    seconds = finding.growing_for_seconds
+    return text + (f" and has grown for {duration_text(seconds)}." if seconds else ".")
+
+
+def _gain(gain: Gain) -> str:
+    noun = ("entry", "entries") if gain.is_container else ("instance", "instances")
+    seconds = duration_text(gain.seconds)
+    return f"{gain.name} gained {counted(gain.gained, *noun)} in {seconds}, to {gain.count:,}."
+
+
+def _without_growth(profile: Profile) -> list[str]:
+    gains = sorted(profile.gains, key=lambda gain: not gain.is_container)[:_MOST_GAINS]
+    cause = [profile.memory_cause] if profile.memory_cause else []
+    unseen = [spot.finding for spot in hiding(profile)]
+    if profile.view != "live":
+        return [findings.verdict(profile), *unseen]
+    if profile.growth_bytes_per_second:
+        return [*(_gain(gain) for gain in gains), *cause, *unseen]
+    if unseen:
+        return [*(_gain(gain) for gain in gains if gain.is_container), *unseen]
+    return [findings.verdict(profile), *cause]
+
+
+def explanation(profile: Profile) -> list[str]:
+    """The line and what holds its memory; or else as much as is known."""
+    if not profile.growing:
+        return [*_without_growth(profile), *holders.totals(profile)]
+    finding, title = profile.growing[0], findings.title(profile.growing[0])
+    if holder := finding.holder:
+        verb = "It is filled" if holder.is_filled_by_lead else "Most of that was allocated"
+        name = holders.described(holder) + "," * bool(holder.type)
+        found = [f"{name} {_holds(finding, profile)}", f"{verb} by {title}."]
+    else:
+        known = holders.sentences(finding, profile) if holders.of(finding, profile) else []
+        found = [f"{title} {_holds(finding, profile)}", *known[:2]]
+    return found + findings.about_pool(finding, profile)
+
+
+def _step_for(finding: Finding, profile: Profile) -> str:
+    title, retention = findings.title(finding), holders.of(finding, profile)
+    if finding.holder:
+        return f"Bound or expire {finding.holder.name}."
+    if retention and 2 * retention.lost > retention.samples:
+        return f"Free what {title} allocates."
+    if retention and retention.roots and 2 * retention.roots[0].samples > retention.samples:
+        return f"Bound or expire what {retention.roots[0].name} keeps."
+    running = [p.pid for p in profile.processes if p.state == "running" and profile.is_current]
+    pids = [pid for pid in _pids(finding, profile) or running if pid in running]
+    command = runtimes.HEAPS.get(finding.kind, MALLOC).holder_command
+    if pids and command and not retention:
+        return f"`{command.format(pids[0])}` names what holds it."
+    return f"Look at {title}, and at what keeps its memory."
+
+
+def next_step(profile: Profile) -> str:
+    """One step that has not been taken, and that can work. Empty if there is none."""
+    if profile.growing:
+        return _step_for(profile.growing[0], profile)
+    if containers := [gain for gain in profile.gains if gain.is_container]:
+        step = next((spot.step for spot in hiding(profile) if spot.step), "")
+        return f"Look at what fills {containers[0].name}. {step}".strip()
+    if step := next((spot.step for spot in hiding(profile) if spot.step), ""):
+        return step
+    is_settled = findings.is_cleared(profile) and not profile.growth_bytes_per_second
+    if profile.is_running and profile.view == "live" and not is_settled:
+        return "Look again later, under load."
+    return ""
