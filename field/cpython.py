@@ -15,7 +15,7 @@ from field.looks import DRIVERS, Json
 from poireau.target import procfs
 
 _DEBIAN = "/usr/bin/python3"
-_VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+_VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
 _PROGRAMS = ROOT / "tests/programs"
 _SUITE = "/usr/lib/python3.11/test"
 _TOPICS = (

@@ -14,7 +14,7 @@ from poireau.model.stacks import GENERATED, Stack
 from poireau.model.store import Store
 from poireau.session.collect.ledgers import Ledgers
 
-_JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4")
+_JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4", "4.0")
 _MOST_SECONDS = 300
 
 
@@ -135,6 +135,6 @@ def ruby() -> Iterator[Check]:
     driver = ["-W0", str(DRIVERS / "documents.rb")]
     for name, program in programs.items():
         yield from _survives(f"RDoc on {name}", "ruby", [program, *driver])
-    for name in "Debian's", "3.4":
+    for name in "Debian's", "4.0":
         command = ["env", "RUBY_MN_THREADS=1", programs[name], "--yjit", *driver]
         yield from _survives(f"RDoc on {name}, with YJIT and any M:N threads", "ruby", command)

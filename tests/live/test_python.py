@@ -127,3 +127,13 @@ def test_an_unknown_version_gets_native_frames_and_a_note(tmp_path):
 def test_shutdown_under_daemon_threads(guard):
     settings = preloaded(256, GUARD=guard, PYTHON_OBJECTS=1)
     assert not run([*PYTHON, TESTS / "programs/python_shutdown.py"], env=settings).stderr
+
+
+@pytest.mark.parametrize("shift", [0, 1, 2])
+def test_a_later_version_is_read_by_its_own_offsets_or_not_at_all(shift, tmp_path):
+    program = build("programs/python_offsets.c", "-rdynamic", "-O0", f"-DSHIFT={shift}")
+    _, report = ledger_of(tmp_path, [program])
+    (site,) = sites_of(report, "main")
+    found = [(frame["function"], frame["file"], frame["line"]) for frame in in_python(site)]
+    assert found == ([] if shift else [("keep", "later.py", 42)])
+    assert ("native frames only" in str(report["notes"])) == bool(shift)

@@ -14,7 +14,7 @@ enum { FRAME, CFRAME, BASE };
 // The thread that moves the status to BEING_FOUND writes the rest, and then releases the status.
 static struct {
     _Atomic enum cpython_status status;
-    const struct cpython_layout *layout;
+    struct cpython_layout layout;
     uint64_t module_key;
     // From the load address.
     uintptr_t this_thread, is_finalizing, code_type, string_type, evaluator, evaluator_end;
@@ -66,7 +66,7 @@ static struct language_text text_of(uintptr_t string, uintptr_t base) {
     unsigned state = FIELD(uint8_t, string, STRING_STATE);
     if (!(state & COMPACT))
         return (struct language_text){""};
-    size_t start = state & ASCII ? python.layout->ascii_text : python.layout->other_text;
+    size_t start = state & ASCII ? python.layout.ascii_text : python.layout.other_text;
     return (struct language_text){(const char *)string + start,
                                   (uint32_t)word_at(string, OBJECT_LENGTH),
                                   state >> WIDTH_SHIFT & 7};
@@ -74,24 +74,24 @@ static struct language_text text_of(uintptr_t string, uintptr_t base) {
 
 // From 3.12 each call of the evaluator links in a frame that lies on the C stack, and has no code.
 static bool is_evaluators(uintptr_t frame) {
-    return python.layout->minor >= 12 &&
-           FIELD(uint8_t, frame, python.layout->owner) >= OWNED_BY_EVALUATOR;
+    return python.layout.minor >= 12 &&
+           FIELD(uint8_t, frame, python.layout.owner) >= OWNED_BY_EVALUATOR;
 }
 
 // A run is the frames that one call of the evaluator executes.
 static bool ends_run(uintptr_t frame) {
-    if (python.layout->minor == 11)
+    if (python.layout.minor == 11)
         return FIELD(uint8_t, frame, IS_ENTRY_IN_3_11);
-    return python.layout->minor < 11 || is_evaluators(frame);
+    return python.layout.minor < 11 || is_evaluators(frame);
 }
 
 // Says which native frame the next run belongs to.
 static void place_run(struct runtime_walk *walk) {
     uintptr_t marker = walk->state[CFRAME];
-    if (python.layout->minor >= 12) {
+    if (python.layout.minor >= 12) {
         uintptr_t frame = walk->state[FRAME];
         for (int count = 0; frame && !is_evaluators(frame); count++)
-            frame = count < LONGEST_RUN ? word_at(frame, python.layout->caller) : 0;
+            frame = count < LONGEST_RUN ? word_at(frame, python.layout.caller) : 0;
         marker = frame;
     }
     // 3.9 has no marker, so its frames are paired with the evaluator's in order.
@@ -101,7 +101,7 @@ static void place_run(struct runtime_walk *walk) {
 }
 
 static bool begin_at(struct runtime_walk *walk, uintptr_t load_address) {
-    const struct cpython_layout *layout = python.layout;
+    const struct cpython_layout *layout = &python.layout;
     SCOPED_READING(base, load_address);
     uintptr_t thread =
         is_finalizing(base) ? 0 : ((uintptr_t(*)(void))(base + python.this_thread))();
@@ -128,7 +128,7 @@ static bool begin(struct runtime_walk *walk) { return begin_at(walk, LOAD(&pytho
 
 // False ends the walk.
 static bool add_frame(struct runtime_walk *walk, uintptr_t frame, uintptr_t base) {
-    const struct cpython_layout *layout = python.layout;
+    const struct cpython_layout *layout = &python.layout;
     uintptr_t code = round_down(word_at(frame, layout->code), 4); // 3.14 has tags in the low bits
     if (!code || word_at(code, OBJECT_TYPE) != base + python.code_type)
         return false;
@@ -156,12 +156,12 @@ static bool resume(struct runtime_walk *walk) {
             (!is_evaluators(frame) && !add_frame(walk, frame, base)))
             return false;
         is_last = ends_run(frame);
-        if (!(frame = word_at(frame, python.layout->caller)))
+        if (!(frame = word_at(frame, python.layout.caller)))
             return false;
     }
     walk->state[FRAME] = frame;
     if (walk->state[CFRAME])
-        walk->state[CFRAME] = word_at(walk->state[CFRAME], python.layout->cframe_previous);
+        walk->state[CFRAME] = word_at(walk->state[CFRAME], python.layout.cframe_previous);
     place_run(walk);
     return true;
 }
@@ -175,13 +175,13 @@ static uintptr_t offset_of(const struct link_map *object, const char *name) {
 
 static bool learn(const struct link_map *object) {
     const ElfW(Sym) *evaluator = symbols_entry(object, "_PyEval_EvalFrameDefault");
-    if (!evaluator || !(python.layout = cpython_layout(object)))
+    if (!evaluator || !cpython_layout(object, &python.layout))
         return false;
     python.evaluator = evaluator->st_value;
     python.evaluator_end = evaluator->st_value + evaluator->st_size;
     python.this_thread = offset_of(object, "PyGILState_GetThisThreadState");
     python.is_finalizing =
-        offset_of(object, python.layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
+        offset_of(object, python.layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     python.code_type = offset_of(object, "PyCode_Type");
     python.string_type = offset_of(object, "PyUnicode_Type");
     return python.this_thread && python.is_finalizing && python.string_type;

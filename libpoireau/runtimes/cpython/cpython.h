@@ -1,4 +1,4 @@
-// Python frames, from CPython 3.9 to 3.14. A thread reads only its own, so it needs no GIL.
+// Python frames, from CPython 3.9 to 3.15. A thread reads only its own, so it needs no GIL.
 #pragma once
 
 #include "../../stacks/modules.h"

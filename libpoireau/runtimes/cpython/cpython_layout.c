@@ -21,15 +21,66 @@ static unsigned minor_version(const struct link_map *object) {
     return *version >> 16 & UINT8_MAX;
 }
 
-const struct cpython_layout *cpython_layout(const struct link_map *object) {
+// From 3.13 the runtime begins with _Py_DebugOffsets, a row of words that gives its own offsets.
+// That row changes too, so these say where in it each group begins.
+static const struct debug_places {
+    uint8_t minor, thread_frame, thread_id, frame, code, object;
+} debug_places[] = {
+    {13, 23, 24, 29, 35, 44},
+    {14, 26, 27, 32, 40, 50},
+    {15, 26, 30, 40, 48, 58},
+};
+
+// A later version is read as the latest that is known, and refused if anything has moved.
+static bool take_own_offsets(const struct link_map *object, struct cpython_layout *layout) {
+    enum { COOKIE = 0, IS_FREE_THREADED = 2, OBJECT_SIZE = 16, AFTER_FIRST_TRACEABLE = 16 };
+    const uint64_t *row = symbols_in(object, "_PyRuntime");
+    const struct debug_places *at = &debug_places[COUNT(debug_places) - 1];
+    while (at->minor > layout->minor)
+        at--;
+    if (!row || row[COOKIE] != 0x7970677562656478 || row[IS_FREE_THREADED] || // "xdebugpy"
+        row[at->object] != OBJECT_SIZE || row[at->object + 1] != OBJECT_TYPE)
+        return false;
+    const struct {
+        uint8_t *field;
+        unsigned place, alignment;
+    } fields[] = {
+        {&layout->thread_frame, at->thread_frame, 8},
+        {&layout->thread_id, at->thread_id, 8},
+        {&layout->caller, at->frame, 8},
+        {&layout->code, at->frame + 1, 8},
+        {&layout->position, at->frame + 2, 8},
+        {&layout->owner, at->frame + 4, 1},
+        {&layout->file, at->code, 8},
+        {&layout->name, at->code + 2, 8},
+        {&layout->lines, at->code + 3, 8},
+        {&layout->first_line, at->code + 4, 4},
+        {&layout->code_size, at->code + 8, 8},
+    };
+    struct cpython_layout known = *layout;
+    for (size_t i = 0; i < COUNT(fields); i++) {
+        if (row[fields[i].place] > UINT8_MAX || row[fields[i].place] % fields[i].alignment)
+            return false;
+        *fields[i].field = (uint8_t)row[fields[i].place];
+    }
+    layout->first_traceable = layout->code_size - AFTER_FIRST_TRACEABLE; // which the row lacks
+    // The thread's id is checked at each walk. These show that the other groups are where we
+    // looked.
+    return layout->thread_frame == known.thread_frame && layout->caller == known.caller &&
+           layout->code == known.code && layout->position == known.position &&
+           layout->name - layout->file == known.name - known.file;
+}
+
+bool cpython_layout(const struct link_map *object, struct cpython_layout *layout) {
     const void *code_type = symbols_in(object, "PyCode_Type");
     unsigned minor = code_type ? minor_version(object) : 0;
+    if (minor < layouts[0].minor)
+        return false;
+    *layout = layouts[smaller(minor - layouts[0].minor, COUNT(layouts) - 1)];
+    layout->minor = (uint8_t)minor;
     // The size tells apart free-threaded builds, and others whose objects have longer headers.
-    for (size_t i = 0; i < COUNT(layouts); i++)
-        if (layouts[i].minor == minor &&
-            FIELD(size_t, code_type, TYPE_BASIC_SIZE) == layouts[i].code_size)
-            return &layouts[i];
-    return NULL;
+    return (minor < debug_places[0].minor || take_own_offsets(object, layout)) &&
+           FIELD(size_t, code_type, TYPE_BASIC_SIZE) == layout->code_size;
 }
 
 struct line_table {

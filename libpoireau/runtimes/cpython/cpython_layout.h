@@ -24,8 +24,8 @@ enum { OBJECT_TYPE = 8, OBJECT_LENGTH = 16, STRING_STATE = 32, BYTES_DATA = 32 }
 #define FIELD(type, object, offset) \
     (*(const volatile __typeof__(type) *)((uintptr_t)(object) + (offset)))
 
-// NULL for a version or a build that is not known. Calls nothing of the interpreter's.
-const struct cpython_layout *cpython_layout(const struct link_map *object);
+// False for a version or a build that is not known. Calls nothing of the interpreter's.
+bool cpython_layout(const struct link_map *object, struct cpython_layout *layout);
 
 // The line of the instruction that is `offset` bytes into the code, or 0.
 uint32_t cpython_line(const struct cpython_layout *layout, uintptr_t code, long offset);
