@@ -86,6 +86,10 @@ def author(frame: Frame) -> Author:
     return runtimes.of_language(frame.language).author(frame)
 
 
+def is_creator(frame: Frame) -> bool:
+    return bool(frame.language) and author(frame) == Author.CREATOR
+
+
 def may_hide_callees(frame: Frame) -> bool:
     return runtimes.of_language(frame.language).hides_inlined_callees
 
@@ -113,7 +117,12 @@ def interpreter_frames(frames: Frames) -> set[int]:
 
 
 def native(frames: Frames) -> Frame | None:
-    """The function that allocated, if a language called into an extension or a library to do so."""
+    """The function that allocated, if a language called into an extension or a library to do so.
+
+    For a task that is put on the statement that started it, this is where it waits.
+    """
+    if frames[1:] and is_creator(frames[-1]):
+        return frames[lead(frames[:-1])]
     end = next((index for index, frame in enumerate(frames) if frame.language), 0)
     hidden = interpreter_frames(frames)
     called = tuple(

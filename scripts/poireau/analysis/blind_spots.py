@@ -180,6 +180,7 @@ def find(store: Store, processes: list[Process], comm: re.Pattern[str] | None) -
     unseen += (Unseen(kind, p.pid, p.name) for p in processes for kind in _faults_of(p, everyone))
     spots = [*_about_processes(unseen), *_about_samples(store, processes), *_inherited(processes)]
     spots += (*_freed_at_exit(processes), *_turnover(processes))
+    spots += {spot.kind: spot for p in reversed(processes) for spot in p.blind_spots}.values()
     if not processes and (comm or not store.retired) and not hides_a_process(spots):
         cure = (
             "Check --comm against the names in a report without it."

@@ -147,7 +147,7 @@ def _history(candidate: Candidate) -> tuple[Level, ...]:
         for n, mean in enumerate(timeline.means(series.tracks, length, _HISTORY_POINTS)):
             if (ago := length * (1 - (n + 0.5) / _HISTORY_POINTS)) > shorter:
                 levels.append(Level(ago, round(mean)))
-    return (*levels, Level(0.0, round(series.held)))
+    return (*levels, Level(0.0, round(series.held or candidate.held)))
 
 
 def describe(candidates: Sequence[Candidate], period: int) -> list[Finding]:

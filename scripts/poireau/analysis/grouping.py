@@ -73,6 +73,7 @@ class Groups:
         for stack, amount in state.sums.items():
             self.add_sum(process, stack, amount)
             self.of(stack).live.merge(amount)
+            self.of(stack).summed_in.add(process)
         if selection.view == "live":
             for stack, track in sites.tracks(process, self._windows[process], state).items():
                 self.of(stack).tracks.append(track)

@@ -18,7 +18,9 @@ def _elsewhere(processes: list[Process]) -> str:
 
 def _measured(processes: list[Process]) -> list[Process]:
     """None, unless each has been sampled since its start."""
-    measured = [process for process in processes if process.memory]
+    measured = [process for process in processes if process.memory and process.source.sees_malloc]
+    if any(state.polls for process in measured for state in process.heaps.values()):
+        return []
     return (
         [] if any(not p.source.is_complete or p.source.began_late for p in measured) else measured
     )

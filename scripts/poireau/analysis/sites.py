@@ -31,6 +31,7 @@ class Group:
     live: Amount = field(default_factory=Amount)  # shown or not
     turnover: Turnover = field(default_factory=Turnover)
     is_summed: bool = False
+    summed_in: set[Process] = field(default_factory=set)
     may_be_filling: bool = False  # it is address space, and not all resident yet
     tracks: list[Track] = field(default_factory=list)
     verdict: trends.Verdict = trends.Verdict(trends.UNKNOWN)  # noqa: RUF009
@@ -42,6 +43,7 @@ class Group:
         self.live.merge(other.live)
         self.turnover.merge(other.turnover)
         self.is_summed |= other.is_summed
+        self.summed_in |= other.summed_in
         self.may_be_filling |= other.may_be_filling
         self.tracks += other.tracks
 
@@ -80,6 +82,10 @@ def age(sample: Sample, windows: Windows) -> float | None:
 
 def tracks(process: Process, window: Window | None, state: HeapState) -> dict[Stack, Track]:
     """A collected heap is known only up to its last full collection."""
+    if state.polls:
+        window = (
+            Window(state.polls.kept[-1].time, state.polls.seconds) if state.polls.kept else None
+        )
     if window and state.settled is not None:
         window = Window(state.settled, window.seconds - (window.end - state.settled))
     if not window or window.seconds <= 0:
@@ -114,7 +120,8 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
             for samples in group.shown
             for sample in samples
         )
-    site.pids = tuple(sorted({pid for each in group.shown if (pid := each[0].process.pid)}))
+    holders = group.summed_in.union(each[0].process for each in group.shown)
+    site.pids = tuple(sorted({process.pid for process in holders if process.pid}))
     scanned = (samples for samples in group.shown if samples[0].process.retention)
     site.holding = retention.total(
         s.process.retention.get(s.id) for samples in scanned for s in samples

@@ -17,14 +17,14 @@ from poireau.analysis import (
 )
 from poireau.analysis.candidates import Candidate
 from poireau.analysis.grouping import Groups, Selection
-from poireau.analysis.growth import verdicts
+from poireau.analysis.growth import polled, verdicts
 from poireau.analysis.growth.series import LiveSeries, Window
 from poireau.analysis.growth.trends import UNKNOWN, Verdict
 from poireau.analysis.sites import Group, Windows
 from poireau.model.estimates import UNSEEN_PERIODS, Amount, total
 from poireau.model.heaps import MALLOC, Heap
 from poireau.model.process import Process
-from poireau.model.profile import Finding, HeapProfile, HistoryPoint, ProcessSummary, Profile
+from poireau.model.profile import Finding, HeapProfile, HistoryPoint, ProcessSummary, Profile, Site
 from poireau.model.samples import Sample
 from poireau.model.stacks import Namer
 from poireau.model.store import Store
@@ -149,9 +149,10 @@ def _add_heap(
     kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
     candidates = findings.gather(kept) if is_live else []
     indexes = {}
+    emptied = next((h.emptied_sites for h in profile.sampled_heaps if h.kind == heap.kind), None)
     with_blocks = selection.with_blocks or selection.view == "peak"
     for group in sorted(groups if heap is MALLOC else kept, key=lambda g: -round(g.amount.bytes)):
-        into = listed if group.amount.samples else profile.emptied_sites if heap is MALLOC else None
+        into = listed if group.amount.samples else emptied
         if into is None:
             continue
         into.append(site := sites.describe(group, period, windows, with_blocks=with_blocks))
@@ -189,7 +190,8 @@ def _add_other_heaps(profile: Profile, selection: Selection, windows: Windows, n
         if not heap.is_address_space and selection.view != "peak":
             groups = _collect(heap, selection, windows).merged(name)
             whole = total(group.amount for group in groups).estimate(profile.period_bytes or 1)
-            profile.heaps.append(HeapProfile(whole, heap.kind))
+            emptied: list[Site] | None = None if profile.emptied_sites is None else []
+            profile.heaps.append(HeapProfile(whole, heap.kind, emptied_sites=emptied))
             _add_heap(profile, heap, groups, selection, windows)
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
@@ -229,6 +231,17 @@ def _add_past(profile: Profile, store: Store, lives: Windows, groups: list[Group
         for process, window in lives.items():
             tracks += sites.tracks(process, window, process.malloc).values()
     profile.levels = timeline.levels(tracks, profile.peak_bytes)
+
+
+def _add_polled_growth(profile: Profile, processes: list[Process]) -> None:
+    """The limit of growth covers these heaps too, or is not given."""
+    every = (state.polls for process in processes for state in process.heaps.values())
+    limits = [
+        profile.growth_bytes_per_second_high,
+        *map(polled.highest_growth, filter(None, every)),
+    ]
+    is_known = None not in limits and not any(process.blind_spots for process in processes)
+    profile.growth_bytes_per_second_high = sum(filter(None, limits)) if is_known else None
 
 
 def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
@@ -281,6 +294,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
             profile.growth_bytes_per_second_high = findings.highest_growth(
                 candidates, max(period, groups.longest_period(1 / 2)), seconds
             )
+        _add_polled_growth(profile, processes)
         footprint.add_to(profile, processes)
     profile.notes += notes.about_sums(profile)
     died = [process for process in chosen if process.state in ("killed", "ended")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from math import ceil, copysign, sqrt
 
+from poireau.analysis.growth.polled import is_polled
 from poireau.analysis.growth.series import Track, Window
 from poireau.model.history import History, Span
 from poireau.model.profile import HeapLevel
@@ -58,7 +59,8 @@ class _Timeline:
         self.excess = [0.0] * parts  # of stacks' highs over their means, squared and summed
         for rank, track in enumerate(sorted(tracks, key=lambda each: -each.turnover.freed.bytes)):
             start = (track.window.end if end is None else end) - seconds
-            if rank < _MOST_HISTORIES and track.histories and track.turnover.freed.samples:
+            has_churn = rank < _MOST_HISTORIES and track.turnover.freed.samples
+            if track.histories and (has_churn or is_polled([track])):
                 self._add_histories(track, start)
             else:
                 self._add_survivors(track, start)

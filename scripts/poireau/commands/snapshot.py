@@ -15,12 +15,22 @@ from poireau.session.reporter import Reporter
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pids", nargs="+", type=options.pid, metavar="PID")
     parser.add_argument("--children", action="store_true", help="include their descendants")
+    parser.add_argument(
+        "--for",
+        dest="seconds",
+        type=options.duration,
+        default=0.0,
+        metavar="TIME",
+        help="watch a runtime that keeps no history for this long, to judge its growth",
+    )
     options.add_report(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
-    descendants = snapshot.take(reporter.store, arguments.pids, with_children=arguments.children)
+    descendants = snapshot.take(
+        reporter.store, arguments.pids, with_children=arguments.children, seconds=arguments.seconds
+    )
     reporter.report()
     family.say_left_out(descendants)
     return reporter.status

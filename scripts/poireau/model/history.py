@@ -8,7 +8,11 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
+
+from poireau.model.polls import Held, Polls
+from poireau.model.stacks import Stack
 
 TICK = 2**27 / 1e9
 _TIERS, _CELLS, _CHILDREN = 12, 16, 4
@@ -165,4 +169,22 @@ class Scaled(NamedTuple):
         return [Span(span.start, *(size * self.factor for size in span[1:])) for span in spans]
 
 
-History = Recorded | Followed | Scaled
+class Polled(NamedTuple):
+    """One stack's part of a heap's polls. Lifetimes are not known."""
+
+    polls: Polls
+    stack: Stack
+
+    @property
+    def freed(self) -> list[float]:
+        return []
+
+    def spans(self) -> list[Span]:
+        """Each level stands for the time nearest to it."""
+        kept = self.polls.kept
+        levels = (poll.held.get(self.stack, Held()).bytes for poll in kept)
+        starts = [kept[0].time, *((a.time + b.time) / 2 for a, b in pairwise(kept))]
+        return [Span(start, size, size, size) for start, size in zip(starts, levels, strict=True)]
+
+
+History = Recorded | Followed | Scaled | Polled

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from poireau.model.breakdown import Breakdown
 from poireau.model.events import RECENT_FREES, Fault, Module, Release, State
 from poireau.model.heaps import MALLOC
+from poireau.model.profile import BlindSpot
 from poireau.model.retention import Retention
 from poireau.model.samples import HeapState, Sample
 
@@ -17,6 +18,7 @@ class Source:
     """What the reader of a process can tell, and what it missed. The defaults are for events."""
 
     is_complete: bool = False  # it lists all that is live, not just what it has seen born
+    sees_malloc: bool = True  # else it is a runtime's own profile alone
     has_history: bool = True  # else only the ages of survivors are known
     as_of: float | None = None  # the moment that it shows; None for the present
     owner: tuple[int, int] | None = None  # the user and group that could write to it
@@ -75,6 +77,8 @@ class Process:
     memory: Memory | None = None
     modules: list[Module] = field(default_factory=list)
     warning: str | None = None
+    # Whoever reads its runtime's own profile.
+    blind_spots: list[BlindSpot] = field(default_factory=list)
     # The store.
     ended: float | None = None
     is_over: bool = False

@@ -24,6 +24,7 @@ from poireau.model.estimates import Amount
 from poireau.model.events import Birth, Turnover
 from poireau.model.history import History
 from poireau.model.periods import PeriodUse
+from poireau.model.polls import Polls
 from poireau.model.stacks import Stack
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class HeapState:
     # Stacks with a sample that was freed behind the library's back, so that others may have been.
     missed_frees: set[Stack] = field(default_factory=set)
     period: int | None = None  # if it is not the process's
+    polls: Polls | None = None  # its past, if its runtime keeps the sums
     past_periods: tuple[PeriodUse, ...] = ()  # with the present ones, if its source keeps them
     collections: int = 0  # full ones, of a collected heap
     settled: float | None = None  # when the last began; what was born later may be garbage

@@ -11,6 +11,8 @@ from poireau.runtimes.node import Node
 from poireau.runtimes.php import Php
 from poireau.runtimes.python import Python
 from poireau.runtimes.ruby import Ruby
+from poireau.system import files
+from poireau.target import procfs
 from poireau.target.components import Detector
 
 ALL: tuple[Runtime, ...] = (Python(), Java(), Node(), Go(), Ruby(), Php())
@@ -22,6 +24,16 @@ _BY_LANGUAGE, _UNKNOWN = (
     {runtime.language: runtime for runtime in ALL if runtime.language},
     Runtime(),
 )
+
+
+_own_profiles = Detector(runtime for runtime in ALL if runtime.keeps_own_profile)
+
+
+def profiling_itself(program: int | str) -> Runtime | None:
+    """The runtime of a pid's program, or of a path, if it keeps its own profile. Raises OSError."""
+    path = f"/proc/{procfs.live_thread(program)}/exe" if isinstance(program, int) else program
+    with open(files.open_regular(path), "rb") as file:
+        return next(iter(_own_profiles.in_file(file.fileno())), None)
 
 
 def of_language(language: str | None) -> Runtime:

@@ -9,10 +9,12 @@ from typing import ClassVar, NamedTuple
 from poireau.model.breakdown import Category
 from poireau.model.heaps import Heap
 from poireau.model.process import Process
-from poireau.model.profile import Gain
+from poireau.model.profile import Gain, Site
 from poireau.model.retention import Retention
-from poireau.model.stacks import Frame
+from poireau.model.stacks import Frame, Frames, StackTable
+from poireau.runtimes.own_profile import OwnProfile
 from poireau.target.components import Component
+from poireau.target.elf import Elf
 from poireau.target.memory import Region
 from poireau.target.tally import Tally
 
@@ -31,6 +33,7 @@ class Inquiry(NamedTuple):
 class Author(IntEnum):
     """Whose code a language frame is in. The lowest is the most worth a look."""
 
+    CREATOR = -1  # the statement that started the task whose stack it is
     USER = 0
     PACKAGE = 1
     NAMELESS = 2  # made by eval, as a dataclass's methods are
@@ -76,6 +79,12 @@ class Runtime(Component):
     hides_pointers: str | None = None  # a clause that says how
     recycled_sizes: Collection[int] = ()  # of the objects that it reuses through free lists
 
+    keeps_own_profile = False  # so its heaps are read with no library
+
+    def open_profile(self, pid: int, stacks: StackTable) -> OwnProfile:
+        """Needs `keeps_own_profile`. Raises UnreadableError or OSError."""
+        raise NotImplementedError
+
     def check_helper(self, path: str) -> None:
         """Raises PoireauError if the runtime could not load a file of that name."""
 
@@ -105,6 +114,17 @@ class Runtime(Component):
 
     def name_code(self, code_map: int, addresses: Collection[int]) -> dict[int, Frame]:
         return {}
+
+    def name_addresses(self, elf: Elf, path: str, addresses: Collection[int]) -> dict[int, Frames]:
+        """From its own tables in a file that it is in. Each has its inlined calls first."""
+        return {}
+
+    def notes_on(self, sites: Sequence[Site]) -> list[str]:
+        """What malloc's stacks lack."""
+        return []
+
+    def claim_whole(self, tally: Tally) -> None:
+        """Names what its own records show to be its own, wherever that is."""
 
     def category_of_file(self, region: Region) -> Category | None:
         """For a mapped file that is really a heap."""

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import TextIO
 
+from poireau import runtimes
 from poireau.analysis import blind_spots, filters
 from poireau.analysis.grouping import Selection
 from poireau.analysis.summary import chosen_processes, summarize
@@ -80,6 +81,7 @@ class Profiler:
             )
         hints = settings.hints_from_stacks(profile.sites)
         profile.notes += [hint for hint in hints if hint not in profile.notes]
+        profile.notes += (note for each in runtimes.ALL for note in each.notes_on(profile.sites))
         profile = filters.ignore(profile, self.ignored)
         blamed = (finding.native or finding.lead for finding in profile.growing)
         profile.notes += self.symbols.advice_for(blamed)

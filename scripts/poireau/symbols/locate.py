@@ -73,7 +73,7 @@ def binary(process: Process, module: Module, directories: Sequence[str]) -> Elf 
             (
                 e
                 for e in named
-                if not e.build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02
+                if not e.loaded_build_id and os.fstat(e.descriptor).st_ctime <= started + 0.02
             ),
             None,
         )

@@ -139,8 +139,21 @@ class Symbolizer:
             found |= {a: [Source(symbol_at(symbols, a), None, None)] for a in missing}
         return found
 
+    def _left_by_runtime(self, key: _Key, addresses: list[int]) -> list[int]:
+        """Names what a runtime's own tables cover, and returns the rest."""
+        module = self._modules[key]
+        if not module.binary:
+            return addresses
+        shown = os.fsencode(key[0]).decode(errors="backslashreplace")
+        for runtime in runtimes.detect.in_file(module.binary.descriptor):
+            for address, frames in runtime.name_addresses(module.binary, shown, addresses).items():
+                module.names[address] = tuple(
+                    frame._replace(build_id=key[1], address=address) for frame in frames
+                )
+        return [address for address in addresses if address not in module.names]
+
     def _learn(self, frames: Iterable[Frame]) -> None:
-        wanted: defaultdict[_Key, list[int]] = defaultdict(list)
+        wanted: dict[_Key, list[int]] = defaultdict(list)
         for frame in frames:
             key = (frame.module or "", frame.build_id)
             module = self._modules.get(key)
@@ -155,6 +168,7 @@ class Symbolizer:
             if module.runtime and module.code_map:
                 named = module.runtime.name_code(module.code_map, addresses)
             module.names |= {address: (named.get(address, GENERATED),) for address in addresses}
+        wanted = {key: self._left_by_runtime(key, addresses) for key, addresses in wanted.items()}
         deadline = time.monotonic() + confined.SECONDS
         found = {key: self._look_up(key, addresses, deadline) for key, addresses in wanted.items()}
         calls = (call for module in found.values() for chain in module.values() for call in chain)

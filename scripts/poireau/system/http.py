@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import socket
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
@@ -94,6 +95,10 @@ class _Worker:
         except PoireauError as error:
             return refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
+    def repeat(self, chore: Callable[[], float], stop: threading.Event) -> None:
+        while not stop.wait(self._thread.submit(chore).result()):
+            pass
+
     async def reply(self, step: Callable[[], Answer], receive: _Receive) -> Reply:
         while isinstance(answer := await self._take(step), Later):
             if self._waiting == _MOST_WAITING:
@@ -111,9 +116,16 @@ class _Worker:
         return answer
 
 
-def serve(listener: socket.socket, answer: Callable[[str, Mapping[str, str]], Answer]) -> None:
-    """Until SIGINT or SIGTERM. `answer` takes a path and a query, for one request at a time."""
-    worker = _Worker()
+def serve(
+    listener: socket.socket,
+    answer: Callable[[str, Mapping[str, str]], Answer],
+    chore: Callable[[], float],
+) -> None:
+    """Until SIGINT or SIGTERM. `answer` takes a path and a query, for one request at a time.
+
+    `chore` runs between them, and returns the seconds until it should run again.
+    """
+    worker, stop = _Worker(), threading.Event()
 
     async def application(
         scope: _Message, receive: _Receive, send: Callable[[_Message], Awaitable[None]]
@@ -145,4 +157,9 @@ def serve(listener: socket.socket, answer: Callable[[str, Mapping[str, str]], An
     server = uvicorn.Server(config)
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
         signal.signal(number, server.handle_exit)
-    server.run([listener])
+    (chores := threading.Thread(target=worker.repeat, args=(chore, stop))).start()
+    try:
+        server.run([listener])
+    finally:
+        stop.set()
+        chores.join()

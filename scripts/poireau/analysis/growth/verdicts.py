@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from poireau.analysis.growth import attach_artifacts, floor, readings, trends
+from poireau.analysis.growth import attach_artifacts, floor, polled, readings, trends
 from poireau.analysis.growth.constants import Rules
 from poireau.analysis.growth.floor import Rise
 from poireau.analysis.growth.series import LiveSeries, Track
@@ -150,6 +150,8 @@ def _may_be_replacing(tracks: Sequence[Track]) -> bool:
 
 def judge(series: LiveSeries | None, comparisons: int = 1) -> Verdict:
     """`comparisons` is how many verdicts are being given at once: the more, the surer each is."""
+    if series and polled.is_polled(series.tracks):
+        return polled.judge(series.tracks, comparisons)
     if not series or not series.times:
         return Verdict(UNKNOWN)
     verdict = _judge_cohorts(series, comparisons)

@@ -64,7 +64,9 @@ def render(profile: Profile, selected: int, width: int, height: int) -> Renderab
     first = max(selected - rows + 1, 0)
     sites = listed(profile)
     chosen = sites[min(selected, len(sites) - 1)][1] if sites else None
-    frames = blame.without_start(chosen.frames)[blame.lead(chosen.frames) :] if chosen else ()
+    frames = blame.without_start(chosen.frames) if chosen else ()
+    if chosen and frames and not blame.is_creator(frames[-1]):
+        frames = frames[blame.lead(chosen.frames) :]
     who = [f"{findings.process_name(p)}: {findings.process_state(p)}" for p in profile.processes]
     return Group(
         Text(printable(opening), "bold red" if headline.is_alarming(profile) else "bold"),

@@ -133,7 +133,8 @@ class Ledger:
             process.warning = f"Only the first {MAX_RECORDS:,} records were read."
         if self.is_second_to_perf:
             return
-        process.faults, process.heaps = records.faults, {MALLOC.kind: process.malloc}
+        polled = {kind: state for kind, state in process.heaps.items() if state.polls}
+        process.faults, process.heaps = records.faults, {MALLOC.kind: process.malloc, **polled}
         for heap in runtimes.HEAPS.values():  # one that we do not know is dropped
             if heap is MALLOC:
                 process.malloc.take_totals(records.heaps[MALLOC_NUMBER])

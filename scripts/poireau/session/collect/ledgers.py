@@ -9,6 +9,7 @@ from poireau.messages import PoireauError, say
 from poireau.model.process import Process
 from poireau.model.store import Store
 from poireau.session.collect.ledger import Ledger
+from poireau.session.collect.own_profiles import OwnProfiles
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger.access import Access
 from poireau.system import files
@@ -20,6 +21,7 @@ class Ledgers:
         files.raise_descriptor_limit()
         self._store = store
         self.open: dict[Process, Ledger] = {}
+        self.own = OwnProfiles(store)  # of runtimes that need no ledger
         self.with_perf = False
         self._seen_paths: set[str] = set()
 
@@ -63,6 +65,9 @@ class Ledgers:
         try:
             if access := ledger_access.in_process(pid):
                 self.add(access)
+            if self.own.add(pid) and not access:
+                self.own.check_readable(pid)
+            if access or pid in self.own.open:
                 return
             loaded = library.is_loaded(pid)
         except PermissionError as error:
@@ -80,8 +85,13 @@ class Ledgers:
         for pid in pids:
             if pid not in known:
                 with contextlib.suppress(OSError, PoireauError):
-                    if access := ledger_access.in_process(pid):
-                        self.add(access)
+                    if (access := ledger_access.in_process(pid)) and self.add(access):
+                        self.own.publish()
+
+    def look_at_own(self, pids: Iterable[int]) -> None:
+        """Adds those whose runtime keeps its own profile, each with its ledger if it has one."""
+        self.own.look_at(pids)
+        self.look_at(self.own.open)
 
     def look_in(
         self, directory: str, *, running_only: bool = False, removes_ended: bool = False
@@ -125,4 +135,5 @@ class Ledgers:
                 self._store.end(process, "ended", ledger.synced)
             if process.is_over:
                 self.close(process)
+        self.own.reload()
         self._store.advance(time.monotonic())

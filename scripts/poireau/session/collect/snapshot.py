@@ -13,13 +13,17 @@ from poireau.target.memory import check_access
 from poireau.units import DEFAULT_PERIOD
 
 
-def take(store: Store, pids: Sequence[int], *, with_children: bool) -> list[int]:
-    """Returns the descendants that it left out."""
+def take(
+    store: Store, pids: Sequence[int], *, with_children: bool, seconds: float = 0
+) -> list[int]:
+    """Watches for `seconds` where there is no history. Returns the descendants that it left out."""
     ledgers = Ledgers(store)
     for pid in pids:
         ledgers.require(pid)
     family = procfs.family(pids)
     UnprofiledProcesses(store, ledgers).take(family if with_children else pids)
+    if ledgers.own.watch(seconds):
+        ledgers.reload()
     left_out = [] if with_children else [pid for pid in family if pid not in pids]
     for pid in left_out:
         with contextlib.suppress(OSError):

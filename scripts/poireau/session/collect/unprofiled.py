@@ -44,6 +44,9 @@ class UnprofiledProcesses:
 
     def _examine_all(self, pids: Iterable[int]) -> None:
         store = self._store
+        pids = list(pids)
+        if self._ledgers:
+            self._ledgers.look_at_own(pids)
         running = {p.pid: p for p in store.processes.values() if not p.is_over}
         for pid in pids:
             if pid in running or pid == os.getpid():

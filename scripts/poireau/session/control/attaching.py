@@ -8,6 +8,7 @@ from poireau.attach import loading
 from poireau.attach.host import RefusalError, no_permission
 from poireau.messages import PoireauError, printable, say
 from poireau.session import family
+from poireau.session.control import own_sampling
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.ledger import period as ledger_period
 from poireau.sources.ledger.decoder import Header
@@ -98,11 +99,18 @@ def _run(pid: int, action: Callable[[int], str], *, with_children: bool) -> int:
 def attach(
     pid: int, period: Period | None, options: loading.Options, *, with_children: bool
 ) -> int:
-    status = _run(pid, lambda one: _attach(one, period, options), with_children=with_children)
+    def start(one: int) -> str:
+        of_malloc = partial(_attach, one, period, options)
+        return own_sampling.attach(one, of_malloc, has_period=bool(period))
+
+    status = _run(pid, start, with_children=with_children)
     if not status:
         say(f"let it work for a while, then run `poireau snapshot {pid}`.")
     return status
 
 
 def detach(pid: int, *, with_children: bool) -> int:
-    return _run(pid, _detach, with_children=with_children)
+    def stop(one: int) -> str:
+        return own_sampling.detach(one, partial(_detach, one))
+
+    return _run(pid, stop, with_children=with_children)

@@ -59,7 +59,8 @@ class LiveFeed:
 
     @property
     def is_finished(self) -> bool:
-        return not self._dying and self._processes.is_gone(self._grace) and not self._ledgers.open
+        is_reading = self._dying or self._ledgers.open or self._ledgers.own.open
+        return not is_reading and self._processes.is_gone(self._grace)
 
     @property
     def _grace(self) -> float:
@@ -87,6 +88,8 @@ class LiveFeed:
         if self._perf:
             self._perf.tick()
         busy = self._follow_ledgers()
+        self._ledgers.own.poll()
+        self._ended += self._ledgers.own.take_ended()
         if self._finds_ledgers and self._processes.is_scan_due():
             self._find_ledgers()
         self._notice_deaths()
@@ -102,6 +105,7 @@ class LiveFeed:
             self._find_ledgers()
         self._follow_ledgers()
         self._follow_ledgers(in_full=True)
+        self._ledgers.own.reload()
         if not self._processes.is_everyone:
             self._unprofiled.take(self._processes.members())
         self.store.advance(time.monotonic())
@@ -121,7 +125,9 @@ class LiveFeed:
 
     def _find_ledgers(self) -> None:
         began = time.monotonic()
-        self._ledgers.look_at(self._processes.members())
+        self._ledgers.look_at(members := self._processes.members())
+        if not self._processes.is_everyone:
+            self._ledgers.own.look_at(members)
         self._processes.scanned(began)
 
     def _merge(self, events: list[tuple[Process, Event]], forks: list[tuple[int, int]]) -> None:

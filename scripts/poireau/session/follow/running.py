@@ -84,6 +84,7 @@ def _advise_on_period(store: Store, period: int) -> None:
     spots = blind_spots.find(store, list(store.processes.values()), None)
     # No period shows more of a job that was not seen.
     is_hidden = blind_spots.hides_a_process(s for s in spots if s.kind != "no_process")
+    is_hidden |= any(not process.source.sees_malloc for process in store.processes.values())
     if samples < _FEW_SAMPLES and period > 1 and not is_hidden:
         say(
             f"too few samples to rely on: {counted(samples, 'sample')} at a period of "

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from poireau import runtimes
 from poireau.messages import PoireauError, say
 from poireau.model.store import Store
 from poireau.session.collect.ledgers import Ledgers
@@ -15,7 +16,7 @@ from poireau.sources.perf import control as perf_control
 from poireau.sources.perf import targets as perf_targets
 from poireau.sources.perf.feed import PerfFeed
 from poireau.sources.perf.tool import PerfError
-from poireau.target import procfs
+from poireau.target import library, procfs
 
 
 def _start_perf(store: Store, processes: ProcessSet, config: WatchConfig) -> PerfFeed:
@@ -34,6 +35,12 @@ def _start_perf(store: Store, processes: ProcessSet, config: WatchConfig) -> Per
     )
 
 
+def _needs_no_library(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(runtimes.profiling_itself(pid)) and not library.is_loaded(pid)
+    return False
+
+
 def _open_feed(reporter: Reporter, config: WatchConfig, signals: Signals) -> tuple[LiveFeed, str]:
     """Also names its sources. perf attaches first, so that no event falls between the two."""
     store, pid = reporter.store, config.pid
@@ -41,6 +48,10 @@ def _open_feed(reporter: Reporter, config: WatchConfig, signals: Signals) -> tup
         raise ledger_access.no_such_process(pid)
     processes = ProcessSet([pid] if pid else None, reporter.selection.comm)
     ledgers = Ledgers(store) if config.uses_ledgers else None
+    if ledgers and pid and _needs_no_library(pid):
+        feed = LiveFeed(store, processes, ledgers, None)
+        ledgers.require(pid)
+        return feed, "its runtime's own profile"
     perf, perf_problem = None, ""
     try:
         with signals.interrupting():

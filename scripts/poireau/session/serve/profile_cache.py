@@ -13,7 +13,7 @@ from poireau.session.collect.unprofiled import UnprofiledProcesses
 from poireau.session.reporter import Profiler
 from poireau.session.serve.endings import Endings
 
-_WORK_SHARE = 0.1
+_WORK_SHARE, _IDLE_SECONDS = 0.1, 5.0
 _DEATH_NEWS_SECONDS, _MOST_DEATHS = 3600, 100
 
 
@@ -57,6 +57,11 @@ class ProfileCache:
             self.read_at, self._taken = began, time.monotonic()
             self._cost = 0.0 if is_first else self._taken - began
         return self._profile
+
+    def poll(self) -> float:
+        """For between requests, where a runtime keeps no history. Returns when to come again."""
+        self._ledgers.own.poll()
+        return min(self._ledgers.own.seconds_to_wait(), _IDLE_SECONDS)
 
     def wait_for_reading(self, since: float) -> float:
         """The seconds until there can be a reading that began at `since`; 0 once there is one."""

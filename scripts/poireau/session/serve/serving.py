@@ -59,4 +59,4 @@ def serve(cache: ProfileCache, host: str, port: int, max_age: float, top: int) -
         raise PoireauError(f"cannot listen on {host}:{port}: {reason}. Change --listen.") from error
     host, port = listener.getsockname()[:2]
     say(f"serving on http://{f'[{host}]' if ':' in host else host}:{port}/")
-    http.serve(listener, _Site(cache, pages, max_age).answer)
+    http.serve(listener, _Site(cache, pages, max_age).answer, cache.poll)

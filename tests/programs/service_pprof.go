@@ -1,0 +1,10 @@
+package main
+
+import (
+	"os"
+	"runtime/pprof"
+)
+
+func init() {
+	report = func() { pprof.Lookup("heap").WriteTo(os.Stdout, 1) }
+}
