@@ -21,7 +21,6 @@ from field.reports import Json, profile
 from poireau.runtimes.go.versions import version_of
 from poireau.target.elf import Elf
 
-_WATCH = "30s"
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _Stack = tuple[tuple[str, int], ...]  # each frame's function and line
 
@@ -63,7 +62,7 @@ def _built(name: str, module: str, target: str, *flags: str, toolchain: str = "l
         )
         if target.endswith(".go"):
             shutil.copy(ROOT / "field/drivers" / target, place)
-        command: list[str | Path] = ["nice", "go", "build", "-mod=mod", "-o", name, *flags, target]
+        command: list[str | Path] = ["go", "build", "-mod=mod", "-o", name, *flags, target]
         _run(command, place, CGO_ENABLED="0", GOTOOLCHAIN=toolchain)
     return place / name
 
@@ -188,22 +187,21 @@ def _describe(program: Path) -> str:
 
 
 def _compare(name: str, port: int, pid: int) -> Iterator[Check]:
-    """Asking for its profile can start a collection, so that is done until none comes between."""
-    for _ in range(10):
-        before = _by_pprof(_get(port, "/debug/pprof/heap?debug=1"))
-        live, allocated = (
-            _go_heap(profile("snapshot", pid, "--for=0", "--view", view))
-            for view in ("live", "allocated")
-        )
-        if before == _by_pprof(_get(port, "/debug/pprof/heap?debug=1")):
+    """Asking for its profile can start a collection, so we read first. One may still come between."""
+    views = ("live", "allocated")
+    for _ in range(3):
+        live, allocated = (_go_heap(profile("snapshot", pid, "--view", view)) for view in views)
+        text = _get(port, "/debug/pprof/heap?debug=1")
+        if int(re.findall(r"\d+", text)[3]) == allocated["sampled_bytes"]:
             break
-    for view, theirs, ours in zip(("live", "allocated"), before, (live, allocated), strict=True):
+    pprof = _by_pprof(text)
+    for view, theirs, ours in zip(views, pprof, (live, allocated), strict=True):
         wanted = sum(theirs.values())
         is_equal = wanted > 0 and abs(ours["bytes"] - wanted) <= wanted / 10_000
         yield Check(
             f"{name}: {view} bytes are pprof's", is_equal, f"{ours['bytes']:,} of {wanted:,}"
         )
-    agreed, frames = _frames_agreed(before[1], allocated)
+    agreed, frames = _frames_agreed(pprof[1], allocated)
     is_named = frames > 0 and agreed >= 0.99 * frames
     yield Check(f"{name}: frames have pprof's name and line", is_named, f"{agreed:,} of {frames:,}")
 
@@ -219,14 +217,24 @@ def _unjudged(report: Json) -> list[str]:
     return [spot["kind"] for spot in report["blind_spots"]]
 
 
+def _judged(pid: int) -> Json:
+    report = profile("snapshot", pid, "--for=30s")
+    is_short = "few_collections" in _unjudged(report)
+    return profile("snapshot", pid, "--for=3m") if is_short else report
+
+
 def _healthy(name: str, subject: Subject) -> Iterator[Check]:
     program, ports = subject.program(), _free_ports()
     with _running([program, *subject.arguments.format(*ports).split()]) as pid:
         wait_for(lambda: _answers(ports[0]), name, 120)
         with _loaded(ports[0], subject.load):
-            report = profile("snapshot", pid, "--for", _WATCH)
+            report = _judged(pid)
         seen = f"{_describe(program)}; growing {_growing(report)}; blind spots {_unjudged(report)}"
-        yield Check(f"{name} is not called growing under load", not _growing(report), seen)
+        yield Check(
+            f"{name} is judged under load, and quiet",
+            not (_growing(report) or _unjudged(report)),
+            seen,
+        )
         yield from _compare(name, ports[0], pid)
         parts = profile("memory", pid)["memory"]
         share = parts["unknown"] / sum(size or 0 for size in parts.values())
@@ -237,7 +245,7 @@ def _leak(name: str, module: str, versions: tuple[str, str], culprit: str) -> It
     programs = [_built(name, f"{module}@{version}", f"{name}.go") for version in versions]
     with ExitStack() as stack:
         pids = [stack.enter_context(_running([program])) for program in programs]
-        leaky, fixed = (profile("snapshot", pid, "--for", _WATCH) for pid in pids)
+        leaky, fixed = (_judged(pid) for pid in pids)
     found = _growing(leaky)
     yield Check(f"{name} {versions[0]} grows in {culprit}", culprit in found, ", ".join(found))
     said = _growing(fixed) + _unjudged(fixed)
