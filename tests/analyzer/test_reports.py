@@ -223,9 +223,9 @@ def test_diff_ranks_growth_across_a_rebuild(saved_profile, tmp_path):
         (0, False),
     ]
     assert poireau("diff", saved_profile, newer, "--fail-on-growth", status=1).stdout.startswith(
-        "1 site grew: lose_reply"
+        "1 line grew: lose_reply"
     )
-    assert "No site grew" in poireau("diff", newer, saved_profile, "--fail-on-growth").stdout
+    assert "No line grew" in poireau("diff", newer, saved_profile, "--fail-on-growth").stdout
     poireau("diff", saved_profile, newer, "--fail-on-growth", "--ignore", "lose")
 
 

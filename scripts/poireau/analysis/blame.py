@@ -45,10 +45,10 @@ _POOL = _any_of(
 )
 # Code that belongs to a language's runtime rather than to the program.
 _RUNTIME_FUNCTION = _any_of(
-    r"(?:[\w:<>,*& ]*?[ *&])?<?(?:std|__gnu_cxx|alloc|core|hashbrown)::",
-    r"<\w+ as (?:alloc|core|std)::|RM_|create\w*Object$|__libc_|_start$",
+    r"<?(?:std|__gnu_cxx)::|RM_|create\w*Object$|__libc_|_start$",
     *(each.functions for each in _PLUMBING),
 )
+_RUST_FUNCTION = re.compile(r"(?:<(?:\w+ as |[&*]\w* ?)?)?(?:std|alloc|core|hashbrown)::")
 _RUNTIME_FILE = re.compile(r"/usr/include/|/rustc/|.*/include/c\+\+/")
 _RUNTIME_MODULE = re.compile(
     r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libperl|libstd-\w+)\.so"
@@ -57,22 +57,47 @@ _RUNTIME_MODULE = re.compile(
 _EVALUATORS = {runtime.evaluator for runtime in runtimes.ALL if runtime.evaluator}
 _FOREIGN_CALL = _any_of("libffi", *(runtime.foreign_call_files for runtime in runtimes.ALL))
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
-_DEEPEST_LEAD, _NEAR = 24, 10
+_DEEPEST_LEAD, _DEEPEST_POOL, _NEAR = 24, 48, 10
+_NAME_MARK, _LONGEST_NAME = re.compile(r"\boperator\b|[<>() *&]"), 8192
 NOWHERE = Frame("[no stack]")
 _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clone3?$")
+
+
+def _qualified_name(function: str) -> str:
+    """Without the return type and the arguments, where any namespace may turn up."""
+    name, depth = function[:_LONGEST_NAME].replace("(anonymous namespace)", "_"), 0
+    start = 0
+    for mark in _NAME_MARK.finditer(name):
+        if not depth and (mark[0] == "operator" or (mark[0] == "(" and mark.start() > start)):
+            break
+        depth += (mark[0] in "<(") - (mark[0] in ">)")
+        if not depth and mark[0] in " *&":
+            start = mark.end()
+    return function if function.startswith("<") else name[start:]
+
+
+@lru_cache(maxsize=65536)
+def _is_pool(frame: Frame) -> bool:
+    return bool(_POOL.match((frame.function or "")[:200]))
+
+
+def pool(frames: Frames) -> Frame | None:
+    """The outermost frame of a pool or a linked-in allocator, if the memory is for one."""
+    return next(filter(_is_pool, reversed(frames[:_DEEPEST_POOL])), None)
 
 
 @lru_cache(maxsize=65536)
 def _distance(frame: Frame) -> int:
     """0 for the program's own code, 1 for its runtime's, 2 for a wrapper or a blank."""
     function = (frame.function or "")[:200]
-    if _WRAPPER.match(function) or _POOL.match(function):
+    if _WRAPPER.match(function) or _is_pool(frame):
         return 2
     if not (function or (frame.address and frame.module)):
         return 2
     return int(
         bool(
-            _RUNTIME_FUNCTION.match(function)
+            _RUNTIME_FUNCTION.match(_qualified_name(frame.function or ""))
+            or (_RUST_FUNCTION.match(function) and (frame.file or ".rs").endswith(".rs"))
             or _RUNTIME_FILE.match(frame.file or "")
             or _RUNTIME_MODULE.match(os.path.basename(frame.module or ""))
             or ((runtime := runtimes.of_frame(frame)) and runtime.has_extensions)
@@ -151,6 +176,8 @@ def label(frame: Frame, beside: Frame | None) -> str:
 
 def _native_lead(frames: Frames) -> int:
     """The index of the innermost frame that is neither a wrapper nor, if possible, the runtime."""
+    if (entry := pool(frames[:-1])) and (inside := frames.index(entry)):
+        return inside + _native_lead(frames[inside:])  # all that a pool calls is part of it
     distances = [_distance(frame) for frame in without_start(frames)[:_DEEPEST_LEAD]]
     for inner in reversed(range(len(distances) - 1)):
         # In a stripped program, what a wrapper calls has no name but is part of it.
@@ -166,6 +193,13 @@ def _native_lead(frames: Frames) -> int:
             if frame.function and is_home and distances[outer] <= distances[index]:
                 return outer
     return index
+
+
+def lead_for(frames: Frames, chosen: Frame) -> int:
+    """The index of a finding's frame in one of its stacks."""
+    own = lead(frames)
+    names = [frame.name for frame in frames[own:]]
+    return own + names.index(chosen.name) if chosen.name in names else own
 
 
 def lead_frame(frames: Frames) -> Frame:
@@ -201,7 +235,7 @@ def inside_call(frames: Frames, index: int) -> Frames:
     near = without_start(frames)[index : index + _DEEPEST_LEAD]
     if near and near[0].language:
         return ()
-    if any(_POOL.match((frame.function or "")[:200]) for frame in frames[:index]):
+    if pool(frames[:index]):
         near = near[:_NEAR]
     elif near and not near[0].line:
         near = tuple(takewhile(lambda frame: frame.module == frames[index].module, near))

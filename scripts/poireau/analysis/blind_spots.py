@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from poireau.analysis import blame, resident, teardown
+from poireau.analysis import blame, coverage, resident, teardown
 from poireau.analysis.growth import attach_artifacts
 from poireau.analysis.sites import held_by
 from poireau.model.process import Process
@@ -28,7 +28,7 @@ _ABOUT_PROCESSES = {
         "dynamically, and keep LD_PRELOAD and POIREAU_LEDGER_DIR."
     ),
     "unreadable": (
-        "Not seen: {who}, whose ledger cannot be read. Run this as root; `poireau doctor {pid}` "
+        "Not seen: {who}, whose memory cannot be read. Run this as root; `poireau doctor {pid}` "
         "says why."
     ),
     "left_running": (
@@ -54,6 +54,10 @@ _ABOUT_PROCESSES = {
         "which part is large; start it with LD_PRELOAD to see more."
     ),
     "gap": "Not seen: what {who} allocated while detached. `poireau exec` would show all.",
+    "teardown": (
+        "Not seen: some of what {who} freed as it shut down, so the sizes are too low. Use a "
+        "longer period."
+    ),
     "children": "Left out: {who}, descended from what was asked for. --children adds them.",
     "late": (
         "Not seen: what {who} allocated before sampling began. `poireau exec` would show all."
@@ -62,7 +66,14 @@ _ABOUT_PROCESSES = {
 # These leave the growth of what was asked for in plain sight. Any other kind could hide it all.
 _PARTIAL = (
     *("children", "late", "gap", "turnover", "ended_growing"),
-    *("inherited", "freed_at_exit", "unexplained_growth"),
+    *("inherited", "freed_at_exit"),
+)
+# With these, no bound on growth can be given.
+_UNBOUNDED = (
+    "unsampled",
+    "unexplained_growth",
+    coverage.UNSAMPLED_HEAP,
+    coverage.UNEXPLAINED_MEMORY,
 )
 # Readers of format 1 have always found these among the notes.
 _ALSO_NOTES = ("unexplained_growth", "inherited", "declined", "damaged", "no_process")
@@ -107,7 +118,10 @@ def _about_processes(unseen: list[Unseen]) -> Iterator[BlindSpot]:
         by_kind[each.kind].append(each)
     for kind, message in _ABOUT_PROCESSES.items():
         if found := by_kind.get(kind):
-            yield BlindSpot(kind, message.format(who=_who(found), pid=found[0].pid))
+            sentences = (
+                each.format(who=_who(found), pid=found[0].pid) for each in message.split(". ", 1)
+            )
+            yield BlindSpot.of(kind, f"{next(sentences)}.", next(sentences))
 
 
 def _inherited(processes: list[Process]) -> Iterator[BlindSpot]:
@@ -174,7 +188,6 @@ def _about_samples(store: Store, processes: list[Process]) -> Iterator[BlindSpot
 
 
 def find(store: Store, processes: list[Process], comm: re.Pattern[str] | None) -> list[BlindSpot]:
-    """Those that could hide a process come first."""
     everyone = list(store.processes.values())
     unseen = [u for u in store.unseen.values() if not comm or comm.search(u.name or "")]
     unseen += (Unseen(kind, p.pid, p.name) for p in processes for kind in _faults_of(p, everyone))
@@ -189,7 +202,7 @@ def find(store: Store, processes: list[Process], comm: re.Pattern[str] | None) -
         )
         message = f"No process has reported a sample, so this says nothing about leaks. {cure}"
         spots.append(BlindSpot("no_process", message))
-    return sorted(spots, key=lambda spot: spot.kind in _PARTIAL)
+    return spots
 
 
 def deaths(processes: list[Process]) -> list[Death]:
@@ -216,9 +229,17 @@ def ended_while_growing(last: Profile, ended: set[int | None]) -> BlindSpot | No
 
 
 def add_to(profile: Profile, spots: list[BlindSpot]) -> None:
+    """Those that could hide a process come first."""
     if any(finding.stacks for finding in profile.growing):  # so that memory was seen after all
         spots = [spot for spot in spots if spot.kind != "other_memory"]
+    if any(spot.kind == coverage.UNSAMPLED_HEAP for spot in spots):  # which says it better
+        spots = [spot for spot in spots if spot.kind not in ("other_memory", "unsampled")]
     if any(spot.kind == "unsampled" for spot in spots):
+        spots = [spot for spot in spots if spot.kind != coverage.UNEXPLAINED_MEMORY]
+    if any(spot.kind in _UNBOUNDED for spot in spots):
         profile.growth_bytes_per_second_high = None
     profile.blind_spots += spots
+    profile.blind_spots.sort(
+        key=lambda spot: (spot.kind in _PARTIAL, spot.kind == coverage.TOO_EARLY)
+    )
     profile.notes[:0] = [spot.message for spot in spots if spot.kind in _ALSO_NOTES]

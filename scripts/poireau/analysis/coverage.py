@@ -18,6 +18,7 @@ _LEAST, _SHARE = 8 * MIB, 0.1
 # The evidence is thin if it could miss a leak of this share, gained within this many seconds.
 _THIN_SHARE, _THIN_SECONDS, _THIN_LEAST = 0.25, 86400, 16 * MIB
 _LONGEST_WAIT = 600
+_SETTLED = (trends.START_UP, trends.ONE_OFF, trends.STEADY, trends.STOPPED, trends.LEVELLING)
 _OWNERS = {name: runtime for runtime in runtimes.ALL for name in runtime.regions}
 
 
@@ -95,14 +96,13 @@ def _unexplained_gain(profile: Profile, processes: list[Process]) -> Iterator[Bl
     gains = {p: attach_artifacts.memory_gained(p) or 0 for p in processes if not p.is_over}
     process = max(gains, key=gains.__getitem__, default=None)
     settled = sum(f.estimate.bytes for f in profile.findings if f.verdict in _SETTLED)
-    if process and not process.source.is_detached and _matters(gains[process] - 2 * settled, process):
+    if process and not process.source.is_detached:
+        if not _matters(gains[process] - 2 * settled, process):
+            return
         what = f"Not explained: RSS has risen by {size_text(gains[process])} since the attach."
         step = f"`poireau {process.pid}` watches whether it still rises, and in which part."
         is_watched = profile.rss_growth_bytes_per_second is not None
         yield BlindSpot.of(UNEXPLAINED_MEMORY, what, "" if is_watched else step)
-
-
-_SETTLED = (trends.START_UP, trends.ONE_OFF, trends.STEADY, trends.STOPPED, trends.LEVELLING)
 
 
 def _too_early(processes: list[Process]) -> Iterator[BlindSpot]:
@@ -124,8 +124,9 @@ def _too_early(processes: list[Process]) -> Iterator[BlindSpot]:
             f"once it holds about {size_text(visible)}."
         )
         step = f"Look again in {duration_text(wait)}, under load."
-        if wait > _LONGEST_WAIT and process.source.has_history and not process.source.has_auto_period:
-            step = f"Waiting would take {duration_text(wait)}, so run `poireau period {process.pid} auto`."
+        source, command = process.source, f"poireau period {process.pid} auto"
+        if wait > _LONGEST_WAIT and source.has_history and not source.has_auto_period:
+            step = f"Waiting would take {duration_text(wait)}, so run `{command}`."
         yield BlindSpot.of(TOO_EARLY, what, step)
 
 

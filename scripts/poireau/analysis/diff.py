@@ -94,7 +94,7 @@ def _lasting_name(frame: Frame) -> Hashable:
     return frame.function or (frame.module and (os.path.basename(frame.module), frame.address))
 
 
-def _names(site: Site) -> Hashable:
+def _names(site: Site | Change) -> Hashable:
     return tuple(map(_lasting_name, site.frames))
 
 
@@ -162,23 +162,23 @@ class _Lines:
             for finding in new.growing
             for n in (finding.members if finding.kind == kind else ())
         }
-        held: defaultdict[Hashable, list[Counter[int]]] = defaultdict(lambda: [Counter(), Counter()])
+        held = defaultdict[Hashable, list[Counter[int]]](lambda: [Counter(), Counter()])
         builds: defaultdict[Hashable, set[str | None]] = defaultdict(set)
         for side, profile in enumerate((old, new)):
             for site in profile.sites_of(kind):
                 frame = self.frame(site)
                 held[_lasting_name(frame)][side][frame.line or 0] += site.estimate.bytes
                 builds[_lasting_name(frame)].add(frame.build_id)
-        is_one_run = {p.pid for p in old.processes if p.pid} & {p.pid for p in new.processes}
-        is_one_run = is_one_run if old.host == new.host else set()
-        self._moved = {
-            name: _aligned(*sides)
-            for name, sides in held.items()
-            if builds[name] - {None} and len(builds[name]) > 1
-            or builds[name] == {None} and not (is_one_run and sides[0].keys() & sides[1].keys())
-        }
+        pids = [{process.pid for process in each.processes if process.pid} for each in (old, new)]
+        is_one_run = old.host == new.host and pids[0] & pids[1]
+        self._moved = {}
+        for name, (before, after) in held.items():
+            # A language's frames have no build id, but its lines do not move while it runs.
+            may_be_edited = builds[name] == {None} and not (is_one_run and before.keys() & after)
+            if len(builds[name]) > 1 or may_be_edited:
+                self._moved[name] = _aligned(before, after)
 
-    def lead(self, site: Site) -> int:
+    def lead(self, site: Site | Change) -> int:
         found = self._leads.get(_names(site)) if self._leads else None
         return blame.lead(site.frames) if found is None else found
 
@@ -227,15 +227,20 @@ def _changed_lines(profiles: Sequence[Profile], kind: str) -> Iterator[Change]:
     count = sum(map(len, by_stack.values()))
     for key, sides in by_line.items():
         changes = (each.change(old, new, count) for each in by_stack[key].values())
-        stacks = [replace(c, kind=kind, lead=lines.lead(Site(c.frames, old.estimate))) for c in changes]
+        stacks = [replace(each, kind=kind, lead=lines.lead(each)) for each in changes]
         whole = sides.change(old, new, len(by_line))
         stacks.sort(key=lambda stack: -stack.bytes if whole.bytes > 0 else stack.bytes)
         # One caller's growth can drown in the noise of the others.
         is_real = whole.is_real or (stacks[0].is_real and whole.bytes / stacks[0].bytes > 0.5)
         first = stacks[0]
         yield replace(
-            whole, frames=first.frames, cut=first.cut, kind=kind, lead=first.lead,
-            is_real=is_real, stacks=tuple(stacks),
+            whole,
+            frames=first.frames,
+            cut=first.cut,
+            kind=kind,
+            lead=first.lead,
+            is_real=is_real,
+            stacks=tuple(stacks),
         )
 
 

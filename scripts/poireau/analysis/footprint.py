@@ -1,6 +1,6 @@
 """Adds to a profile what its processes' RSS is made of."""
 
-from poireau.analysis import rss_advice
+from poireau.analysis import coverage, rss_advice
 from poireau.model import breakdown
 from poireau.model.process import Process
 from poireau.model.profile import Profile
@@ -25,6 +25,6 @@ def add_to(profile: Profile, processes: list[Process]) -> None:
     first = breakdown.combine(
         (p.rss.first_breakdown for p in running if p.rss.first_breakdown), unread
     )
-    has_stacks = bool(profile.mappings)
-    rise = rss_advice.growth(first, now, has_stacks=has_stacks)
-    profile.memory_cause = rise or rss_advice.standing(now, has_stacks=has_stacks)
+    known = rss_advice.Known(profile.mappings, coverage.sampled_regions(running))
+    rise = rss_advice.growth(first, now, known)
+    profile.memory_cause = rise or rss_advice.standing(now, known)

@@ -18,6 +18,15 @@ def about_sums(profile: Profile) -> list[str]:
     return []
 
 
+def about_peak(profile: Profile) -> list[str]:
+    if profile.view != "peak" or (profile.rss_bytes or 0) < 2 * profile.estimate.bytes_high:
+        return []
+    return [
+        "The peak is that of malloc's heap alone. RSS also has files, stacks, mappings, free "
+        "space and any runtime's own heap; `poireau memory PID` gives their sizes."
+    ]
+
+
 def caveats(store: Store, processes: list[Process]) -> list[str]:
     found = list(dict.fromkeys(process.warning for process in processes if process.warning))
     found += dict.fromkeys(hint for process in processes for hint in process.source.hints)

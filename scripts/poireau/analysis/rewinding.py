@@ -38,19 +38,20 @@ class Rewinder:
     def rewind(self, process: Process, frees: Sequence[tuple[Birth, Release]]) -> bool:
         """`frees` are its last ones, in order. False if they may not reach back far enough."""
         marks = self._in_teardown([release for _, release in frees])
-        first = marks.index(True) if any(marks) else len(frees)
-        began, heap = frees[first][1].time or 0 if any(marks) else 0, process.malloc
+        if not any(marks):
+            return True
+        first, heap = marks.index(True), process.malloc
+        began = frees[first][1].time or 0
+        is_whole = first > 0 or len(frees) >= sum(t.freed.samples for t in heap.turnover.values())
         for birth, release in frees[first:]:
             if (birth.time or 0) < began:
                 heap.live[birth.id] = Sample(process, *birth)
-                undone = Amount()
-                undone.add(birth.size, birth.weight)
-                turnover = heap.turnover[birth.stack]
-                turnover.freed.subtract(undone)
+                size, weight, turnover = birth.size, birth.weight, heap.turnover[birth.stack]
+                undone = Amount(-1, -size, -weight, -weight * (weight - size), -weight / size)
+                turnover.freed.merge(undone)
                 turnover.lifetime -= (release.time or 0) - (birth.time or 0)
                 heap.histories.pop(birth.stack, None)  # it ends with the fall
-        if began:
-            for sample in [each for each in heap.live.values() if (each.time or 0) >= began]:
-                del heap.live[sample.id]
-            process.ended = began
-        return first > 0
+        for sample in [each for each in heap.live.values() if (each.time or 0) >= began]:
+            del heap.live[sample.id]
+        process.ended = began
+        return is_whole

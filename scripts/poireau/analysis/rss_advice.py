@@ -1,7 +1,12 @@
 """Says which kind of memory explains the RSS or its growth, and what to do about that kind."""
 
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
 from poireau import allocators, runtimes
+from poireau.analysis import blame
 from poireau.model.breakdown import JIT_CODE, PARTS, Details, Parts
+from poireau.model.profile import Site
 from poireau.units import MIB, counted, size_text
 
 Look = tuple[Parts, Details]
@@ -10,7 +15,6 @@ _STEPS = {JIT_CODE: "Look for code that is generated again and again."} | {
     name: step for runtime in runtimes.ALL for name, step in runtime.regions.items()
 }
 _REPLAY = "`poireau trace`, then `poireau replay`, compares remedies and other allocators."
-_STACKS_OF_MAPPINGS = "A snapshot under libpoireau.so lists the code that mapped it."
 
 
 def _free(parts: Parts, details: Details) -> str:
@@ -22,21 +26,31 @@ def _free(parts: Parts, details: Details) -> str:
     return text if parts.returnable > 0.8 * parts.allocator_free else f"{text} {_REPLAY}"
 
 
-def _mappings(size: int, sizes: dict[str, int], *, has_stacks: bool) -> str:
+class Known(NamedTuple):
+    """What the samples have shown already, and so need not be advised."""
+
+    mappings: Sequence[Site]
+    sampled: Collection[str]  # the names of runtimes' regions
+
+
+def _mappings(size: int, sizes: dict[str, int], known: Known) -> str:
     name = max(sizes, key=sizes.__getitem__, default="")
     if name in _STEPS and 2 * sizes[name] > size:
-        return f"{size_text(sizes[name])} is {name}, outside malloc. {_STEPS[name]}"
-    step = "If it grows, look for an mmap with no munmap." if has_stacks else _STACKS_OF_MAPPINGS
-    return f"{size_text(size)} is in mappings made without malloc. {step}"
+        step = "" if name in known.sampled else f" {_STEPS[name]}"
+        return f"{size_text(sizes[name])} is {name}, outside malloc.{step}"
+    text = f"{size_text(size)} is in mappings made without malloc."
+    if not known.mappings:
+        return text
+    return f"{text} The most was mapped by {blame.title(known.mappings[0].frames)}."
 
 
-def _sentence(part: str, parts: Parts, details: Details, *, has_stacks: bool) -> str:
+def _sentence(part: str, parts: Parts, details: Details, known: Known) -> str:
     size = size_text(parts.sizes[part])
     if part == "allocator_free":
         return _free(parts, details)
     if part == "mappings":
         sizes = {region.name: region.bytes for region in details.regions if region.part == part}
-        return _mappings(parts.mappings, sizes, has_stacks=has_stacks)
+        return _mappings(parts.mappings, sizes, known)
     if part == "stacks" and details.unjoined_threads:
         return (
             f"{size} is thread stacks, and at least {counted(details.unjoined_threads, 'thread')} "
@@ -53,7 +67,7 @@ def _sentence(part: str, parts: Parts, details: Details, *, has_stacks: bool) ->
     return f"{size} {steps[part]}"
 
 
-def growth(old: Look, new: Look, *, has_stacks: bool) -> str | None:
+def growth(old: Look, new: Look, known: Known) -> str | None:
     """None where the live heap is the answer, or nothing rose enough to matter."""
     (before, then), (parts, details) = old, new
     gains = {part: size - before.sizes[part] for part, size in parts.sizes.items()}
@@ -63,14 +77,14 @@ def growth(old: Look, new: Look, *, has_stacks: bool) -> str | None:
     if part in ("heap", "unknown") or min(gains[part], rise) < _NOTABLE:
         return None
     opening = f"RSS rose by {size_text(rise)}, led by {PARTS[part]} (+{size_text(gains[part])})."
-    return f"{opening} {_sentence(part, parts, details, has_stacks=has_stacks)}"
+    return f"{opening} {_sentence(part, parts, details, known)}"
 
 
-def standing(look: Look, *, has_stacks: bool) -> str | None:
+def standing(look: Look, known: Known) -> str | None:
     """The same, of the RSS as it stands. The heap and files are seldom news, so they count less."""
     parts, details = look
     sizes = parts.sizes | {"heap": parts.heap // 2, "files": parts.files // 4}
     part = max(sizes, key=sizes.__getitem__)
     if part == "heap" or sizes[part] < _NOTABLE:
         return None
-    return _sentence(part, parts, details, has_stacks=has_stacks)
+    return _sentence(part, parts, details, known)

@@ -1,25 +1,16 @@
 """Judges the RSS of processes that were watched, and finds the reservations that filled up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from poireau import runtimes
-from poireau.analysis import blame
-from poireau.analysis.growth import floor, trends
+from poireau.analysis import blame, services
+from poireau.analysis.growth import trends
 from poireau.model.heaps import MAPPINGS
 from poireau.model.process import Process
 from poireau.model.profile import Finding, Profile
 from poireau.model.stacks import Namer, Stack
-from poireau.units import KIB
 
-_CREEP = 64 * KIB  # by which the RSS of a healthy process moves, as a standard error
 _FEWEST_READINGS = 8
-
-
-def rate(readings: Sequence[tuple[float, int]], comparisons: int = 1) -> float:
-    """In bytes a second, from times and private bytes. 0 unless it is growing."""
-    rise = floor.find_growth([floor.Reading(*each, _CREEP**2) for each in readings], comparisons)
-    return rise.bytes_per_second if rise else 0.0
 
 
 def _filled(process: Process) -> dict[Stack, float]:
@@ -64,7 +55,9 @@ def add_to(profile: Profile, processes: list[Process], name: Namer) -> None:
     if not watched:
         return
     profile.rss_watched_seconds = max(each[-1][0] - each[0][0] for each in watched.values())
-    rates = {process: rate(readings, len(watched)) for process, readings in watched.items()}
+    rates = {
+        process: services.growth(readings, len(watched)) for process, readings in watched.items()
+    }
     profile.rss_growth_bytes_per_second = sum(rates.values())
     for summary in profile.processes:
         summary.rss_growth_bytes_per_second = next(

@@ -126,6 +126,7 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
     site.holding = retention.total(
         s.process.retention.get(s.id) for samples in scanned for s in samples
     )
+    site.may_be_filling = group.may_be_filling
     site.oldest_seconds = max(_oldest(group, windows), default=None)
     freed = group.turnover.freed
     site.freed_samples = freed.samples

@@ -12,43 +12,56 @@ from typing import NoReturn
 from poireau import __version__
 from poireau.messages import PoireauError, printable, say
 
-COMMANDS = {
-    "ps": "which process is growing, and how near its limit; needs no library",
-    "exec": "start a service with the recommended settings",
-    "run": "profile a command and its children",
-    "snapshot": "what is live in a process now",
-    "memory": "what a process's RSS is made of; needs no library",
-    "why": "whether a process's memory is lost, or what holds it",
-    "attach": "sample a process that was started without the library",
-    "detach": "stop sampling an attached process",
-    "top": "a live view of a process",
-    "watch": "follow a process, or all of them, and report now and then",
-    "report": "read perf text, a perf.data, ledgers or a saved profile",
-    "diff": "rank the growth between two saved profiles",
-    "serve": "serve pprof, Prometheus metrics and HTML",
-    "prune": "remove old ledgers, keeping those of the latest deaths",
-    "doctor": "check the set-up, and say how to fix it",
-    "probes": "register, list or remove the probes by hand",
-    "env": "print the recommended settings, for a daemon's environment",
-    "period": "show or change a running process's sampling period",
-    "lib": "print the library's path, for LD_PRELOAD",
-    "trace": "record every allocation of a command",
-    "replay": "compare allocators on a trace",
+GROUPS = {
+    "most people need these": {
+        "ps": "which process is growing, and how near its limit it is",
+        "explain": "why it is growing: the line, what holds the memory, and what to do",
+        "exec": "start a service so that it can be explained, even after a kill",
+        "run": "run a job or a test, and report on what it kept",
+    },
+    "one part of the answer": {
+        "snapshot": "what is live in a process now",
+        "memory": "what a process's RSS is made of; needs no library",
+        "why": "whether a process's memory is lost, or what holds it",
+    },
+    "over time": {
+        "top": "a live view of a process",
+        "watch": "follow a process, or all of them, and report now and then",
+        "serve": "serve pprof, Prometheus metrics and HTML",
+        "report": "read perf text, a perf.data, ledgers or a saved profile",
+        "diff": "rank the growth between two saved profiles",
+    },
+    "change a running process": {
+        "attach": "sample a process that was started without the library",
+        "detach": "stop sampling an attached process",
+        "period": "show or change its sampling period",
+    },
+    "set-up": {
+        "doctor": "check the set-up, and say how to fix it",
+        "env": "print the recommended settings, for a daemon's environment",
+        "lib": "print the library's path, for LD_PRELOAD",
+        "prune": "remove old ledgers, keeping those of the latest deaths",
+        "probes": "register, list or remove the probes by hand",
+    },
+    "try other allocators": {
+        "trace": "record every allocation of a command",
+        "replay": "compare allocators on a trace",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 _HELP = """\
 usage: poireau COMMAND [OPTION...]
-       poireau [--track-high-water-mark [MIN_BYTES]] [FILE...]   the same as `poireau report`
+       poireau PID         the same as `poireau explain PID`
+       poireau [FILE...]   the same as `poireau report`, also with --track-high-water-mark
 
 Poireau is a sampling heap profiler that is safe to leave on in production.
 
-commands:
+example:
+  poireau exec -- ./server &
+  poireau $!
 {commands}
 
 `poireau COMMAND --help` has the options, and `poireau --version` the version.
-
-example:
-  env $(poireau env) ./server &
-  poireau snapshot $!
 """
 _PACKAGES = {
     "numpy": "numpy",
@@ -67,6 +80,8 @@ class _Parser(argparse.ArgumentParser):
 def _split(words: list[str]) -> tuple[str, list[str]]:
     if words and words[0] in COMMANDS:
         return words[0], words[1:]
+    if words and words[0].isascii() and words[0].isdigit() and not os.path.exists(words[0]):
+        return "explain", words
     if words and words[0].isalpha() and not os.path.exists(words[0]):
         for guess in difflib.get_close_matches(words[0], COMMANDS, n=1, cutoff=0.7):
             raise PoireauError(f"{words[0]} is no command or file. Did you mean `poireau {guess}`?")
@@ -85,7 +100,10 @@ def _with_peak_value(words: list[str]) -> list[str]:
 
 def _dispatch(words: list[str]) -> int:
     if words[:1] in (["-h"], ["--help"], ["help"]) or (not words and os.isatty(0)):
-        listing = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+        listing = "".join(
+            f"\n{title}:" + "".join(f"\n  {name:<10}{summary}" for name, summary in group.items())
+            for title, group in GROUPS.items()
+        )
         print(_HELP.format(commands=listing), end="")
         return 0
     if words[:1] == ["--version"]:

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=options.duration, default=10.0, metavar="TIME", help="of CPU (10s)"
     )
-    options.add_report(parser)
+    options.add_report(parser, is_brief=True)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -21,6 +21,7 @@ from poireau.sources.files.inputs import Input
 from poireau.units import AUTO, DEFAULT_PERIOD, Period
 
 FORMATS = ("text", "samples", "json", "folded", "pprof", "html")
+_TOP, _FRAMES = 20, 10
 _LARGEST_IGNORE_FILE = units.MIB
 _Value = TypeVar("_Value")
 
@@ -69,8 +70,8 @@ def add_output(parser: argparse.ArgumentParser, formats: tuple[str, ...] = FORMA
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--top", type=count, default=20, metavar="N", help="sites in a text report (20; 0 for all)")
-    add("--frames", type=count, default=10, metavar="N", help="frames of each (10; 0 for all)")
+    add("--top", type=count, metavar="N", help=f"sites in a full text report ({_TOP}; 0 for all)")
+    add("--frames", type=count, metavar="N", help=f"frames of each ({_FRAMES}; 0 for all)")
     add(
         "--fail-on-growth",
         action="store_true",
@@ -118,10 +119,20 @@ def add_selection(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None
     )
 
 
-def add_report(parser: argparse.ArgumentParser, min_age: float = 0.0) -> None:
+def add_report(
+    parser: argparse.ArgumentParser, min_age: float = 0.0, *, is_brief: bool = False
+) -> None:
+    """A brief report takes one screen, unless --top, --frames or --frees asks for more."""
+    parser.set_defaults(is_brief=is_brief)
     add_output(parser)
     add_selection(parser, min_age)
     add_layout(parser)
+    parser.add_argument(
+        "--fail-above",
+        type=size,
+        metavar="SIZE",
+        help="exit with 1 if the view's bytes exceed this",
+    )
     parser.add_argument("--frees", action="store_true", help="add the recent frees and reallocs")
 
 
@@ -207,7 +218,10 @@ def profile_config(arguments: argparse.Namespace, period: Period | None = None) 
 def output_config(arguments: argparse.Namespace) -> OutputConfig:
     """From the options of add_output, and of add_layout where the command has them."""
     top, frames = getattr(arguments, "top", 0), getattr(arguments, "frames", 0)
-    return OutputConfig(arguments.output, arguments.format, top, frames)
+    is_brief = getattr(arguments, "is_brief", False) and not arguments.frees
+    is_brief = is_brief and top is None and frames is None
+    top, frames = _TOP if top is None else top, _FRAMES if frames is None else frames
+    return OutputConfig(arguments.output, arguments.format, top, frames, is_brief)
 
 
 def report_config(arguments: argparse.Namespace, period: Period | None = None) -> ReportConfig:
@@ -215,7 +229,9 @@ def report_config(arguments: argparse.Namespace, period: Period | None = None) -
     if arguments.fail_on_growth and arguments.view not in (None, "live"):
         raise PoireauError("--fail-on-growth judges the live view. Leave --view out.")
     profile = profile_config(arguments, period)
-    return ReportConfig(profile, output_config(arguments), arguments.fail_on_growth)
+    return ReportConfig(
+        profile, output_config(arguments), arguments.fail_on_growth, arguments.fail_above
+    )
 
 
 def follow_config(arguments: argparse.Namespace, old_age: float) -> FollowConfig:

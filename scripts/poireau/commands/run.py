@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--source", choices=("auto", "ledger", "perf"), default="auto", help="auto is the ledger")
     add("--guard", action="store_true", help="catch misuse of sampled blocks with guard pages")
     add("--runtime", choices=CHOICES, help="for a command that hides it, as a shell script does")
-    options.add_report(parser)
+    options.add_report(parser, is_brief=True)
     options.add_command(parser)
 
 

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="watch a runtime that keeps no history for this long, to judge its growth",
     )
-    options.add_report(parser)
+    options.add_report(parser, is_brief=True)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -23,6 +23,10 @@ _LONGEST_PAUSE = 10.0
 
 def configure(parser: argparse.ArgumentParser) -> None:
     configure_snapshot(parser)
+    add_pause(parser)
+
+
+def add_pause(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--pause",
@@ -38,11 +42,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def longest_pause(arguments: argparse.Namespace) -> float | None:
+    if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
+        raise PoireauError("--longest-pause needs --pause, and a time above zero.")
+    return (arguments.longest_pause or _LONGEST_PAUSE) if arguments.pause else None
+
+
 def main(arguments: argparse.Namespace) -> int:
     if arguments.view not in (None, "live"):
         raise PoireauError("only live samples can be followed. Leave --view out.")
-    if arguments.longest_pause is not None and not (arguments.pause and arguments.longest_pause):
-        raise PoireauError("--longest-pause needs --pause, and a time above zero.")
+    longest = longest_pause(arguments)
     require_pagemap("why")
     arrays.require()
     from poireau.session.collect import why
@@ -50,7 +59,6 @@ def main(arguments: argparse.Namespace) -> int:
     reporter = Reporter(options.report_config(arguments))
     reporter.output.require("text", "json", "html")
     left_out = snapshot.take(reporter.store, arguments.pids, with_children=arguments.children)
-    longest = (arguments.longest_pause or _LONGEST_PAUSE) if arguments.pause else None
     processes = chosen_processes(reporter.store, reporter.selection)
     why.scan(reporter, processes, longest, arguments.debug_dir)
     reporter.report()

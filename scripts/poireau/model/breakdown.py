@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 PARTS = {
-    "heap": "live heap",
+    "heap": "in use from malloc",
     "allocator_free": "free in the allocator",
     "stacks": "thread stacks",
     "mappings": "direct mappings",

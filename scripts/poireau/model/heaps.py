@@ -15,6 +15,7 @@ class Heap(NamedTuple):
     has_addresses: bool = True  # else its objects move, or have none
     has_births: bool = True  # else only sums by stack are known
     is_address_space: bool = False  # so only the resident share of a sample counts
+    holder_command: str = ""  # that names what holds its samples; {} stands for the pid
     is_collected: bool = False  # so its level includes garbage, but for a full collection
     is_counted: bool = False  # its members' sizes come and go, so their number is what is judged
 
@@ -24,7 +25,7 @@ def rooted(frames: Frames, kind: str) -> Frames:
     return frames if kind == MALLOC.kind else (*frames, Frame(f"[{kind} heap]"))
 
 
-MALLOC = Heap("malloc", 0, "Heap", "", ("heap", ""))
+MALLOC = Heap("malloc", 0, "Heap", "", ("heap", ""), holder_command="poireau why {}")
 MAPPINGS = Heap("mapping", 1, "Mappings", " in mappings", ("mappings", ""), is_address_space=True)
 THREADS = Heap(
     "thread",

@@ -19,6 +19,7 @@ class Source:
 
     is_complete: bool = False  # it lists all that is live, not just what it has seen born
     sees_malloc: bool = True  # else it is a runtime's own profile alone
+    has_auto_period: bool = False
     has_history: bool = True  # else only the ages of survivors are known
     as_of: float | None = None  # the moment that it shows; None for the present
     owner: tuple[int, int] | None = None  # the user and group that could write to it
@@ -57,6 +58,7 @@ class Rss:
     breakdown: Breakdown | None = None
     first_breakdown: Breakdown | None = None
     looked: float = 0.0  # when a breakdown was last tried
+    readings: list[tuple[float, int]] = field(default_factory=list)  # times and private bytes
 
 
 @dataclass(eq=False)

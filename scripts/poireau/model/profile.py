@@ -9,6 +9,7 @@ from typing import NamedTuple
 from poireau.model.breakdown import Details, Parts
 from poireau.model.estimates import Estimate
 from poireau.model.heaps import MALLOC, MAPPINGS, THREADS
+from poireau.model.limits import Limit
 from poireau.model.retention import Retention
 from poireau.model.stacks import Frame, Frames
 
@@ -42,6 +43,7 @@ class Site:
     pids: tuple[int, ...] = ()  # never saved, since the blocks have them
     blocks: tuple[Block, ...] = ()
     holding: Retention | None = None  # if `why` has looked
+    may_be_filling: bool = False  # it is address space, and not all resident; never saved
 
 
 class Level(NamedTuple):
@@ -113,6 +115,7 @@ class ProcessSummary:
     complete: bool = False  # observed since it started
     rss_bytes: int | None = None
     anonymous_bytes: int | None = None
+    rss_growth_bytes_per_second: float | None = None
     memory: Parts | None = None
     memory_details: Details | None = None
 
@@ -152,6 +155,15 @@ class FaultSummary:
 class BlindSpot:
     kind: str
     message: str
+    step: str = ""  # the end of the message, if that says what to do
+
+    @staticmethod
+    def of(kind: str, finding: str, step: str) -> "BlindSpot":
+        return BlindSpot(kind, f"{finding} {step}".strip(), step)
+
+    @property
+    def finding(self) -> str:
+        return self.message.removesuffix(self.step).strip()
 
 
 @dataclass(slots=True)
@@ -188,6 +200,9 @@ class Profile:
     min_age_seconds: float = 0.0
     observed_seconds: float | None = None
     rss_bytes: int | None = None
+    rss_growth_bytes_per_second: float | None = None  # if it was watched; 0 unless it is growing
+    rss_watched_seconds: float | None = None
+    limit: Limit | None = None  # the one that it would meet first
     unseen_bytes: int | None = None
     lost_events: int = 0
     unparsed_lines: int = 0
@@ -219,6 +234,14 @@ class Profile:
     history: list[HistoryPoint] = field(default_factory=list)  # a point for each look
     levels: list[HeapLevel] = field(default_factory=list)  # oldest first
     peak_bytes: int | None = None  # known of a single process
+    is_current: bool = True  # else it was saved, and its pids may be gone; never saved
+
+    @property
+    def growth_bytes_per_second(self) -> float:
+        """Of its findings, or of its RSS if they explain little of that."""
+        found = sum(finding.growth_bytes_per_second or 0 for finding in self.growing)
+        resident = self.rss_growth_bytes_per_second or 0
+        return resident if resident > 2 * found else found
 
     @property
     def growing(self) -> list[Finding]:

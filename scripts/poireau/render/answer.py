@@ -1,11 +1,11 @@
 """The answer, from the outside in: which process, which line, what holds it, and what to do."""
 
 from poireau import runtimes
-from poireau.analysis import blame, blind_spots, coverage
+from poireau.analysis import blind_spots, coverage
 from poireau.model.heaps import MALLOC
 from poireau.model.profile import BlindSpot, Finding, Gain, Profile, Site
 from poireau.render import findings, headline, holders
-from poireau.units import counted, duration_text, size_text
+from poireau.units import counted, duration_text
 
 _MOST_GAINS = 3
 
@@ -33,6 +33,7 @@ def opening(profile: Profile) -> list[str]:
     if not profile.processes:
         return [*headline.ending(profile), "Cannot rule out a leak."]
     state = _state(profile, findings.subject(profile))
+    state = state.replace(",:", ":")
     return [*headline.ending(profile), state, *findings.about_rss(profile)]
 
 
@@ -80,7 +81,7 @@ def _without_growth(profile: Profile) -> list[str]:
 def explanation(profile: Profile) -> list[str]:
     """The line and what holds its memory; or else as much as is known."""
     if not profile.growing:
-        return [*_without_growth(profile), *holders.totals(profile)]
+        return [*filter(None, [*_without_growth(profile), holders.summary(profile)])]
     finding, title = profile.growing[0], findings.title(profile.growing[0])
     if holder := finding.holder:
         verb = "It is filled" if holder.is_filled_by_lead else "Most of that was allocated"

@@ -1,14 +1,16 @@
 """The difference between two profiles, as text or JSON."""
 
+from poireau import runtimes
 from poireau.analysis import blame
 from poireau.analysis.diff import Change, Comparison
 from poireau.model.breakdown import PARTS
+from poireau.model.heaps import MALLOC
 from poireau.model.profile import FORMAT, BlindSpot
 from poireau.render.export import json_profile
 from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, size_text
 
-SMALL_PRINT = "Ranges are 95% intervals. Sites are matched by their functions' names."
+SMALL_PRINT = "Ranges are 95% intervals. Lines are matched across builds by their functions' names."
 
 
 def signed(size: int) -> str:
@@ -31,7 +33,8 @@ def warnings(comparison: Comparison) -> list[str]:
 
 
 def _outside(change: Change) -> str:
-    return "" if change.kind == "malloc" else f" in {change.kind}s"
+    heap = runtimes.HEAPS[change.kind]
+    return f" in {change.kind}s" if heap.is_address_space else heap.where
 
 
 def word(change: Change) -> str:
@@ -42,10 +45,13 @@ def word(change: Change) -> str:
 
 def verdict(comparison: Comparison) -> str:
     if not (grown := comparison.grown):
-        return "No site grew by more than sampling explains."
-    opening = "1 site grew:" if len(grown) == 1 else f"{len(grown)} sites grew. The most:"
-    most = grown[0]
-    return f"{opening} {blame.title(most.frames)}, by {size_text(most.bytes)}{_outside(most)}."
+        return "No line grew by more than sampling explains."
+    opening = "1 line grew:" if len(grown) == 1 else f"{len(grown)} lines grew. The most:"
+    return f"{opening} {title(grown[0])}, by {size_text(grown[0].bytes)}{_outside(grown[0])}."
+
+
+def title(change: Change) -> str:
+    return blame.label(change.lead_frame, blame.native(change.frames))
 
 
 def as_text(comparison: Comparison, style: Style) -> bytes:
@@ -56,18 +62,28 @@ def as_text(comparison: Comparison, style: Style) -> bytes:
     if cause := comparison.memory_cause:
         page.prose(cause, RED)
     page.gap()
-    is_mixed = any(map(_outside, comparison.changes))
-    page.prose(f"{'In the heap' if is_mixed else 'In all'}: {described(comparison.total)}.")
+    totals = {kind: each for kind, each in comparison.totals.items() if each.bytes}
+    for kind, total in (totals or {MALLOC.kind: comparison.total}).items():
+        heap = runtimes.HEAPS[kind]
+        if heap is MALLOC or any(change.kind == kind for change in comparison.findings):
+            page.prose(f"{heap.title}: {described(total)}.")
     if parts := comparison.memory_changes:
         moved = sorted(filter(parts.__getitem__, parts), key=lambda part: -abs(parts[part]))
         listed = "".join(f", {PARTS[part]} {signed(parts[part])}" for part in moved)
         page.prose(f"RSS: {signed(sum(parts.values()))}{listed}.")
-    changed = [change for change in comparison.changes if change.bytes]
+    changed = [change for change in comparison.findings if change.bytes]
     largest = sorted(changed, key=lambda c: (not c.grew, -abs(c.bytes)))[: style.top or None]
-    for change in sorted(largest, key=lambda change: -change.bytes):
+    rows = [
+        [signed(change.bytes), title(change)] for change in comparison.grown[: style.top or None]
+    ]
+    if rows[1:]:
         page.gap()
-        page.line(f"{described(change)}: {word(change)}", RED if change.grew else BOLD)
-        page.stack(change.frames, cut=change.cut)
+        page.table([["grew by", "look at"], *rows], right=(0,))
+    for change in sorted(largest, key=lambda change: (not change.grew, -change.bytes)):
+        page.gap()
+        stacks = f", through {len(change.stacks):,} stacks" * bool(change.stacks[1:])
+        page.line(f"{described(change)}: {word(change)}{stacks}", RED if change.grew else BOLD)
+        page.stack(change.frames, cut=change.cut, lead=change.lead)
     page.gap()
     if len(changed) > len(largest):
         page.line(
@@ -93,6 +109,10 @@ def as_json(comparison: Comparison) -> bytes:
         return [{"frames": json_profile.plain(each.frames)} | fields(each) for each in changes]
 
     lists = {"sites": listed("malloc"), "mappings": listed("mapping"), "threads": listed("thread")}
+    lists["findings"] = [
+        {"kind": each.kind, "lead": json_profile.plain(each.lead_frame)} | fields(each)
+        for each in comparison.findings
+    ]
     opening = {
         "format": FORMAT,
         "view": "diff",

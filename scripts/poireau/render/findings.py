@@ -22,9 +22,16 @@ def interval(estimate: Estimate) -> str:
     return amount(estimate).partition("(")[2].removesuffix(")")
 
 
+def rate(bytes_per_second: float, profile: Profile) -> str:
+    """In one unit for the whole report: that which its foremost growth can speak for."""
+    seconds = next((each.growing_for_seconds for each in profile.growing), None)
+    return rate_text(
+        bytes_per_second, seconds or profile.rss_watched_seconds or profile.observed_seconds or 0
+    )
+
+
 def growth(grower: Site | Finding, profile: Profile) -> str:
-    seconds = grower.growing_for_seconds if isinstance(grower, Finding) else grower.observed_seconds
-    return rate_text(grower.growth_bytes_per_second or 0, seconds or profile.observed_seconds or 0)
+    return rate(grower.growth_bytes_per_second or 0, profile)
 
 
 def growing(finding: Finding, profile: Profile) -> str:
@@ -36,9 +43,7 @@ def growing(finding: Finding, profile: Profile) -> str:
 
 def lead(site: Site, finding: Finding | None) -> int:
     """The index of the frame to look at, which is its finding's."""
-    own = blame.lead(site.frames)
-    names = [frame.name for frame in site.frames[own:]]
-    return own + names.index(finding.lead.name) if finding and finding.lead.name in names else own
+    return blame.lead_for(site.frames, finding.lead) if finding else blame.lead(site.frames)
 
 
 def title(finding: Finding) -> str:
@@ -69,7 +74,7 @@ def _bound(profile: Profile) -> str:
     high = profile.growth_bytes_per_second_high
     if high is None:
         return ""
-    return f" Nothing grows faster than {rate_text(high, profile.observed_seconds or 0)}."
+    return f" Nothing grows faster than {rate(high, profile)}."
 
 
 def _doubt(profile: Profile) -> str | None:
@@ -106,8 +111,14 @@ def is_cleared(profile: Profile) -> bool:
 
 def verdict(profile: Profile) -> str:
     if found := profile.growing:
-        opening = (
-            f"{len(found)} sites are growing. The worst:" if found[1:] else "1 site is growing:"
+        sites = sum(len(finding.members) or 1 for finding in found)
+        opening = f"{sites:,} sites are growing" if sites > 1 else "1 site is growing"
+        opening += (
+            f", in {len(found)} findings. The worst:"
+            if found[1:]
+            else ", all through one place:"
+            if sites > 1
+            else ":"
         )
         heap = runtimes.HEAPS.get(found[0].kind, MALLOC)
         where = heap.where
@@ -141,6 +152,61 @@ def process_name(process: ProcessSummary) -> str:
     if process.pid is None:
         return process.name or "recording"
     return f"{process.name or 'process'} (pid {process.pid})"
+
+
+def subject(profile: Profile) -> str:
+    processes = profile.processes
+    if not processes:
+        return "no process"
+    eldest = max(processes, key=lambda process: process.observed_seconds or 0)
+    others = counted(len(processes) - 1, "other process", "other processes")
+    return process_name(eldest) + f", with {others}," * bool(processes[1:])
+
+
+def about_rss(profile: Profile) -> list[str]:
+    """Its size, whether it was seen to grow, and how far away its limit is."""
+    size, limit = profile.memory.total if profile.memory else profile.rss_bytes, profile.limit
+    if not size:
+        return []
+    text, growth = f"RSS is {size_text(size)}", profile.growth_bytes_per_second
+    if profile.rss_growth_bytes_per_second == 0:
+        watched = duration_text(profile.rss_watched_seconds or 0)
+        text += f", and did not keep rising in the {watched} that it was watched"
+    if limit and growth:
+        left = duration_text((limit.room + limit.swap_room) / growth)
+        if limit.cgroup:
+            text += f"; its {size_text(limit.limit_bytes)} limit is {left} away"
+        else:
+            text += f"; the machine would run out of memory in {left}"
+    elif limit and limit.cgroup:
+        share = limit.used_bytes / (limit.limit_bytes or 1)
+        text += f"; its cgroup uses {share:.0%} of {size_text(limit.limit_bytes)}"
+    return [f"{text}."]
+
+
+def about_pool(finding: Finding, profile: Profile) -> list[str]:
+    sites = profile.sites_of(finding.kind)
+    if not (
+        pool := next(filter(None, (blame.pool(sites[n].frames) for n in finding.members[:1])), None)
+    ):
+        return []
+    return [
+        f"This memory is for a pool ({pool.brief}), whose pieces are charged to whoever needed one "
+        "next, so the leak may be at another of its users."
+    ]
+
+
+def caveats(profile: Profile) -> list[str]:
+    """The small print that a short report cannot leave out."""
+    found = []
+    if profile.ignored_sites:
+        ignored = counted(profile.ignored_sites, "site")
+        found.append(
+            f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}."
+        )
+    if profile.view == "peak":
+        found.append("A peak is the highest of many noisy readings, so it tends to be too high.")
+    return found
 
 
 def state(process: ProcessSummary) -> str:
@@ -210,14 +276,7 @@ def grouped_frees(frees: list[FreeSummary]) -> list[tuple[str, FreeSummary]]:
 
 
 def small_print(profile: Profile) -> list[str]:
-    lines = []
-    if profile.ignored_sites:
-        ignored = counted(profile.ignored_sites, "site")
-        lines.append(
-            f"Ignored, but in the total: {ignored} with {size_text(profile.ignored_bytes)}."
-        )
-    if profile.view == "peak":
-        lines.append("A peak is the highest of many noisy readings, so it tends to be too high.")
+    lines = caveats(profile)
     if profile.period_bytes and profile.unseen_bytes:
         lines.append(
             f"Ranges are 95% intervals. At one sample in {size_text(profile.period_bytes)}, a site "

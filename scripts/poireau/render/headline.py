@@ -1,6 +1,6 @@
 """What a report says first: who died, the verdict, and what that verdict could not see."""
 
-from poireau.analysis import blind_spots
+from poireau.analysis import blind_spots, coverage
 from poireau.model.profile import Death, Profile
 from poireau.render import findings
 from poireau.units import counted, moment_text
@@ -25,7 +25,9 @@ def ending(profile: Profile) -> list[str]:
             sentence + " The rest is about what runs now." * (is_left_out and profile.is_running)
         ]
     if profile.processes and all(process.state == "ended" for process in profile.processes):
-        return [f"{findings.process_name(profile.processes[0])} has ended; this is its last state."]
+        return [
+            f"{findings.process_name(profile.processes[0])} has ended; this is its last reading."
+        ]
     return []
 
 
@@ -33,9 +35,14 @@ def parts(profile: Profile) -> tuple[list[str], list[str]]:
     """The sentences that answer, and those that qualify the answer."""
     verdict, unseen = findings.verdict(profile), [spot.message for spot in profile.blind_spots]
     cause = [profile.memory_cause] if profile.memory_cause else []
+    cause += (text for each in profile.growing[:1] for text in findings.about_pool(each, profile))
+    rss = []
+    if growth := profile.rss_growth_bytes_per_second:
+        rss = [f"RSS is growing by {findings.rate(growth, profile)}."]
     if profile.growing or not blind_spots.hides_a_process(profile.blind_spots):
-        return [*ending(profile), verdict], [*cause, *unseen]
-    doubt = ["Cannot rule out a leak."] * (profile.view == "live")
+        return [*ending(profile), *(rss * (not profile.growing)), verdict], [*cause, *unseen]
+    is_early = profile.blind_spots[0].kind == coverage.TOO_EARLY  # whose message says so
+    doubt = rss or ["Cannot rule out a leak."] * (profile.view == "live" and not is_early)
     seen = [f"Of what was seen: {verdict}"] * bool(profile.sites)
     return [*ending(profile), *doubt], [*unseen, *cause, *seen]
 
@@ -52,9 +59,9 @@ def warnings(profile: Profile) -> list[str]:
 
 def is_alarming(profile: Profile) -> bool:
     is_blind = blind_spots.hides_a_process(profile.blind_spots)
-    return bool(profile.growing or is_blind or ending(profile))
+    return bool(profile.growth_bytes_per_second or profile.growing or is_blind or ending(profile))
 
 
 def other_notes(profile: Profile) -> list[str]:
-    said = {spot.message for spot in profile.blind_spots}
+    said = {text for spot in profile.blind_spots for text in (spot.message, spot.step)}
     return [note for note in profile.notes if note not in said]

@@ -28,8 +28,12 @@ def summary(profile: Profile) -> str:
     parts, details = profile.memory, profile.memory_details or Details()
     if not parts:
         return ""
-    shown = [(part, size) for part, size in _ranked(parts) if 100 * size >= parts.total]
-    listed = ", ".join(f"{_label(part, details)} {size_text(size)}" for part, size in shown)
+    sizes = {_label(part, details): size for part, size in parts.sizes.items()}
+    for region in (region for region in details.regions if region.part == "mappings"):
+        sizes[region.name] = region.bytes
+        sizes[PARTS["mappings"]] -= region.bytes
+    shown = sorted((n for n in sizes if 100 * sizes[n] >= parts.total), key=lambda n: -sizes[n])
+    listed = ", ".join(f"{name} {size_text(sizes[name])}" for name in shown)
     return f"{_whole(profile)}, {size_text(parts.total)}: {listed}. {caveat(profile)}".strip()
 
 
@@ -40,7 +44,8 @@ def largest(profile: Profile) -> str:
         return "Its memory could not be read. It may have just ended."
     part, size = _ranked(profile.memory)[0]
     label = _label(part, profile.memory_details or Details())
-    step = " `poireau snapshot` says which code holds it, under libpoireau.so." * (part == "heap")
+    pid = profile.processes[0].pid
+    step = f" `poireau {pid}` says whether it is growing, and where." * profile.is_current
     return (
         f"The largest part, {size_text(size)} of {size_text(profile.memory.total)}: {label}.{step}"
     )

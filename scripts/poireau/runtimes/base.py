@@ -68,6 +68,7 @@ class Runtime(Component):
     hides_inlined_callees = False  # a frame may stand for the functions that were inlined in it
     has_extensions = False  # so in a native stack, its own file is seldom where to look
     evaluator: str | None = None  # a function that marks its file, even in a saved profile
+    teardown = ""  # a pattern for the functions that free everything as it shuts down
     foreign_call_files = ""  # a pattern for those through which it calls native code
     package_files = standard_files = r"(?!)"
 
@@ -125,6 +126,16 @@ class Runtime(Component):
 
     def claim_whole(self, tally: Tally) -> None:
         """Names what its own records show to be its own, wherever that is."""
+
+    def is_sampled(self, region: str, process: Process) -> bool:
+        """Whether samples account for one of its `regions`. Pools are sampled with malloc."""
+        if self.pools:
+            return (
+                process.source.sees_malloc
+                and process.source.has_history
+                and not process.source.hints
+            )
+        return any(h.category[1] == region and h.kind in process.heaps for h in self.heaps)
 
     def category_of_file(self, region: Region) -> Category | None:
         """For a mapped file that is really a heap."""

@@ -22,6 +22,7 @@ class Php(Runtime):
     )
     gain = "PHP's own objects"
     proofs = ("USE_ZEND_ALLOC=0",)
+    teardown = r"php_request_shutdown|php_module_shutdown"
     language_number = 4
     frames_need_settings = False
     regions: ClassVar = {_HEAP: "With USE_ZEND_ALLOC=0 its blocks are sampled like any other."}

@@ -20,6 +20,7 @@ class Ruby(Runtime):
     )
     gain = "Ruby's methods and lines"
     proofs = (r"libpoireau_ruby\.so",)
+    teardown = r"ruby_cleanup|rb_ec_cleanup|ruby_vm_destruct|rb_(?:gc|objspace)_call_finalizer\w*"
     language_number = 3
     package_files, standard_files = r"/gems/", r"/lib(?:64)?/ruby/|^<internal:"
 

@@ -24,6 +24,7 @@ class OutputConfig:
     format: str | None = None  # by default, as the path suggests
     top: int = 0
     frames: int = 0
+    is_brief: bool = False  # text takes one screen
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class ReportConfig:
     profile: ProfileConfig
     output: OutputConfig
     fails_on_growth: bool = False
+    most_bytes: int | None = None  # it fails above this
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from poireau.messages import PoireauError
 from poireau.model.profile import Profile
 from poireau.render.export import json_profile, lines, pprof
 from poireau.render.html import profile_page
-from poireau.render.text import full_report
+from poireau.render.text import full_report, one_screen
 from poireau.render.text.terminal import Style
 from poireau.session.config import OutputConfig
 from poireau.system import files
@@ -38,7 +38,7 @@ class Output:
         name = (self.path or "").lower()
         implied = (form for form, ends in _BY_EXTENSION.items() if name.endswith(ends))
         self.format: str = config.format or next(implied, "text")
-        self._has_written = False
+        self._has_written, self._is_brief = False, config.is_brief
         terminal = not self.path and self._stream.isatty()
         if self.path:
             files.check_writable(self.path)
@@ -85,5 +85,5 @@ class Output:
         self._has_written = True
 
     def show(self, profile: Profile) -> None:
-        renderer = _RENDERERS.get(self.format)
-        self.write(renderer(profile) if renderer else full_report.render(profile, self.style))
+        renderer, text = _RENDERERS.get(self.format), one_screen if self._is_brief else full_report
+        self.write(renderer(profile) if renderer else text.render(profile, self.style))

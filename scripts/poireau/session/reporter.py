@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TextIO
 
 from poireau import runtimes
-from poireau.analysis import blind_spots, filters
+from poireau.analysis import blind_spots, coverage, filters, notes, rss_growth
 from poireau.analysis.grouping import Selection
 from poireau.analysis.summary import chosen_processes, summarize
 from poireau.messages import say
@@ -18,7 +18,7 @@ from poireau.session.config import ProfileConfig, ReportConfig
 from poireau.session.output import Output
 from poireau.symbols.symbolizer import Symbolizer
 from poireau.system.sweeper import Sweeper
-from poireau.units import counted
+from poireau.units import counted, size_text
 
 GROWTH_STATUS, BLIND_STATUS = 1, 2
 
@@ -62,7 +62,12 @@ class Profiler:
         if selection.view == "live":
             self.rss_poller.refresh(chosen)
         profile = summarize(self.store, selection, self.symbols)
-        blind_spots.add_to(profile, blind_spots.find(self.store, chosen, selection.comm))
+        spots = blind_spots.find(self.store, chosen, selection.comm)
+        if selection.view == "live":
+            rss_growth.add_to(profile, chosen, self.symbols)
+            spots += coverage.find(profile, chosen)
+        blind_spots.add_to(profile, spots)
+        profile.notes += notes.about_peak(profile)
         profile.deaths = blind_spots.deaths(chosen)
         profile.time, profile.host = time.time(), os.uname().nodename
         used = {
@@ -99,17 +104,31 @@ class Reporter(Profiler):
             self.selection, with_emptied=whole, with_blocks=has_blocks, with_levels=has_levels
         )
         self._fails_on_growth = config.fails_on_growth
+        self.most_bytes = config.most_bytes
         self.status = 0
 
     def show(self, profile: Profile) -> None:
         """Growth in any report counts, but only the latest's blind spots do."""
         if self._fails_on_growth and profile.view == "live":
-            has_grown = self.status == GROWTH_STATUS or bool(profile.growing)
+            has_grown = self.status == GROWTH_STATUS or bool(
+                profile.growing or profile.rss_growth_bytes_per_second
+            )
             self.status = status_for(has_grown, profile.blind_spots)
         self.output.show(profile)
+        if self.most_bytes is not None:
+            self._judge_size(profile, self.most_bytes)
         is_on_screen = self.output.format == "text" and not self.output.path
         if self.status == BLIND_STATUS and profile.blind_spots and not is_on_screen:
             say(f"cannot rule out a leak. {profile.blind_spots[0].message}")
+
+    def _judge_size(self, profile: Profile, most: int) -> None:
+        heaps = sum(heap.estimate.bytes for heap in profile.heaps)
+        size = profile.estimate.bytes - profile.ignored_bytes + heaps
+        if size > most:
+            say(f"{size_text(size)} is above the limit of {size_text(most)}.")
+        spots = [spot for spot in profile.blind_spots if spot.kind != coverage.TOO_EARLY]
+        if self.status != GROWTH_STATUS:
+            self.status = status_for(size > most, spots) or self.status
 
     def report(self, selection: Selection | None = None, occasion: str | None = None) -> None:
         profile = self.profile(selection)

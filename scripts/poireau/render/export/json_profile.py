@@ -36,7 +36,7 @@ def plain(value: Any) -> Any:
             result |= item._asdict()
         elif item in (None, []) and field.name in _ONLY_IF_KNOWN:
             continue
-        elif field.name not in ("emptied_sites", "pids"):
+        elif field.name not in ("emptied_sites", "pids", "may_be_filling", "is_current"):
             result[field.name] = plain(item)
     return result
 

@@ -18,7 +18,7 @@ def _faults(page: Page, profile: Profile) -> None:
         page.gap()
 
 
-def _processes(page: Page, profile: Profile) -> None:
+def add_processes(page: Page, profile: Profile, most: int = _MOST_PROCESSES) -> None:
     if len(profile.processes) == 1:
         process = profile.processes[0]
         state = findings.process_state(process)
@@ -32,12 +32,12 @@ def _processes(page: Page, profile: Profile) -> None:
                 size_text(process.rss_bytes) if process.rss_bytes else "-",
                 findings.process_state(process),
             ]
-            for process in profile.processes[:_MOST_PROCESSES]
+            for process in profile.processes[:most]
         )
         page.gap()
         page.table(rows, right=(1, 2))
-        if len(profile.processes) > _MOST_PROCESSES:
-            page.line(f"  ... and {len(profile.processes) - _MOST_PROCESSES:,} more", DIM)
+        if len(profile.processes) > most:
+            page.line(f"  ... and {len(profile.processes) - most:,} more", DIM)
 
 
 def _growing(page: Page, profile: Profile) -> None:
@@ -114,7 +114,7 @@ def _frees(page: Page, frees: list[FreeSummary]) -> None:
         page.stack(latest.freed)
 
 
-def _memory_only(page: Page, profile: Profile) -> None:
+def add_memory(page: Page, profile: Profile) -> None:
     growth = [findings.verdict(profile)] * bool(profile.growing)
     opening = " ".join([*growth, profile.memory_cause or memory.largest(profile)])
     page.prose(opening, RED if growth else BOLD)
@@ -128,7 +128,7 @@ def _memory_only(page: Page, profile: Profile) -> None:
 def render(profile: Profile, style: Style) -> bytes:
     page = Page(style)
     if profile.occasion == MEMORY_ONLY:
-        _memory_only(page, profile)
+        add_memory(page, profile)
         return page.encode()
     if profile.occasion:
         clock = moment_text(profile.time or 0).rpartition(" ")[0]
@@ -143,7 +143,7 @@ def render(profile: Profile, style: Style) -> bytes:
         page.prose(findings.totals(profile))
         if resident := memory.summary(profile):
             page.prose(resident)
-        _processes(page, profile)
+        add_processes(page, profile)
         for note in headline.other_notes(profile):
             page.prose(note, YELLOW)
         _growing(page, profile)

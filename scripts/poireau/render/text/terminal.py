@@ -92,5 +92,8 @@ class Page:
         elif cut:
             self.line("      ... (the stack was cut here)", DIM)
 
-    def encode(self) -> bytes:
-        return "".join(f"{line}\n" for line in self._lines).encode()
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def encode(self, most_lines: int | None = None) -> bytes:
+        return "".join(f"{line}\n" for line in self._lines[:most_lines]).encode()

@@ -1,7 +1,6 @@
 """Gathers the whole answer about a process, going as far as it may without changing it."""
 
 import contextlib
-import importlib
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from poireau.session.progress import Progress
 from poireau.session.reporter import Reporter
 from poireau.sources.ledger import access, directory
 from poireau.sources.ledger.directory import LedgerFile
+from poireau.system import arrays
 from poireau.target import cgroup, obstacles, procfs
 from poireau.units import MIB
 
@@ -47,7 +47,9 @@ def _dead(directories: Sequence[str]) -> list[LedgerFile]:
 
 
 def _add_dead_children(ledgers: Ledgers, files: list[LedgerFile], parents: set[object]) -> None:
-    killed = [f for f in files if f.fate == "killed" and f.header and f.header.parent_image in parents]
+    killed = [
+        f for f in files if f.fate == "killed" and f.header and f.header.parent_image in parents
+    ]
     for file in killed[:_MOST_DEAD_WORKERS]:
         with contextlib.suppress(PoireauError):
             ledgers.add(access.in_file(file.path, follow=False))
@@ -86,8 +88,9 @@ class _Explainer:
         family = [pid for pid in procfs.family(self._roots) if pid != os.getpid()]
         UnprofiledProcesses(self._store, self._ledgers).take(family)
         snapshot.list_unsampled(self._store, family)
-        if len(self._ledgers.open):
-            files = _dead([*plan.directories, *map(str, sum(map(_ledger_directory_of, self._roots), []))])
+        if self._ledgers.open:
+            theirs = (path for pid in self._roots for path in _ledger_directory_of(pid))
+            files = _dead([*plan.directories, *theirs])
             _add_dead_children(self._ledgers, files, set(self._store.processes))
 
     @property
@@ -120,9 +123,11 @@ class _Explainer:
         """At the runtime of the largest process whose objects are not sampled."""
         blind = [p for p in self._running if not p.source.sees_malloc or p.source.hints]
         largest = max(blind, key=lambda process: process.memory or (0, 0), default=None)
-        with contextlib.suppress(OSError, ImportError, PoireauError):
+        with contextlib.suppress(OSError, PoireauError):
             pid = largest and largest.pid
             found = runtimes.detect.in_process(pid) if pid else []
+            if any(each.pools for each in found):
+                arrays.require()
             return [look for each in found if pid and (look := each.watch(pid))]
         return []
 
@@ -132,6 +137,7 @@ class _Explainer:
         with contextlib.suppress(KeyboardInterrupt), Progress() as progress:
             while (now := time.monotonic()) < began + seconds and self._note_sizes(now):
                 progress("watching; Ctrl-C answers now", (now - began) / seconds)
+                self._ledgers.own.poll()
                 time.sleep(min(seconds / _READINGS, 0.25))
         self._ledgers.reload()
         for process in self._running:
@@ -162,9 +168,11 @@ class _Explainer:
         if not pause and (chosen[0].memory or Memory(0, 0)).anonymous > _CHEAP_SCAN:
             return False
         try:
-            why = importlib.import_module("poireau.session.collect.why")
+            arrays.require()
+            from poireau.session.collect import why
+
             why.scan(self._reporter, chosen, pause, self._plan.debug_directories)
-        except (ImportError, PoireauError) as error:
+        except PoireauError as error:
             if pause:
                 raise
             say(f"not looking for what holds it: {error}")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from poireau import runtimes
 from poireau.model.estimates import total
+from poireau.model.events import Birth, Release
 from poireau.model.heaps import MALLOC
 from poireau.model.process import Lineage, Memory, Source
 from poireau.model.samples import Packed, Sample
@@ -82,6 +83,11 @@ class Ledger:
     def reload(self) -> bool:
         return self._take(self._reader.read_records())
 
+    def last_frees(self) -> list[tuple[Birth, Release]]:
+        frees = self._reader.last_frees()
+        self.process.modules += self._reader.take_modules()
+        return frees
+
     def _take(self, reading: Reading | None) -> bool:
         if not reading:
             return False
@@ -98,6 +104,7 @@ class Ledger:
             process.source,
             as_of=None if self.is_second_to_perf else reading.time,
             events=header.events,
+            has_auto_period=header.has_auto_period,
             children_without_file=header.children_without_file,
             is_replaced=header.is_replaced,
             is_bypassed=header.is_bypassed,

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from poireau.messages import PoireauError, say
 from poireau.model.process import Process
@@ -23,6 +23,7 @@ class Ledgers:
         self.open: dict[Process, Ledger] = {}
         self.own = OwnProfiles(store)  # of runtimes that need no ledger
         self.with_perf = False
+        self.before_closing: Callable[[Ledger], None] = lambda _: None
         self._seen_paths: set[str] = set()
 
     def add(self, access: Access) -> Ledger | None:
@@ -121,6 +122,7 @@ class Ledgers:
 
     def close(self, process: Process) -> None:
         if ledger := self.open.pop(process, None):
+            self.before_closing(ledger)
             ledger.access.close()
 
     def remove_closed(self) -> None:

@@ -37,6 +37,10 @@ class RssPoller:
             self._look(process, max(left / min(len(due) - index, 4), _LEAST_EACH))
         self._paid_until = max(self._paid_until, now) + (time.thread_time() - began) / _SHARE
 
+    def expire(self) -> None:
+        """Lets the next refresh look again, whatever the last one cost."""
+        self._paid_until = 0.0
+
     def take_baselines(self, processes: Iterable[Process]) -> None:
         """A follower's first report can then say what has grown."""
         now = time.monotonic()

@@ -1,9 +1,10 @@
 """Reads the ledgers of running processes once."""
 
 import contextlib
+import time
 from collections.abc import Sequence
 
-from poireau.model.process import Memory
+from poireau.model.process import Memory, Source
 from poireau.model.store import Store, Unseen
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.collect.unprofiled import UnprofiledProcesses
@@ -45,10 +46,16 @@ def take_any(store: Store, pids: Sequence[int], *, with_children: bool) -> list[
     family = procfs.family(pids)
     chosen = family if with_children else pids
     UnprofiledProcesses(store, Ledgers(store)).take(chosen)
-    for pid in set(chosen) - {process.pid for process in store.processes.values()}:
-        if (task := procfs.task(pid)) and (memory := procfs.memory(pid)):
-            process = store.process(task, pid, procfs.name(pid), DEFAULT_PERIOD, "running")
-            process.memory = Memory(*memory)
+    list_unsampled(store, chosen)
     if not store.processes:
         raise access.no_such_process(pids[0])
     return [pid for pid in family if pid not in chosen]
+
+
+def list_unsampled(store: Store, pids: Sequence[int]) -> None:
+    """Adds those that have no samples, for their memory."""
+    for pid in set(pids) - {p.pid for p in store.processes.values() if not p.is_over}:
+        if (task := procfs.task(pid)) and (memory := procfs.memory(pid)):
+            process = store.process(task, pid, procfs.name(pid), DEFAULT_PERIOD, "running")
+            process.memory, process.started = Memory(*memory), task.started
+            process.source = Source(is_complete=True, sees_malloc=False, as_of=time.monotonic())

@@ -97,15 +97,20 @@ def _run(pid: int, action: Callable[[int], str], *, with_children: bool) -> int:
 
 
 def attach(
-    pid: int, period: Period | None, options: loading.Options, *, with_children: bool
+    pid: int,
+    period: Period | None,
+    options: loading.Options,
+    *,
+    with_children: bool,
+    advises: bool = True,
 ) -> int:
     def start(one: int) -> str:
         of_malloc = partial(_attach, one, period, options)
         return own_sampling.attach(one, of_malloc, has_period=bool(period))
 
     status = _run(pid, start, with_children=with_children)
-    if not status:
-        say(f"let it work for a while, then run `poireau snapshot {pid}`.")
+    if advises and not status:
+        say(f"let it work for a while, then run `poireau {pid}`.")
     return status
 
 

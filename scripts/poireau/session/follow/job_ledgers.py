@@ -2,21 +2,27 @@
 
 import time
 
+from poireau.analysis.rewinding import Rewinder
+from poireau.model.estimates import total
+from poireau.model.process import Process
 from poireau.model.store import Unseen
 from poireau.session.collect.execs import Execs
+from poireau.session.collect.ledger import Ledger
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.collect.process_set import ProcessSet
 from poireau.session.collect.unprofiled import UnprofiledProcesses
-from poireau.session.reporter import Profiler
+from poireau.session.reporter import Reporter
 from poireau.target import procfs
 from poireau.target.job import Job
+from poireau.units import KIB
 
 _POLL_SECONDS, _POLL_SHARE = 0.2, 0.02
+_WORTH_UNDOING = 64 * KIB
 _GRACE_SECONDS = 0.3  # for what ends with the job, as the far side of a pipe does
 
 
 class JobLedgers:
-    def __init__(self, job: Job, profiler: Profiler, directory: str) -> None:
+    def __init__(self, job: Job, profiler: Reporter, directory: str) -> None:
         self._job = job
         self._profiler = profiler
         self._store = profiler.store
@@ -25,6 +31,20 @@ class JobLedgers:
         self._unprofiled = UnprofiledProcesses(self._store, self._ledgers, lists_idle=False)
         self._processes = ProcessSet([job.pid])
         self._execs = Execs()
+        self._rewinder = Rewinder(profiler.symbols, includes_exit=profiler.most_bytes is not None)
+        self._cut_short: list[Process] = []
+        if profiler.selection.view == "live":
+            self._ledgers.before_closing = self._undo_teardown
+
+    def _undo_teardown(self, ledger: Ledger) -> None:
+        process = ledger.process
+        if process.state != "exited" or total(process.malloc.peak.values()).bytes < _WORTH_UNDOING:
+            return
+        self._profiler.hold_modules()
+        if self._rewinder.applies_to(process):
+            frees = ledger.last_frees()
+            self._profiler.hold_modules()
+            self._cut_short += [] if self._rewinder.rewind(process, frees) else [process]
 
     def follow(self) -> None:
         """Reading running processes again is rationed. Collecting new files cannot be, or those
@@ -44,6 +64,8 @@ class JobLedgers:
         self._ledgers.reload()
         self._collect()
         self._execs.settle(self._store)
+        for process in self._cut_short:
+            self._store.unseen[process.pid or 0] = Unseen("teardown", process.pid, process.name)
         for pid in self._survivors():
             self._store.unseen.setdefault(pid, Unseen("left_running", pid, procfs.name(pid)))
 

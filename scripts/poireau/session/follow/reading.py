@@ -23,6 +23,7 @@ from poireau.sources.files.inputs import Input
 from poireau.sources.ledger import access as ledger_access
 from poireau.sources.perf.script import scripted
 from poireau.sources.perf.text import PerfText
+from poireau.target import procfs
 from poireau.units import GIB, counted, size_text
 
 _LARGEST_UNPACKED = 2 * GIB
@@ -53,6 +54,13 @@ def _narrowed(profile: Profile, selection: Selection, view: str | None) -> Profi
         return is_old and (not selection.comm or block.pid in pids)
 
     return filters.keep_blocks(profile, wanted)
+
+
+def _is_current(profile: Profile) -> bool:
+    """Whether a saved profile's pids still stand for its processes."""
+    tasks = (procfs.task(p.pid) for p in profile.processes if p.pid and p.state == "running")
+    saved = (profile.time or 0) - time.time() + time.monotonic()
+    return profile.host == os.uname().nodename and any(t and t.started < saved for t in tasks)
 
 
 def _read_with_progress(feed: Recording, source: Input) -> None:
@@ -148,6 +156,7 @@ def report(
                 reading.add(source)
             elif len(paths) == 1:
                 profile = _narrowed(saved.load(source), reporter.selection, view)
+                profile.is_current = _is_current(profile)
                 reporter.show(filters.ignore(profile, reporter.ignored))
                 return False
             else:

@@ -118,6 +118,15 @@ class Reader:
         self._next_event, self._stalled_at, self.synced = first + aligned, None, before.time
         return reading
 
+    def last_frees(self) -> list[tuple[Birth, Release]]:
+        """All that the ring still has, in order."""
+        decoder, end = self._decoder, self.header.events
+        entries = filter(None, decoder.events(max(end - decoder.ring_events, 0), end))
+        return [(decoder.birth(e), decoder.release(e)) for e in entries if not e.is_birth]
+
+    def take_modules(self) -> list[Module]:
+        return self._decoder.stacks.take_modules()
+
     def _is_overwritten(self, event: int) -> bool:
         try:
             return self._decoder.header().events - event > self._decoder.ring_events
