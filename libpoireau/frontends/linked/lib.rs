@@ -118,7 +118,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Sampled<A> {
         if skips(layout.size()) {
             return self.0.alloc_zeroed(layout);
         }
-        reported(null_mut(), layout.size(), move || self.0.alloc_zeroed(layout))
+        reported(null_mut(), layout.size(), move || {
+            self.0.alloc_zeroed(layout)
+        })
     }
 
     #[inline]

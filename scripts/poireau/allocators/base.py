@@ -27,6 +27,7 @@ class Layout(NamedTuple):
     lists: Sequence[Span]  # its own pointers to free blocks, which hold nothing
     extents: Sequence[Extent]
     has_caches: bool = False  # threads keep lists of free blocks, in blocks of their own
+    main_locals: Sequence[Span] = ()  # blocks that hold the main thread's thread-locals
 
 
 class Allocator(Component):

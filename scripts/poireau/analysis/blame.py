@@ -25,6 +25,7 @@ _WRAPPER = _any_of(
         (?:[mcv]?alloc|realloc|memalign|strn?dup|memdup|reallocarray|free)
         (?:0|_n|_num|0_n|_usable|_usable_internal|_internal)?$
     | operator\ (?:new|delete) | __(?:rust|rdl|rg)_ | __rustc::
+    | __wrap_ | <?poireau(?:_|::)
     | Perl_(?:safesys|sv_grow) | sqlite3(?:Mem|Db|_)?(?i:malloc|realloc)
     | (?:RM|RedisModule)_(?:Try)?(?:Alloc|Calloc|Realloc|Strdup) | _?sds(?:new|MakeRoom|dup|cat)
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf)
@@ -51,7 +52,7 @@ _RUNTIME_FUNCTION = _any_of(
 _RUST_FUNCTION = re.compile(r"(?:<(?:\w+ as |[&*]\w* ?)?)?(?:std|alloc|core|hashbrown)::")
 _RUNTIME_FILE = re.compile(r"/usr/include/|/rustc/|.*/include/c\+\+/")
 _RUNTIME_MODULE = re.compile(
-    r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-linux.*|libperl|libstd-\w+)\.so"
+    r"(?:libc|libstdc\+\+|libc\+\+|libc\+\+abi|libpthread|ld-.*|libperl|libstd-\w+)\.so"
     r"|perl[\d.]*$"
 )
 _EVALUATORS = {runtime.evaluator for runtime in runtimes.ALL if runtime.evaluator}

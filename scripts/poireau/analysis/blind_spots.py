@@ -12,12 +12,12 @@ from poireau.model.profile import BlindSpot, Death, Profile
 from poireau.model.store import Store, Unseen
 from poireau.units import MIB, counted, size_text
 
+_LINK_IN = "Link the sampler in, with `poireau lib --link-flags --wrap malloc` or its Rust crate."
 _ABOUT_PROCESSES = {
-    "static": "Not seen: {who}, statically linked, so nothing can be preloaded. Link dynamically.",
+    "static": "Not seen: {who}, statically linked, so nothing can be preloaded. " + _LINK_IN,
     "setuid": "Not seen: {who}, setuid or setgid, so LD_PRELOAD is ignored. Use a plain copy.",
     "own_allocator": (
-        "Not seen: {who}, whose own allocator comes before libpoireau.so. Link the allocator as "
-        "a shared library, and put libpoireau.so first in LD_PRELOAD."
+        "Not seen: {who}, whose own allocator comes before libpoireau.so. " + _LINK_IN
     ),
     "no_ledger": (
         "Not seen: {who}, running without libpoireau.so. Keep LD_PRELOAD in the environment, and "
@@ -41,7 +41,7 @@ _ABOUT_PROCESSES = {
     ),
     "other_memory": (
         "Not seen: nearly all the memory of {who}, which never came from malloc. If an allocator "
-        "is linked into the program, link it as a shared library."
+        "is linked into the program, link the sampler in too: `poireau doctor {pid}` says how."
     ),
     "detached": "Not seen: what {who} allocates, since it is detached. Use `poireau attach {pid}`.",
     "copied_free": (

@@ -90,14 +90,14 @@ def study(pid: int, image: Image, processor: type[Stop], stub_size: int) -> Host
     state = image.find_loader_state()
     if state is None:
         reason = "it is statically linked, or was started by naming the loader"
-        raise RefusalError(pid, reason, "link it dynamically, and run it directly")
+        raise RefusalError(pid, reason, "run it directly, or see docs/linking.md")
     objects = image.objects(state) if state else []
     if not objects or image.unpack("I", state + 24)[0]:
         return None
     image.read_areas()
     names = list(map(image.name_of, objects))
     if not {"libc.so.6", processor.LOADER} <= set(names):
-        raise RefusalError(pid, "it does not use glibc", "link it dynamically with glibc")
+        raise RefusalError(pid, "it does not use glibc", "restart it under `poireau exec`")
     libc, loader = (objects[names.index(name)] for name in ("libc.so.6", processor.LOADER))
     lasting = [*takewhile(loader.__ne__, objects), loader]  # later ones may be unloaded
     allocators = [each for each in lasting if each != libc and image.symbol(each, "malloc")]
@@ -105,7 +105,7 @@ def study(pid: int, image: Image, processor: type[Stop], stub_size: int) -> Host
         raise RefusalError(
             pid,
             "its allocator is linked into the program, where calls cannot be redirected",
-            "link the allocator as a shared library",
+            "link the sampler in, as docs/linking.md shows",
         )
 
     def named(*prefixes: str) -> list[Object]:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from poireau.allocators import linked_in
 from poireau.commands import options
 from poireau.messages import PoireauError, printable
 from poireau.model.store import Store
@@ -137,8 +138,8 @@ def _first_in_line(pid: int) -> str:
         raise ledger_access.not_loaded(pid)
     mapped = library.mapped_files(procfs.mappings(pid))
     program = os.readlink(f"/proc/{pid}/exe")
-    if any(m.path == program and _defines_malloc(pid, m) for m in mapped):
-        raise PoireauError(f"{program} has its own malloc. Fix: link it with libc's allocator.")
+    if advice := linked_in.advice(f"/proc/{pid}/exe", program):
+        raise PoireauError(advice)
     preloads = procfs.environment(pid).get("LD_PRELOAD", "").replace(":", " ").split()
     ours = next((entry for entry in preloads if "poireau" in os.path.basename(entry)), None)
     for entry in preloads[: preloads.index(ours)] if ours else []:

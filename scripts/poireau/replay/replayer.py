@@ -90,7 +90,11 @@ class Replayer:
         self._program = str(library.own_file(library.REPLAYER))
         self._path = path
         self._environment = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
-        done = subprocess.run([self._program, "summary", path], capture_output=True, check=False)
+        try:
+            command = [self._program, "summary", path]
+            done = subprocess.run(command, capture_output=True, check=False)
+        except FileNotFoundError as error:  # its loader
+            raise PoireauError(f"replay needs {DEFAULT}. Run it on a system with that.") from error
         if done.returncode:
             raise PoireauError(f"{label} cannot be replayed: {_complaint(done)}. Record it again.")
         fields = _fields(done.stdout)

@@ -9,7 +9,7 @@ import shlex
 import struct
 import tempfile
 
-from poireau.messages import say
+from poireau.messages import PoireauError, say
 from poireau.sources.files.inputs import TRACE_MAGIC
 from poireau.system import files
 from poireau.target import job as jobs
@@ -54,7 +54,9 @@ def trace(command: list[str], output: str) -> int:
     if path == os.path.realpath(program):
         raise files.cannot_write(path, "it is the command")
     for kind in obstacles.in_program(program):
-        say(obstacles.sentence(kind, program))
+        say(f"{program} is {obstacles.KINDS[kind][0]}. The trace will miss its calls.")
+    if reason := obstacles.against_tracing(program):
+        raise PoireauError(f"{program} is {reason}, and cannot be traced. Use `poireau run`.")
     earlier = _siblings(path)
     with tempfile.TemporaryDirectory(prefix="poireau-") as scratch:
         environment = library.with_preload(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from poireau import runtimes
+from poireau.allocators import linked_in
 from poireau.messages import PoireauError, say
 from poireau.runtimes import settings
 from poireau.runtimes.base import Runtime
@@ -107,6 +108,8 @@ def warn_of_obstacles(path: str, command: Sequence[str]) -> list[str]:
     if is_sanitized or (runtime and runtime.heaps and not runtime.settings):
         return []
     found = obstacles.in_program(program)
-    for kind in found:
-        say(obstacles.sentence(kind, program))
+    if "setuid" in found:
+        say(obstacles.sentence("setuid", program))
+    if advice := linked_in.advice(program, program):
+        say(advice)
     return found

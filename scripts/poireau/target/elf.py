@@ -149,6 +149,11 @@ class Elf:
         return any(segment.type == _PT_INTERP for segment in self.segments)
 
     @property
+    def interpreter(self) -> str:
+        found = (self._read(s.offset, s.size, 4096) for s in self.segments if s.type == _PT_INTERP)
+        return _string(next(found, b""), 0)
+
+    @property
     def has_lines(self) -> bool:
         return ".debug_line" in self.sections or ".zdebug_line" in self.sections
 

@@ -3,18 +3,23 @@
 import contextlib
 import os
 import platform
+import re
 
 from poireau.system import files
-from poireau.target import procfs
+from poireau.target import library, procfs
 from poireau.target.elf import Elf
 
+LINK_IN = (
+    "Link the sampler in: add `$(poireau lib --link-flags --wrap malloc)` to its link command, or "
+    "`--wrap new` for C++."
+)
 # By kind of blind spot: what the program is, and the step.
 KINDS = {
     "setuid": ("setuid or setgid, so the loader ignores LD_PRELOAD", "Use a plain copy."),
-    "static": ("statically linked, so nothing can be preloaded", "Link it dynamically."),
+    "static": ("statically linked, so nothing can be preloaded", LINK_IN),
     "own_allocator": (
         "built with its own allocator, which comes before libpoireau.so",
-        "Link the allocator as a shared library, and put libpoireau.so first in LD_PRELOAD.",
+        LINK_IN,
     ),
 }
 RESTART = "restart it under `poireau exec -- COMMAND`"
@@ -28,11 +33,22 @@ def in_program(path: str) -> list[str]:
     found = ["setuid"] if changes_user or changes_group else []
     with contextlib.suppress(OSError), open(files.open_regular(path), "rb") as file:
         elf = Elf(file.fileno())
+        if library.has_probes(file.fileno()):  # the sampler is linked in
+            return []
         if elf.is_valid and not elf.is_dynamic:
             found.append("static")
         elif elf.exports("malloc"):
             found.append("own_allocator")
     return found
+
+
+def against_tracing(path: str) -> str | None:
+    """What the program is, if the recorder cannot be loaded into it."""
+    with contextlib.suppress(OSError), open(files.open_regular(path), "rb") as file:
+        loader = Elf(file.fileno()).interpreter
+        if re.match(r"ld-(?!linux|2\.)", os.path.basename(loader)):
+            return f"built for another C library ({loader})"
+    return None
 
 
 def sentence(kind: str, subject: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
+from poireau.allocators import linked_in
 from poireau.messages import PoireauError
 from poireau.sources.ledger import liveness, versions
 from poireau.sources.ledger.decoder import MAGIC
@@ -167,8 +168,11 @@ def no_such_process(pid: int) -> PoireauError:
 
 
 def not_loaded(pid: int) -> PoireauError:
+    advice = None
+    with contextlib.suppress(OSError):
+        advice = linked_in.advice(f"/proc/{pid}/exe", "It")
     return PoireauError(
         f"process {pid} ({procfs.name(pid)}) has not loaded libpoireau.so. `poireau memory {pid}` "
         "says what its RSS is made of, and only reads. "
-        + obstacles.step_to_sample(pid, f"poireau attach {pid}")
+        + (advice or obstacles.step_to_sample(pid, f"poireau attach {pid}"))
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress, pairwise
 
 from poireau import allocators
+from poireau.allocators.base import Allocator
 from poireau.model.breakdown import JIT_CODE, Category
 from poireau.runtimes.base import Runtime
 from poireau.target import procfs
@@ -16,14 +17,14 @@ _CACHED_STACKS = 40 * MIB  # what glibc keeps of joined threads
 _WORDS, _LARGEST_BATCH = 6, 1024
 
 
-def claim_stacks(tally: Tally) -> int:
+def claim_stacks(tally: Tally, libc: Allocator) -> int:
     """Returns the least number of threads that have ended and were never joined."""
     memory, sizes = tally.memory, []
     for below, region in pairwise(memory.regions):
         if not tally.left(region):
             continue
         tally.check_time()
-        for stack in allocators.DEFAULT.thread_stacks(memory, below, region):
+        for stack in libc.thread_stacks(memory, below, region):
             tally.check_time()
             tally.claim(stack.start, stack.stop, STACKS)
             sizes.append(len(stack))

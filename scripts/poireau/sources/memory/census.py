@@ -111,8 +111,9 @@ def take(pid: int, seconds: float, samples: Sequence[Sample] = ()) -> Breakdown:
         try:
             tally.allow(end - time.thread_time())
             _claim_zeroed_data(tally)
-            details.unjoined_threads = anonymous.claim_stacks(tally)
-            returnable = allocators.DEFAULT.claim(tally, details, (end - time.thread_time()) * 0.7)
+            libc = allocators.of_libc(memory)
+            details.unjoined_threads = anonymous.claim_stacks(tally, libc)
+            returnable = libc.claim(tally, details, (end - time.thread_time()) * 0.7)
             tally.allow(end - time.thread_time())
             anonymous.claim_runtimes(tally, present)
             for allocator in allocators.detect.in_process(pid, code)[:1]:

@@ -11,6 +11,7 @@ from itertools import count, groupby, pairwise
 from typing import NamedTuple
 
 from poireau import allocators, runtimes
+from poireau.allocators.base import Allocator
 from poireau.runtimes.base import Runtime
 from poireau.sources.memory import anonymous, census
 from poireau.sources.pointers import origins
@@ -41,6 +42,7 @@ class Area(NamedTuple):
     is_shared: bool = False
     slack: int = 0  # at its end, into which a heap may grow before it is read
     has_caches: bool = False  # as in the allocator's Layout
+    allocator: Allocator | None = None  # for CHUNKS
 
     @property
     def has_blocks(self) -> bool:
@@ -52,6 +54,7 @@ class _Claims:
 
     def __init__(self, memory: ProcessMemory) -> None:
         self.memory = memory
+        self.libc = allocators.of_libc(memory)
         self.areas: list[Area] = []
 
     def gaps(self, start: int, end: int) -> list[tuple[int, int]]:
@@ -69,13 +72,16 @@ class _Claims:
 
 def _claim_malloc(claims: _Claims) -> bool:
     """Whether its blocks can be bounded."""
-    layout = allocators.DEFAULT.layout(claims.memory)
+    layout = claims.libc.layout(claims.memory)
     for start, end in layout.lists if layout else ():
         claims.add(Area(start, end, Kind.IGNORED))
     _claim_globals(claims)  # a program's .bss may be part of [heap]
+    for start, end in layout.main_locals if layout else ():
+        claims.add(Area(start, end, Kind.ROOT, Origin(THREAD, "the main thread's thread-locals")))
     for start, first_block, end, slack in layout.extents if layout else ():
         has_caches = bool(layout and layout.has_caches)
-        claims.add(Area(first_block, end + slack, Kind.CHUNKS, slack=slack, has_caches=has_caches))
+        heap = Area(first_block, end + slack, Kind.CHUNKS, slack=slack, has_caches=has_caches)
+        claims.add(heap._replace(allocator=claims.libc))
         claims.add(Area(start, end, Kind.IGNORED))
     return layout is not None
 
@@ -98,7 +104,7 @@ def _claim_stacks(claims: _Claims, threads: Sequence[Thread]) -> None:
     stacks = {(r.start, r.end): True for r in memory.regions if r.path == "[stack]"}
     for below, region in pairwise(memory.regions):
         is_open = region.resident and claims.gaps(region.start, region.start + 1)
-        for stack in allocators.DEFAULT.thread_stacks(memory, below, region) if is_open else ():
+        for stack in claims.libc.thread_stacks(memory, below, region) if is_open else ():
             stacks[stack.start, stack.stop] = False
     waiting = sorted((thread.stack_pointer or 0, thread.name) for thread in threads)
     owners = {s: waiting[bisect_left(waiting, s[:1]) : bisect_left(waiting, s[1:])] for s in stacks}
@@ -150,7 +156,7 @@ def _claim_mapped_chunks(claims: _Claims) -> None:
         done = start
         for page in _present_pages(claims.memory, start, end):
             header = claims.memory.gather([page], 2) if page >= done else ()
-            block = allocators.DEFAULT.mapped_block(header) if header else None
+            block = claims.libc.mapped_block(header) if header else None
             if block and block[0] <= end - page:
                 claims.add(Area(page, done := page + block[0], Kind.BLOCK))
 
@@ -174,7 +180,7 @@ def _claim_main_locals(claims: _Claims) -> None:
             continue
         for start, end in claims.gaps(max(region.start, region.end - _LOADER_DATA), region.end):
             pages = list(_present_pages(memory, start, end))
-            found = (p for p in pages if allocators.DEFAULT.has_thread_descriptor(memory, p))
+            found = (p for p in pages if claims.libc.has_thread_descriptor(memory, p))
             if page := next(found, None):
                 low = next(p for p in range(page, 0, -PAGE) if p - PAGE not in pages)
                 high = next(p for p in count(page, PAGE) if p not in pages)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poireau import allocators
 from poireau.allocators.blocks import Blocks
 from poireau.messages import PoireauError
 from poireau.model.events import Birth
@@ -105,7 +104,7 @@ class Graph:
             else Blocks(np.array([area.start]))
         )
         end = area.end - area.slack
-        chunks = allocators.DEFAULT.bounds(area.start, end) if area.kind == Kind.CHUNKS else None
+        chunks = area.allocator.bounds(area.start, end) if area.allocator else None
         if area.origin:
             nodes = (known.unbounded + self._node_count).tolist()
             self.roots += (Roots(node, area.origin) for node in nodes)
