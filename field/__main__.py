@@ -12,6 +12,7 @@ from field import (
     builds,
     cpython,
     daemons,
+    debian,
     engines,
     extensions,
     foreign,
@@ -72,8 +73,22 @@ def _failures_of(name: str) -> int:
     return failures
 
 
-if unknown := set(sys.argv[1:]) - set(SECTIONS):
-    sys.exit(f"There is no section {unknown.pop()}. Pick from: {' '.join(SECTIONS)}")
-if failed := [name for name in sys.argv[1:] or SECTIONS if _failures_of(name)]:
-    sys.exit(f"\nThese sections failed: {' '.join(failed)}")
-print("\nEvery check held.")
+def _sections_to_run() -> tuple[list[str], str]:
+    """And what is left out. Only a run of everything leaves anything out."""
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"There is no section {unknown.pop()}. Pick from: {' '.join(SECTIONS)}")
+    try:
+        if not sys.argv[1:]:
+            debian.unpacked("sid", "debian-archive-keyring")
+    except FieldError as error:
+        rest = [name for name in SECTIONS if name != "sid"]
+        return rest, f"\nLeft out sid, since apt cannot use it from this mirror: {error}"
+    return sys.argv[1:] or list(SECTIONS), ""
+
+
+names, left_out = _sections_to_run()
+failed = [name for name in names if _failures_of(name)]
+print(left_out)
+if failed:
+    sys.exit(f"These sections failed: {' '.join(failed)}")
+print("Every check that ran held." if left_out else "Every check held.")

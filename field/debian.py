@@ -94,6 +94,9 @@ def unpacked(release: str, *packages: str, architecture: str = "") -> Path:
                 "Dir::State::Status": "/dev/null",
                 "Dir::Cache": work,
                 "Acquire::Languages": "none",
+                # An expired release is refused, whatever this machine's own settings say.
+                "Acquire::Check-Date": "true",
+                "Acquire::Check-Valid-Until": "true",
                 "Debug::NoLocking": "true",
             }
             if architecture:
