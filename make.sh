@@ -99,8 +99,11 @@ build() {
         -Wl,-Bsymbolic "${preload_link_flags[@]}" "${library_link_flags[@]}"
     compile libpoireau-trace.so "${preload_flags[@]}" "$from"/replay/recorder/*.c \
         "$from"/base/symbols.c "${preload_link_flags[@]}"
-    compile libpoireau-java.so "${preload_flags[@]}" "$from"/runtimes/jvm/*.c "${preload_link_flags[@]}"
+    compile libpoireau-java.so "${preload_flags[@]}" "$from"/runtimes/jvm/*.c \
+        "$from"/base/symbols.c -pthread "${preload_link_flags[@]}"
     compile libpoireau_ruby.so "${preload_flags[@]}" "$from"/runtimes/ruby/*.c "${preload_link_flags[@]}"
+    compile libpoireau-v8.so "${preload_flags[@]}" "$from"/runtimes/v8/addon/*.c \
+        -pthread "${preload_link_flags[@]}"
     compile libpoireau-node.so "${preload_flags[@]}" "$from"/runtimes/v8/log.c \
         "$from"/base/symbols.c "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$from"/replay/replayer/*.c "${replayer_link_flags[@]}"

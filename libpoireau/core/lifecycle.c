@@ -6,6 +6,7 @@
 #include "../base/system.h"
 #include "../heap/owned.h"
 #include "../heap/window.h"
+#include "../ledger/heaps.h"
 #include "../ledger/ledger.h"
 #include "../ledger/probes.h"
 #include "../sampling/period.h"
@@ -129,6 +130,7 @@ void lifecycle_exiting(int status) {
     if (is_self && !is_crash(status) && lifecycle_ready() &&
         EXCHANGE(&life.exited_image, process.image, RELAXED) != process.image) {
         probe_exit();
+        heaps_note_exit(status);
         ledger_close();
     }
 }

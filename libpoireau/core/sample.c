@@ -11,8 +11,7 @@
 #include "fault.h"
 #include "lifecycle.h"
 
-// 0 while detached.
-static uint64_t review_period(void) {
+uint64_t sample_review_period(void) {
     uint64_t requested = ledger_requested_period();
     if (UNLIKELY(requested && requested != period_chosen()))
         period_choose(requested);
@@ -33,7 +32,7 @@ struct draw sample_draw(size_t size) {
         sampler_restart();
         return (struct draw){0};
     }
-    uint64_t period = review_period();
+    uint64_t period = sample_review_period();
     if (UNLIKELY(!period)) {
         sampler_pause();
         return (struct draw){0};

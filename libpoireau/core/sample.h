@@ -7,6 +7,9 @@
 #include "../sampling/sampler.h"
 #include "lifecycle.h"
 
+// Obeys the analyzer and `auto`. Returns the period, or 0 while detached.
+uint64_t sample_review_period(void);
+
 // For a call whose countdown has expired: whether to sample it.
 struct draw sample_draw(size_t size);
 

@@ -16,8 +16,8 @@
 
 #include "../base/pool.h"
 
-// These numbers are in the ledger.
-enum block_kind { BLOCK_MALLOC, BLOCK_MAPPING, BLOCK_THREAD, BLOCK_KINDS };
+// These numbers are in the ledger. runtimes/agent.h has those of the collected heaps.
+enum block_kind { BLOCK_MALLOC, BLOCK_MAPPING, BLOCK_THREAD, BLOCK_FIRST_COLLECTED };
 
 enum block_state { BLOCK_SPARE, BLOCK_HELD, BLOCK_REGISTERED, BLOCK_SHELVED };
 enum guard_state { UNGUARDED, GUARDED, QUARANTINED };

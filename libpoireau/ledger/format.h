@@ -78,7 +78,7 @@ struct ledger_header {
     uint64_t parent_image;                  // the image that forked this one, or 0
     uint64_t inherited_bytes;               // the estimated heap that came with the fork
     _Atomic uint64_t children_without_file; // written by those children
-    // The only word that the analyzer writes. Each thread looks at it at every sample, and at least
+    // The analyzer writes this. Each thread looks at it at every sample, and at least
     // once for each MiB that it allocates. It is clamped, and never affects ownership.
     _Atomic uint64_t requested_period;
     _Atomic uint64_t anonymous_at_start; // resident bytes, if sampling began late; 0: unknown
@@ -97,6 +97,28 @@ struct ledger_periods {
 
 _Static_assert(LEDGER_PERIODS_OFFSET + sizeof(struct ledger_periods) <= LEDGER_RING_OFFSET,
                "they lie in the header's page");
+
+// One for each kind of sample, from this offset on. Only those of collected heaps are used.
+enum { LEDGER_HEAPS_OFFSET = 1024, LEDGER_MOST_HEAPS = 16 };
+
+struct ledger_heap {
+    _Atomic uint64_t status; // enum heap_status
+    _Atomic uint64_t since;  // when sampling began
+    _Atomic uint64_t period;
+    _Atomic uint64_t collections; // full ones
+    _Atomic uint64_t settled;     // when the last of those began
+    _Atomic uint64_t exhausted;   // when it was last full, or 0
+    _Atomic uint64_t own_bytes;   // what its agent holds from malloc
+    // The analyzer writes a new number here to ask for a full collection. The agent then writes the
+    // address and length of any text that it has to give, and last the same number.
+    _Atomic uint64_t request;
+    _Atomic uint64_t answer, answer_length, answered;
+    uint64_t unused[5];
+};
+
+// A collected heap's sample has this in place of an address once it has survived a full collection,
+// and 0 before.
+enum { LEDGER_SETTLED = 1 };
 
 // A place is thread << 42 | generation << 24 | cell. The last two name a stack; 0 is none.
 enum { LEDGER_CELL_BITS = 24, LEDGER_GENERATION_BITS = 18 };

@@ -8,10 +8,10 @@
 #include "totals.h"
 
 static struct capture capture_from(enum block_kind kind, bool is_birth,
-                                   const ucontext_t *interrupted) {
+                                   const ucontext_t *interrupted, const struct given_stack *given) {
     struct capture capture = {ledger_state, NULL, {system_time()}};
     if (capture.state)
-        capture.site = sites_capture(&capture.state->records, kind, is_birth, interrupted);
+        capture.site = sites_capture(&capture.state->records, kind, is_birth, interrupted, given);
     capture.moment.place = (uint64_t)system_thread_id()
                                << (LEDGER_CELL_BITS + LEDGER_GENERATION_BITS) |
                            (capture.site ? records_reference(capture.site) : 0);
@@ -19,7 +19,14 @@ static struct capture capture_from(enum block_kind kind, bool is_birth,
 }
 
 struct capture ledger_capture(enum block_kind kind, bool is_birth) {
-    return capture_from(kind, is_birth, NULL);
+    return capture_from(kind, is_birth, NULL, NULL);
+}
+
+struct capture ledger_capture_given(enum block_kind kind, const struct given_stack *stack,
+                                    uint64_t time) {
+    struct capture capture = capture_from(kind, false, NULL, stack);
+    capture.moment.time = time;
+    return capture;
 }
 
 void ledger_release(struct capture *capture) {
@@ -109,6 +116,10 @@ static void remove_sample(struct ledger_state *state, struct record *site,
     add_event(&state->store, how, describe(sample, site), now);
 }
 
+static bool counts_in_history(const struct record *site, const struct sample *sample) {
+    return site->block_kind < BLOCK_FIRST_COLLECTED || (uintptr_t)sample->address == LEDGER_SETTLED;
+}
+
 void ledger_record(struct sample *ended, enum ledger_event_kind how, struct sample *begun,
                    struct capture *capture) {
     struct ledger_state *state = capture->state;
@@ -120,21 +131,27 @@ void ledger_record(struct sample *ended, enum ledger_event_kind how, struct samp
         ended && ended->image == state->image ? records_at(records, ended->site) : NULL;
     if (from) {
         remove_sample(state, from, ended, how, capture->moment);
-        if (from != to)
+        if (from != to && counts_in_history(from, ended))
             totals_change_level(records, from, NULL, ended, capture->moment.time);
         records_release(from);
     }
     if (to) {
         add_sample(state, to, begun);
-        totals_change_level(records, to, begun, from == to ? ended : NULL, capture->moment.time);
+        if (counts_in_history(to, begun))
+            totals_change_level(records, to, begun, from == to ? ended : NULL,
+                                capture->moment.time);
         capture->site = NULL;
     }
 }
 
+static struct record *site_of(struct ledger_state *state, const struct sample *sample) {
+    return state && sample->image == state->image ? records_at(&state->records, sample->site)
+                                                  : NULL;
+}
+
 void ledger_add_piece(const struct sample *whole, struct sample *piece) {
     struct ledger_state *state = ledger_state;
-    struct record *site =
-        state && whole->image == state->image ? records_at(&state->records, whole->site) : NULL;
+    struct record *site = site_of(state, whole);
     piece->site = 0;
     if (site && reserve_cell(piece, &(struct capture){state, site, whole->born})) {
         ADD(&site->references, 1, RELAXED); // the whole holds it meanwhile
@@ -146,6 +163,17 @@ void ledger_add_piece(const struct sample *whole, struct sample *piece) {
 void ledger_end_sample(struct sample *sample) {
     ledger_record(sample, LEDGER_FREE, NULL,
                   &(struct capture){ledger_state, NULL, {system_time()}});
+}
+
+void ledger_settle(struct sample *sample) {
+    struct ledger_state *state = ledger_state;
+    struct record *site = site_of(state, sample);
+    if (!site || counts_in_history(site, sample))
+        return;
+    sample->address = (char *)LEDGER_SETTLED;
+    struct ledger_sample record = {LEDGER_TAG(LEDGER_SAMPLE), describe(sample, site)};
+    publish(store_at(&state->store, sample->cell), &record, sizeof record);
+    totals_change_level(&state->records, site, sample, NULL, system_time());
 }
 
 void ledger_decline(void) {
@@ -160,8 +188,7 @@ void ledger_count_dropped_update(void) {
 
 void ledger_note_missed_free(const struct sample *sample) {
     struct ledger_state *state = ledger_state;
-    struct record *site =
-        state && sample->image == state->image ? records_at(&state->records, sample->site) : NULL;
+    struct record *site = site_of(state, sample);
     if (site) {
         struct ledger_stack *stack = records_content(&state->records, site);
         atomic_fetch_or_explicit(&stack->tag, LEDGER_STACK_MISSED_FREE, RELAXED);
@@ -170,7 +197,7 @@ void ledger_note_missed_free(const struct sample *sample) {
 
 void ledger_fault(struct damage damage, const ucontext_t *interrupted) {
     const struct sample *sample = &damage.block->sample;
-    struct capture access = capture_from(BLOCK_MALLOC, false, interrupted); // held for ever
+    struct capture access = capture_from(BLOCK_MALLOC, false, interrupted, NULL); // held for ever
     struct ledger_fault record = {
         .tag = LEDGER_TAG(LEDGER_FAULT),
         .kind = damage.kind,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../heap/guard.h"
+#include "../runtimes/runtime.h"
 #include "format.h"
 
 #include <ucontext.h>
@@ -14,7 +15,8 @@ void ledger_begin(uint32_t flags);
 // These flags pass on to children.
 void ledger_set_flag(enum ledger_flag flag, bool value);
 
-// A clean end. Removes the file unless it holds a fault or POIREAU_LEDGER_KEEP is set.
+// A clean end. Removes the file unless it holds a fault, a heap was full or POIREAU_LEDGER_KEEP is
+// set.
 void ledger_close(void);
 
 // Round an exec, or a fork whose parent exits inside libc.
@@ -43,6 +45,9 @@ struct capture {
 };
 
 struct capture ledger_capture(enum block_kind kind, bool is_birth);
+// The same for a sample of a collected heap, whose runtime has told its stack and time.
+struct capture ledger_capture_given(enum block_kind kind, const struct given_stack *stack,
+                                    uint64_t time);
 void ledger_release(struct capture *capture);
 
 // Records what one call did: it ended a sample of this image, began one, or both. The new sample
@@ -54,6 +59,10 @@ void ledger_record(struct sample *ended, enum ledger_event_kind how, struct samp
 // same stack and birth. The second ends one, and takes no stack.
 void ledger_add_piece(const struct sample *whole, struct sample *piece);
 void ledger_end_sample(struct sample *sample);
+
+// A sample of a collected heap has survived a full collection, and from now on counts in its
+// history.
+void ledger_settle(struct sample *sample);
 
 // Both count what was lost: a whole sample, or a change to one.
 void ledger_decline(void);

@@ -74,10 +74,10 @@ static struct record *store_stack(struct records *records, const struct walk *fi
         return NULL;
     struct ledger_stack *stack = memset(records_content(records, site), 0, sizeof *stack);
     stack->check = stack->generation = site->generation;
-    struct writer writer = {
-        {first->depth, first->interrupted, write_frame, write_language, first->with_languages},
-        records,
-        stack};
+    struct writer writer = {{first->depth, first->interrupted, write_frame, write_language,
+                             first->with_languages, first->given},
+                            records,
+                            stack};
     if (first->depth)
         unwinder_walk_again(&writer.walk, first);
     // They differ if a runtime declines one of them, as the JVM does while it collects.
@@ -120,12 +120,13 @@ static void make_room(struct records *records) {
 }
 
 struct record *sites_capture(struct records *records, enum block_kind kind, bool is_birth,
-                             const ucontext_t *interrupted) {
+                             const ucontext_t *interrupted, const struct given_stack *given) {
     if (!settings.stacks)
         return hold_stackless(records, kind);
     struct walk walk = {.limit = WALK_MOST_FRAMES,
                         .interrupted = interrupted,
-                        .with_languages = is_birth && settings.languages};
+                        .with_languages = is_birth && settings.languages,
+                        .given = given};
     unwinder_walk(&walk);
     struct record *site = records_find(records, key_of(&walk, kind));
     if (site)

@@ -119,9 +119,17 @@ void ledger_begin(uint32_t flags) {
 
 bool ledger_is_file(void) { return ledger_state && ledger_state->store.is_file; }
 
+static bool was_a_heap_exhausted(void) {
+    const struct ledger_heap *heaps = store_at(&ledger_state->store, LEDGER_HEAPS_OFFSET);
+    for (size_t i = 0; i < LEDGER_MOST_HEAPS; i++)
+        if (LOAD(&heaps[i].exhausted, RELAXED))
+            return true;
+    return false;
+}
+
 static bool may_remove_file(void) {
     return ledger_is_file() && !settings.keep_ledger && !process_is_sandboxed() &&
-           LOAD(&current_header()->faults, RELAXED) == 0;
+           LOAD(&current_header()->faults, RELAXED) == 0 && !was_a_heap_exhausted();
 }
 
 static void mark_ended(uint32_t flags) {

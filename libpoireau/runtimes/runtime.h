@@ -10,7 +10,13 @@
 enum { RUNTIME_INTERFACE = 1 };
 
 // These numbers are in the ledger.
-enum language { LANGUAGE_PYTHON = 1, LANGUAGE_JAVA, LANGUAGE_RUBY, LANGUAGE_PHP };
+enum language {
+    LANGUAGE_PYTHON = 1,
+    LANGUAGE_JAVA,
+    LANGUAGE_RUBY,
+    LANGUAGE_PHP,
+    LANGUAGE_JAVASCRIPT
+};
 
 struct language_text {
     const void *start;
@@ -42,6 +48,15 @@ struct runtime {
     // own allocations, which may be halfway through moving that.
     bool enters_loader;
 };
+
+// A stack that a runtime has taken by itself. It adds all its frames, innermost first.
+struct given_stack {
+    void (*add_frames)(const struct given_stack *, struct runtime_walk *);
+};
+
+// Adds the JavaScript function that is running at `address`, if it knows it. `bytecode` is the word
+// of the frame in which the interpreter would keep that.
+typedef bool (*v8_frame_namer)(struct runtime_walk *, uintptr_t address, uintptr_t bytecode);
 
 // libpoireau.so exports this. The runtime, and its code, must stay for ever. False if the interface
 // differs, there are too many runtimes, or POIREAU_LANGUAGES is 0.

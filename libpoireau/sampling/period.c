@@ -6,6 +6,9 @@
 #define SHORTEST_AUTO (32 * KIB)
 // A child starts with a long period: first samples cost page faults, and most children exit soon.
 #define FIRST_IN_CHILD (4 * MIB)
+// A collected heap's samples have deeper stacks, and its runtime keeps a record of each too.
+#define SHORTEST_COLLECTED (128 * KIB)
+#define FIRST_COLLECTED (512 * KIB)
 #define LONGEST_RECHECK MIB
 
 enum {
@@ -19,13 +22,22 @@ enum {
     LONGEST_CHARGE = ALLOWANCE_NANOSECONDS / 2, // a longer call was probably preempted
     THINNING_NANOSECONDS = 100,                 // about; timing it would cost as much again
     LARGEST_FALL = 4,                           // in doublings
+    COLLECTED_PATIENCE = 10,                    // its samples cost about that many times more
+    WHOLE_SHARE = 256,
 };
 
 static struct {
     _Atomic uint64_t chosen, now, reviewed;
     _Atomic uint64_t affordable[PERIOD_CLASSES]; // the shortest that fit the budget of time
     _Atomic uint64_t spent[PERIOD_CLASSES];
+    _Atomic uint64_t share;
 } period;
+
+// A collected heap is reviewed by its own clock, since a runtime may report its costs seldom. Each
+// side's share is what it used of the budget lately, up to half, and is kept from the other.
+static struct {
+    _Atomic uint64_t now, reviewed, spent, share;
+} collected = {.now = FIRST_COLLECTED};
 
 void period_choose(uint64_t choice) {
     uint64_t first = choice == PERIOD_AUTO ? SHORTEST_AUTO : smaller(choice, LARGEST_PERIOD);
@@ -91,6 +103,18 @@ static uint64_t refit(uint64_t present, uint64_t spent, uint64_t earned, uint64_
     return smaller(larger(present, SHORTEST_AUTO), LARGEST_PERIOD);
 }
 
+// Notes one side's share, and returns the time that it has earned.
+static uint64_t earn(uint64_t elapsed, uint64_t spent, _Atomic uint64_t *share,
+                     const _Atomic uint64_t *others) {
+    uint64_t whole = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS);
+    STORE(share, smaller(spent * WHOLE_SHARE / larger(whole, 1), WHOLE_SHARE / 2), RELAXED);
+    return whole - whole * LOAD(others, RELAXED) / WHOLE_SHARE;
+}
+
+static uint64_t fitting_heap(uint64_t live_bytes) {
+    return (uint64_t)2 << floor_log2(live_bytes / SAMPLES_PER_DOUBLING | 1);
+}
+
 static uint64_t total_spent(void) {
     uint64_t total = 0;
     for (unsigned class = 0; class < PERIOD_CLASSES; class ++)
@@ -100,7 +124,7 @@ static uint64_t total_spent(void) {
 
 // Each class may spend what the others left, or an equal share if that is more.
 static void refit_classes(uint64_t elapsed) {
-    uint64_t earned = elapsed / (REVIEW_NANOSECONDS / ALLOWANCE_NANOSECONDS), total = total_spent();
+    uint64_t total = total_spent(), earned = earn(elapsed, total, &period.share, &collected.share);
     uint64_t share = larger(earned, ALLOWANCE_NANOSECONDS) / PERIOD_CLASSES;
     for (unsigned class = 0; class < PERIOD_CLASSES; class ++) {
         uint64_t spent = EXCHANGE(&period.spent[class], 0, RELAXED);
@@ -116,9 +140,25 @@ void period_review(uint64_t now, uint64_t live_bytes) {
     bool is_due = now >= reviewed + REVIEW_NANOSECONDS || total_spent() >= ALLOWANCE_NANOSECONDS;
     if (is_due && now > reviewed && CAS(&period.reviewed, &reviewed, now, RELAXED))
         refit_classes(now - reviewed);
-    uint64_t for_heap = (uint64_t)2 << floor_log2(live_bytes / SAMPLES_PER_DOUBLING | 1);
+    uint64_t for_heap = fitting_heap(live_bytes);
     uint64_t fitting =
         smaller(larger(LOAD(&period.affordable[0], RELAXED), for_heap), LARGEST_PERIOD);
     if (fitting != LOAD(&period.now, RELAXED))
         STORE(&period.now, fitting, RELAXED);
+}
+
+uint64_t period_review_collected(uint64_t now, uint64_t nanoseconds, uint64_t live_bytes) {
+    uint64_t present = LOAD(&collected.now, RELAXED), reviewed = LOAD(&collected.reviewed, RELAXED);
+    uint64_t spent = ADD(&collected.spent, nanoseconds, RELAXED) + nanoseconds;
+    bool is_due = now >= reviewed + (uint64_t)COLLECTED_PATIENCE * REVIEW_NANOSECONDS ||
+                  spent >= (uint64_t)COLLECTED_PATIENCE * ALLOWANCE_NANOSECONDS;
+    if (!is_due || now <= reviewed || !CAS(&collected.reviewed, &reviewed, now, RELAXED) ||
+        !reviewed)
+        return present;
+    spent = EXCHANGE(&collected.spent, 0, RELAXED);
+    uint64_t earned = earn(now - reviewed, spent, &collected.share, &period.share);
+    uint64_t fitting = refit(present, spent, earned, REVIEW_NANOSECONDS);
+    fitting = larger(fitting, larger(fitting_heap(live_bytes), SHORTEST_COLLECTED));
+    STORE(&collected.now, fitting, RELAXED);
+    return fitting;
 }

@@ -33,3 +33,7 @@ void period_charge_thinning(size_t size);
 
 // For auto: moves the period to fit the time charged lately, and a heap of `live_bytes`.
 void period_review(uint64_t now, uint64_t live_bytes);
+
+// For auto: charges and reviews a collected heap's period, which it returns. A runtime allocates
+// far more there than from malloc, so the periods differ, but they share one budget of time.
+uint64_t period_review_collected(uint64_t now, uint64_t nanoseconds, uint64_t live_bytes);

@@ -266,11 +266,27 @@ static ALWAYS_INLINE bool to_caller_in_v8(struct registers *now, const struct mo
     return to_caller(now, by_frame_pointer, readable);
 }
 
+// Adds a frame that has no unwind information, and so is V8's or the last. False ends the walk.
+static ALWAYS_INLINE bool step_without_rule(struct walk *walk, struct registers *now,
+                                            const struct module *module, struct range *readable,
+                                            uintptr_t *last_stack) {
+    struct registers at = *now;
+    bool has_caller = to_caller_in_v8(now, module, readable, last_stack);
+    if (has_caller && walk->with_languages &&
+        v8_add_function(&walk->language, at.return_address - 1, (uintptr_t *)at.frame, at.stack))
+        return !walk->cut;
+    return add_native(walk, module, at.return_address, at.stack) && has_caller;
+}
+
 NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
+    restart(walk);
+    if (UNLIKELY(walk->given)) {
+        walk->given->add_frames(walk->given, &walk->language);
+        return true;
+    }
     struct registers now = {0};
     if (!capture(&now))
         return false;
-    restart(walk);
     struct range readable = readable_from(now.stack);
     if (UNLIKELY(walk->interrupted)) {
         now = registers_in(walk->interrupted);
@@ -287,22 +303,25 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
             module = enter_module(walk, now.return_address - 1, &scratch);
             if (!module) {
                 code = (struct range){0};
-                if (add_native(walk, NULL, now.return_address, now.stack) &&
-                    to_caller_in_v8(&now, NULL, &readable, &after_v8))
+                if (step_without_rule(walk, &now, NULL, &readable, &after_v8))
                     continue;
                 break;
             }
             code = (struct range){module->start, module->end};
         }
         uint64_t frame = modules_frame(module, now.return_address);
-        if (!modules_is_own_code(now.return_address - 1) &&
-            !add_native(walk, module, now.return_address, now.stack))
-            break;
         struct rule rule = rule_for(module, frame, now.return_address);
+        bool is_own = modules_is_own_code(now.return_address - 1);
+        if (UNLIKELY(rule.kind == RULE_LAST)) {
+            if (!is_own && step_without_rule(walk, &now, module, &readable, &after_v8))
+                continue;
+            break;
+        }
+        if (!is_own && !add_native(walk, module, now.return_address, now.stack))
+            break;
         if (rule.kind == RULE_UNUSUAL)
             return false;
-        if (rule.kind == RULE_LAST ? !to_caller_in_v8(&now, module, &readable, &after_v8)
-                                   : !to_caller(&now, rule, &readable))
+        if (!to_caller(&now, rule, &readable))
             break;
     }
     finish(walk);

@@ -19,6 +19,7 @@ struct walk {
     void (*visit)(struct walk *, const struct module *module, uintptr_t return_address);
     void (*visit_language)(struct walk *, const struct language_frame *, uint64_t function_key);
     bool with_languages;
+    const struct given_stack *given; // if set, it stands for the calling thread's
     // Results. The library's own frames are left out.
     uint64_t hash;
     uint32_t depth;

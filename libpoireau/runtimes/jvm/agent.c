@@ -1,19 +1,20 @@
-// libpoireau-java.so: a JVMTI agent that gives libpoireau.so the Java frames of a sample.
+// libpoireau-java.so: a JVMTI agent that gives libpoireau.so the Java frames of a native sample,
+// and samples of the Java heap.
+#include "../../base/symbols.h"
+#include "heap.h"
 #include "methods.h"
 
+#include <link.h>
 #include <stdio.h>
-#include <string.h>
 #include <ucontext.h>
 
 // Without either, the JVM starts all the same.
 #pragma weak poireau_agent_interface
 __attribute__((weak)) void AsyncGetCallTrace(struct call_trace *, int32_t most, const ucontext_t *);
 
-// One more than a walk takes, so that it sees when a stack is cut.
-enum { MOST_FRAMES = 129 };
-
-struct interface *jvmti;
+struct interface *vm, *jvmti;
 const struct agent_interface *library;
+const enum collected_heap own_heap = HEAP_JAVA;
 
 // Set while this is a Java thread. Asking the JVM could allocate its thread-local storage.
 static THREAD_LOCAL void *thread_jni;
@@ -69,48 +70,91 @@ static void on_class_prepare(void *unused, struct interface *jni, void *thread, 
     methods_add_class(jni, class);
 }
 
+// A thread that began before the agent was attached is first met here.
+static void on_allocation(void *unused, struct interface *jni, void *thread, void *object,
+                          void *class, int64_t size) {
+    thread_jni = jni;
+    heap_add(jni, object, size);
+}
+
 static void on_init(void *unused, struct interface *jni, void *thread) {
     SCOPED_OWN_WORK;
     void **classes = NULL;
     int32_t count = 0;
     if (JVMTI(GET_LOADED_CLASSES, int32_t *, void ***)(jvmti, &count, &classes))
         return;
-    for (int32_t i = 0; i < count; i++)
+    for (int32_t i = 0; i < count; i++) {
         methods_add_class(jni, classes[i]);
+        drop_local(jni, classes[i]);
+    }
     give_back(classes);
     thread_jni = jni;
     STORE(&is_running, true, RELAXED);
+    heap_start(jni);
 }
 
-static void on_death(void *unused, struct interface *jni) { STORE(&is_running, false, RELAXED); }
+static void on_death(void *unused, struct interface *jni) {
+    STORE(&is_running, false, RELAXED);
+    heap_stop();
+}
 
-static bool listen_to(struct interface *vm) {
-    static const uint32_t capabilities[4] = {CAN_GET_SOURCE_FILE_NAME | CAN_GET_LINE_NUMBERS};
-    // In the order of enum jvmti_event.
-    static const void *const callbacks[] = {on_init, on_death,      on_thread_start, on_thread_end,
-                                            NULL,    on_class_load, on_class_prepare};
+static bool listen_to_events(void) {
+    static const void *const callbacks[] = {
+        on_init,
+        [VM_DEATH - VM_INIT] = on_death,
+        [THREAD_START - VM_INIT] = on_thread_start,
+        [THREAD_END - VM_INIT] = on_thread_end,
+        [CLASS_LOAD - VM_INIT] = on_class_load,
+        [CLASS_PREPARE - VM_INIT] = on_class_prepare,
+        [RESOURCE_EXHAUSTED - VM_INIT] = heap_on_exhaustion,
+        [GARBAGE_COLLECTION_START - VM_INIT] = heap_on_pause_start,
+        [GARBAGE_COLLECTION_FINISH - VM_INIT] = heap_on_pause_finish,
+        [SAMPLED_OBJECT_ALLOC - VM_INIT] = on_allocation,
+    };
     if (FUNCTION(int, vm, VM_GET_ENV, struct interface **, int32_t)(vm, &jvmti, JVMTI_VERSION) ||
-        JVMTI(ADD_CAPABILITIES, const void *)(jvmti, capabilities) ||
+        add_capabilities(jvmti, CAN_GET_SOURCE_FILE_NAME | CAN_GET_LINE_NUMBERS) ||
         JVMTI(SET_EVENT_CALLBACKS, const void *, int32_t)(jvmti, callbacks, sizeof callbacks))
         return false;
     // Backwards, so that no frames are given unless every event is on.
     for (int event = CLASS_PREPARE; event >= VM_INIT; event--)
-        if (callbacks[event - VM_INIT] &&
-            JVMTI(SET_EVENT_NOTIFICATION_MODE, int, int, void *, ...)(jvmti, true, event, NULL))
+        if (callbacks[event - VM_INIT] && enable_event(event))
             return false;
     return true;
 }
 
-EXPORT int Agent_OnLoad(struct interface *vm, char *options, void *reserved) {
+static bool start(struct interface *machine, __typeof__(&poireau_agent_interface) get_interface) {
     static const struct runtime java = {begin, resume, .enters_loader = true};
-    if (library || !poireau_agent_interface) // the option may be given twice
-        return 0;
-    library = poireau_agent_interface(AGENT_INTERFACE);
-    if (!library)
-        return 0;
+    if (library || !get_interface || !(library = get_interface(AGENT_INTERFACE)))
+        return false; // the option may be given twice
     SCOPED_OWN_WORK;
-    if (library->add_runtime(&java) && (!AsyncGetCallTrace || !listen_to(vm)))
+    vm = machine;
+    bool has_languages = library->add_runtime(&java);
+    if (has_languages && AsyncGetCallTrace && listen_to_events())
+        return true;
+    library->show_status(HEAP_JAVA, has_languages ? HEAP_UNSUPPORTED : HEAP_TURNED_OFF);
+    if (has_languages)
         (void)fputs("libpoireau: this JVM cannot give Java frames, so stacks are native only\n",
                     stderr);
+    return false;
+}
+
+EXPORT int Agent_OnLoad(struct interface *machine, char *options, void *reserved) {
+    start(machine, poireau_agent_interface);
     return 0;
+}
+
+// An attached library is outside the global scope. The loader's list is locked during this call.
+static int find_library(struct dl_phdr_info *object, size_t size, void *found) {
+    *(void **)found = symbols_from(symbols_first_object(), "poireau_agent_interface").address;
+    return true;
+}
+
+EXPORT int Agent_OnAttach(struct interface *machine, char *options, void *reserved) {
+    __typeof__(&poireau_agent_interface) get_interface = NULL;
+    dl_iterate_phdr(find_library, &get_interface);
+    struct interface *jni = NULL;
+    if (!FUNCTION(int, machine, VM_GET_ENV, void *, int32_t)(machine, &jni, JNI_VERSION) &&
+        start(machine, get_interface))
+        on_init(NULL, jni, NULL);
+    return !library;
 }

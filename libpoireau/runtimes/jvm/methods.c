@@ -1,8 +1,5 @@
 #include "methods.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 // AsyncGetCallTrace names only methods that have an id, and HotSpot never frees an id. So once the
 // ids of unloaded classes have cost this much, classes that can be unloaded get none from us.
 #define MOST_WASTED (4 * MIB)
@@ -39,7 +36,7 @@ static _Atomic size_t wasted, readers;
 static atomic_bool is_sweeping;
 static struct class *retired; // out of the buckets, but perhaps still being read
 
-// Both pair with the look at `readers` in sweep.
+// Both pair with the look at `readers` in methods_sweep_if_due.
 void methods_begin_reading(void) { ADD(&readers, 1, ACQUIRE); }
 
 void methods_end_reading(void) { SUBTRACT(&readers, 1, RELEASE); }
@@ -82,16 +79,16 @@ static void retire(struct interface *jni, struct class *class) {
 }
 
 static void free_retired(void) {
-    for (struct class *class; (class = retired); free(class)) {
+    for (struct class *class; (class = retired); own_free(class)) {
         retired = class->next;
-        for (struct method *method; (method = class->methods); free(method))
+        for (struct method *method; (method = class->methods); own_free(method))
             class->methods = method->sibling;
     }
 }
 
-// Drops the records of classes that have been unloaded.
-static void sweep(struct interface *jni) {
-    if (EXCHANGE(&is_sweeping, true, ACQUIRE)) // pairs with the store below
+void methods_sweep_if_due(struct interface *jni) {
+    // The exchange pairs with the store below.
+    if (LOAD(&until_sweep, RELAXED) > 0 || EXCHANGE(&is_sweeping, true, ACQUIRE))
         return;
     long kept = 0;
     for (struct class *class = EXCHANGE(&unloadable, NULL, ACQUIRE), *next; class; class = next) {
@@ -117,7 +114,8 @@ static void add_method(struct class *class, const void *id) {
     int32_t count = 0;
     if (JVMTI(GET_LINE_NUMBER_TABLE, const void *, int32_t *, void *)(jvmti, id, &count, &lines))
         count = 0;
-    struct method *method = malloc(sizeof *method + count * sizeof(struct line) + strlen(name) + 1);
+    struct method *method =
+        own_allocate(sizeof *method + count * sizeof(struct line) + strlen(name) + 1);
     if (method) {
         *method = (struct method){NULL, class->methods, id, class, count};
         for (int32_t i = 0; i < count; i++)
@@ -138,7 +136,8 @@ static struct class *create_class(void *handle, const char *signature) {
     char *source = NULL;
     JVMTI(GET_SOURCE_FILE_NAME, void *, char **)(jvmti, handle, &source);
     size_t length = strcspn(++signature, ".;");
-    struct class *class = calloc(1, sizeof *class + 2 * length + (source ? strlen(source) : 0) + 2);
+    struct class *class =
+        own_allocate(sizeof *class + 2 * length + (source ? strlen(source) : 0) + 2);
     if (class) {
         char *file = (char *)mempcpy(class->name, signature, length) + 1;
         const char *slash = strrchr(class->name, '/');
@@ -179,8 +178,7 @@ static void add_methods(struct interface *jni, void *handle, const char *signatu
         add_method(class, ids[i]);
     if (is_unloadable && (class->weak = weak_create(jni, handle))) {
         watch(class);
-        if (SUBTRACT(&until_sweep, 1, RELAXED) <= 1)
-            sweep(jni);
+        SUBTRACT(&until_sweep, 1, RELAXED);
     }
 }
 
@@ -197,6 +195,18 @@ void methods_add_class(struct interface *jni, void *class) {
         give_back(ids);
     }
     give_back(signature);
+    methods_sweep_if_due(jni);
+}
+
+void methods_add_if_unknown(struct interface *jni, const void *id) {
+    void *class = NULL;
+    if (find(id) || JVMTI(GET_METHOD_DECLARING_CLASS, const void *, void **)(jvmti, id, &class))
+        return;
+    char *signature = signature_of(class);
+    if (signature)
+        add_methods(jni, class, signature, &id, 1, can_be_unloaded(jni, class, signature));
+    give_back(signature);
+    drop_local(jni, class);
 }
 
 // The table is in no set order.

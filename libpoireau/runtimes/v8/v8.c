@@ -4,9 +4,10 @@
 #include "../../base/symbols.h"
 #include "../../stacks/cfi.h"
 
-enum { HEAP_OBJECT_TAG = 1, LARGEST_FRAME_TYPE = 127 };
+enum { HEAP_OBJECT_TAG = 1, LARGEST_FRAME_TYPE = 127, BYTECODE_WORD = -4 };
 
 static uintptr_t engine; // an address in the module that has V8, or 0
+static _Atomic v8_frame_namer namer;
 
 void v8_start(void) {
 #ifdef __x86_64__
@@ -14,6 +15,18 @@ void v8_start(void) {
     if (settings.languages)
         engine = (uintptr_t)symbols_from(symbols_first_object(), get_version).address;
 #endif
+}
+
+bool v8_set_namer(v8_frame_namer new) {
+    STORE(&namer, new, RELEASE);
+    return settings.languages;
+}
+
+bool v8_add_function(struct runtime_walk *walk, uintptr_t address, const uintptr_t *frame,
+                     uintptr_t stack) {
+    v8_frame_namer add = LOAD(&namer, ACQUIRE); // pairs with v8_set_namer
+    return add && (frame[-1] & HEAP_OBJECT_TAG) &&
+           add(walk, address, (uintptr_t)&frame[BYTECODE_WORD] >= stack ? frame[BYTECODE_WORD] : 0);
 }
 
 bool v8_may_own(const struct module *module, uintptr_t address) {

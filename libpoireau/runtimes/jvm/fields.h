@@ -1,0 +1,10 @@
+// JVMTI's numbers for a class's fields: those of all its interfaces come first, then those of its
+// superclasses from the top, then its own. These make local references.
+#pragma once
+
+#include "interface.h"
+
+int32_t fields_of_interfaces(struct interface *jni, void *class);
+
+// To be given back. NULL unless the class itself declares that field.
+char *fields_name(struct interface *jni, void *class, int32_t number);
