@@ -2,8 +2,10 @@
 
 import json
 import os
+import random
 import re
 import signal
+import struct
 import subprocess
 import sys
 from contextlib import closing
@@ -14,9 +16,13 @@ from pathlib import Path
 import pytest
 
 from poireau.model.stacks import StackTable
-from poireau.runtimes.go import operands
+from poireau.runtimes.go import Go, operands
 from poireau.runtimes.go.buckets import Buckets
+from poireau.runtimes.go.image import Image
 from poireau.runtimes.go.program import Program
+from poireau.runtimes.own_profile import UnreadableError
+from poireau.target.memory import ProcessMemory
+from poireau.target.tally import Tally
 from tests.support import CLI, TESTS, get, names, need, poireau, profile, run, wait_for
 
 SOURCE = TESTS / "programs/service.go"
@@ -221,6 +227,29 @@ def test_a_damaged_profile_gives_no_figures(spawn, field):
         os.pwrite(memory.fileno(), value.to_bytes(8, sys.byteorder), address)
     assert "is damaged" in poireau("snapshot", service.pid, status=2).stderr
     service.process.kill()
+
+
+def test_garbled_memory_is_read_or_refused_and_never_a_crash(spawn, monkeypatch):
+    service, generator, outcomes = Service(spawn, sampling()), random.Random(1), set()
+    honest = Image._load
+
+    def garbled(image, address):
+        page = bytearray(honest(image, address))
+        for _ in range(damage):
+            value = generator.choice([0, 1, 2**63, address, generator.getrandbits(64)])
+            struct.pack_into("<Q", page, generator.randrange(len(page) // 8) * 8, value)
+        return bytes(page)
+
+    monkeypatch.setattr(Image, "_load", garbled)
+    for damage in [0, *[1, 2, 4, 16] * 10]:  # noqa: B007
+        try:
+            with closing(Go().open_profile(service.pid, StackTable())) as reader:
+                outcomes.add(len(reader.read().sums))
+        except UnreadableError:
+            outcomes.add("refused")
+        with closing(ProcessMemory(service.pid)) as memory:
+            Go().claim_whole(Tally(memory, 10))
+    assert outcomes >= {2, "refused"}
 
 
 def test_instructions_of_both_machines_name_their_variables():

@@ -62,6 +62,7 @@ class Go(Runtime):
         try:
             layout = versions.layout_of(versions.version_of(elf) or "")
             table = functions.Functions(FileImage(elf), layout, path)
+            found = {address: table.frames(address) for address in addresses}
         except (UnreadableError, OSError):
             return {}
         return {
@@ -69,8 +70,8 @@ class Go(Runtime):
                 frame._replace(language=None) if frame.name.startswith("runtime.") else frame
                 for frame in frames
             )
-            for address in addresses
-            if (frames := table.frames(address))
+            for address, frames in found.items()
+            if frames
         }
 
     def notes_on(self, sites: Sequence[Site]) -> list[str]:

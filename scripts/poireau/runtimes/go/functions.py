@@ -1,6 +1,7 @@
 """Functions, lines and inlined calls, from the tables that every Go program carries."""
 
 import struct
+import time
 from bisect import bisect_right
 from functools import lru_cache
 from itertools import islice
@@ -18,7 +19,8 @@ _LARGEST_DATA = 128 * MIB
 _LARGEST_CODE = _LARGEST_VALUES = 64 * 1024
 _LONGEST_NAME, _DEEPEST_INLINING = 4096, 128
 _INLINE_INDEX, _INLINE_TREE = 2, 3  # among a function's pcdata, and among its funcdata
-_CACHED = 2**16
+_CACHED, _MOST_VALUES = 2**16, 2**21
+_SECONDS = 30  # of CPU, for one reading
 
 
 class Module(NamedTuple):
@@ -121,11 +123,16 @@ class Functions:
         if not 0 <= module.text_end - module.text - self._entries[-1] < 64:
             raise UnreadableError("its code is not in one piece")
         self._function = lru_cache(_CACHED)(self._read_function)
-        self._values = lru_cache(_CACHED // 8)(self._read_values)
+        self._tables: dict[int, tuple[list[int], list[int]]] = {}
+        self._kept_values = 0
+        self.allow_time()
         self._text = lru_cache(_CACHED)(self._read_text)
         self._file = lru_cache(_CACHED)(self._read_file)
         self.located = lru_cache(_CACHED)(self._locate)
         self.frame_size = lru_cache(_CACHED)(self._frame_size)
+
+    def allow_time(self) -> None:
+        self._deadline = time.process_time() + _SECONDS
 
     def _unpack(self, layout: str, address: int) -> tuple[int, ...]:
         size = struct.calcsize(layout)
@@ -151,9 +158,16 @@ class Functions:
         entry = self.module.text + self._entries[index]
         return Function(entry, name, sizes, files, lines, inlining, unit, tree)
 
-    def _read_values(self, table: int) -> tuple[list[int], list[int]]:
-        address = self.module.values.start + table
-        return _decoded(self._image.in_file(address, _LARGEST_VALUES), self.step)
+    def _values(self, table: int) -> tuple[list[int], list[int]]:
+        if not (found := self._tables.get(table)):
+            if time.process_time() > self._deadline:
+                raise UnreadableError(f"naming its frames takes over {_SECONDS} s of CPU")
+            if self._kept_values > _MOST_VALUES:
+                self._tables, self._kept_values = {}, 0
+            data = self._image.in_file(self.module.values.start + table, _LARGEST_VALUES)
+            found = self._tables[table] = _decoded(data, self.step)
+            self._kept_values += 1 + len(found[0])
+        return found
 
     def _value(self, table: int, offset: int) -> int:
         ends, values = self._values(table) if table else ([], [])
@@ -200,8 +214,8 @@ class Functions:
 
     def code(self, *names: str) -> dict[str, tuple[int, bytes]]:
         """The address and instructions of each that exists. All are of the package `runtime`."""
-        table = self._image.in_file(self.module.names.start, self.module.names.stop)
-        table = b"\0" + table[: self.module.names.stop - self.module.names.start]
+        start, end = self.module.names.start, self.module.names.stop
+        table = b"\0" + self._image.in_file(start, end - start)
         wanted = {table.find(b"\0%s\0" % name.encode()): name for name in names}
         wanted.pop(-1, None)
         records = self._image.in_file(self.module.functions.start, self._records[-2] + 8)

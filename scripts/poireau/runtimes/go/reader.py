@@ -109,6 +109,7 @@ class Reader:
 
     def read(self) -> OwnReading:
         tries = 0
+        self._program.functions.allow_time()
         while True:
             try:
                 return self._read()
