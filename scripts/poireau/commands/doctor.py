@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from poireau import runtimes
 from poireau.allocators import linked_in
 from poireau.commands import options
 from poireau.messages import PoireauError, printable
@@ -103,6 +104,11 @@ def _loaded(pid: int) -> str:
     ledgers.require(pid)
     for process in list(store.processes.values()):
         ledgers.close(process)
+        ledgers.own.close()
+        if off := [spot for spot in process.blind_spots if spot.kind == "sampling_off"]:
+            raise PoireauError(off[0].message)
+        if not process.source.sees_malloc:
+            return "not needed, since its runtime keeps its own profile"
         if process.warning and "POIREAU_LEDGER_DIR" in process.warning:
             raise PoireauError(f"{process.warning} Fix: let its user write to that directory.")
         live = counted(len(process.malloc.live), "live sample")
@@ -135,6 +141,8 @@ def _defines_malloc(pid: int, mapping: procfs.Mapping) -> bool:
 def _first_in_line(pid: int) -> str:
     """The loader looks in the program, then in each preloaded file in turn."""
     if not library.is_loaded(pid):
+        if runtimes.profiling_itself(pid):
+            return "not needed"
         raise ledger_access.not_loaded(pid)
     mapped = library.mapped_files(procfs.mappings(pid))
     program = os.readlink(f"/proc/{pid}/exe")

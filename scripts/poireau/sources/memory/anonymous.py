@@ -92,6 +92,8 @@ def claim_by_headers(tally: Tally, present: Sequence[Runtime], rest: Category) -
 
 
 def claim_runtimes(tally: Tally, present: Sequence[Runtime]) -> None:
+    for runtime in present:
+        runtime.claim_whole(tally)
     for region in tally.open_regions():
         if region.is_anonymous and region.path != "[heap]":
             if "x" in region.access:
