@@ -1,4 +1,4 @@
-// Hands tasks to a pool faster than they start, and waits for each batch. Each has a request.
+// Hands a pool ten large tasks a second, in batches, so that its first 1,024 places last a while.
 package main
 
 import (
@@ -15,8 +15,8 @@ func main() {
 	pool := pond.NewPool(2)
 	for {
 		var batch sync.WaitGroup
-		for n := 0; n < 20; n++ {
-			request := make([]byte, 2048) // kept
+		for n := 0; n < 5; n++ {
+			request := make([]byte, 256<<10) // kept
 			batch.Add(1)
 			pool.Submit(func() {
 				defer batch.Done()
@@ -25,7 +25,9 @@ func main() {
 			})
 		}
 		batch.Wait()
-		scratch = make([]byte, 1<<20)
-		time.Sleep(10 * time.Millisecond)
+		for n := 0; n < 50; n++ {
+			scratch = make([]byte, 1<<20)
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 }

@@ -57,7 +57,7 @@ def test_too_few_levels_give_no_verdict():
 @pytest.mark.parametrize(("readings", "lifetime"), [(5, 1), (8, 4), (20, 2), (20, 30)])
 def test_a_full_cache_is_seldom_called_growing(readings, lifetime):
     generator, alarms = random.Random(readings + lifetime), 0
-    for _ in range(300):
+    for _ in range(200):
         born = (
             generator.uniform(-lifetime, readings) for _ in range(40 * readings // lifetime + 40)
         )
@@ -70,7 +70,7 @@ def test_a_full_cache_is_seldom_called_growing(readings, lifetime):
             for n in range(readings)
         ]
         alarms += bool(verdict(levels).growing)
-    assert alarms <= 3
+    assert alarms <= 2
 
 
 def test_after_an_attach_growth_needs_rss_to_confirm_it():

@@ -160,6 +160,16 @@ def test_every_export_has_both_heaps(spawn, scratch):
     assert int(re.search(r"of (\d+)B total", top)[1]) == pytest.approx(total, rel=0.01)
 
 
+def test_memory_names_the_heap_from_the_runtimes_records(spawn):
+    service = Service(spawn, sampling())
+    service.tell("round")
+    report = profile("memory", service.pid)
+    sizes = {region["name"]: region["bytes"] for region in report["memory_details"]["regions"]}
+    assert sizes["Go's heap"] == pytest.approx(400 * 64 * 1024 + 200 * 104 * 1024, rel=0.15)
+    assert sizes["goroutines' stacks"] >= 400 * 2048
+    assert report["memory"]["unknown"] < report["rss_bytes"] / 10
+
+
 def test_attach_turns_on_what_the_linker_turned_off_and_nothing_else_writes(spawn):
     service = Service(spawn, built("silent", SOURCE))
     report = look(service.pid)

@@ -66,6 +66,17 @@ def _unsampled_heaps(profile: Profile, processes: list[Process]) -> Iterator[Bli
             yield BlindSpot.of(UNSAMPLED_HEAP, f"Not sampled: {name}.", step)
 
 
+def _unsampled_malloc(processes: list[Process]) -> Iterator[BlindSpot]:
+    """Beside a runtime's own profile, which would otherwise seem to be the whole story."""
+    for process, look in _looks(processes):
+        size = sum(size for (part, _), size in look.resident.items() if part == "heap")
+        is_polled = any(state.polls for state in process.heaps.values())
+        if is_polled and not process.source.sees_malloc and _matters(size, process):
+            step = "To sample it too, restart the program under `poireau exec -- COMMAND`."
+            yield BlindSpot.of(UNSAMPLED_HEAP, f"Not sampled: malloc ({size_text(size)}).", step)
+            return
+
+
 def _is_judged(site: Site) -> bool:
     """A runtime's own tables fill up as its heap does, which is judged by itself."""
     is_runtimes = any(map(runtimes.of_frame, site.frames[:2]))
@@ -134,6 +145,7 @@ def find(profile: Profile, processes: list[Process]) -> list[BlindSpot]:
     """For the live view. Growth that has been found needs no more evidence."""
     sampled = [process for process in processes if process.source.sees_malloc]
     found = [*_unsampled_heaps(profile, sampled)] if sampled else []
+    found += _unsampled_malloc(processes)
     if not profile.growing:
         found += (*_unexplained(profile, sampled), *_unexplained_gain(profile, sampled))
         found += _too_early(sampled)

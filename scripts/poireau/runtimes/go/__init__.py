@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
+from poireau.model.process import Process
 from poireau.model.profile import Site
 from poireau.model.stacks import Frame, Frames, StackTable
 from poireau.runtimes.base import Author, Runtime
@@ -49,6 +50,10 @@ class Go(Runtime):
 
     def open_profile(self, pid: int, stacks: StackTable) -> OwnProfile:
         return reader.Reader(Program(pid), stacks)
+
+    def is_sampled(self, region: str, process: Process) -> bool:
+        """Or else its reader has said why not."""
+        return bool(reader.GOROUTINES.kind in process.heaps or process.blind_spots)
 
     def author(self, frame: Frame) -> Author:
         if frame.name.startswith(CREATED_BY):

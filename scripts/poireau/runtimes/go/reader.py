@@ -42,9 +42,7 @@ GOROUTINES = Heap(
 _TRIES = 3  # nothing is stopped, so a record can change as it is read
 _REBUILD = 'Rebuild it with import _ "net/http/pprof".'
 _UNSET = "Remove memprofilerate=0 from its GODEBUG, or stop setting runtime.MemProfileRate to 0."
-_LATE = BlindSpot(
-    "late", f"Not seen: what {{who}} put in Go's heap before `poireau attach`. {_REBUILD}"
-)
+_LATE = BlindSpot.of("late", "Not seen: what {who} put in Go's heap before the attach.", _REBUILD)
 
 
 def _amounts(counts: Counts, period: int) -> tuple[dict[Stack, Amount], dict[Stack, Amount]]:
@@ -94,7 +92,7 @@ class Reader:
         if self._rate.is_off_by_linker:
             cause = "the linker turned its sampling off"
             step = "`poireau attach {pid}` turns it on." if self._rate.is_certain else _REBUILD
-        yield BlindSpot("sampling_off", f"Not seen: Go's heap in {{who}}, since {cause}. {step}")
+        yield BlindSpot.of("sampling_off", f"Not seen: Go's heap in {{who}}, since {cause}.", step)
 
     def _read(self) -> OwnReading:
         self._program.image.refresh()

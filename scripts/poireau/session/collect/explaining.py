@@ -116,7 +116,7 @@ class _Explainer:
 
     def needs_watching(self, profile: Profile) -> bool:
         is_blind = blind_spots.hides_a_process(profile.blind_spots)
-        is_answered = profile.growing or not is_blind
+        is_answered = not self._ledgers.own.open and (profile.growing or not is_blind)
         return bool(self._running) and (self._plan.must_watch or not is_answered)
 
     def _first_looks(self) -> list[Callable[[], list[Gain]]]:

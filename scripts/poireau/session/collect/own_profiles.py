@@ -40,19 +40,17 @@ def _state(sums: Sums, polls: Polls) -> HeapState:
 
 def _too_few(polls: Polls, collection_seconds: float | None) -> BlindSpot:
     """A watch begins with one level at hand."""
-    seen, heap = max(len(polls.kept) - 1, 0), polls.heap
-    opening = f"Not judged: {heap.title} in {{who}}"
-    if not heap.is_collected:
-        return BlindSpot("too_brief", f"{opening}, after so brief a look. Watch it with --for 10s.")
+    opening = f"Not judged: {polls.heap.title} in {{who}}"
+    if not polls.heap.is_collected:
+        return BlindSpot.of("too_brief", f"{opening}, after one look.", "Run `poireau {pid}`.")
+    seen = counted(max(len(polls.kept) - 1, 0), "garbage collection")
+    finding = f"{opening}. {seen} ended while it was watched, and it takes {FEWEST_POLLS - 1}."
     step = "It has never collected, so look again when it has been at work."
     if collection_seconds is not None:
         enough = max(10, round(1.5 * FEWEST_POLLS * collection_seconds))
-        step = f"They come about {duration_text(collection_seconds)} apart, so use --for {enough}s."
-    return BlindSpot(
-        "few_collections",
-        f"{opening}, since {counted(seen, 'garbage collection')} ended while it was watched, and a "
-        f"verdict takes {FEWEST_POLLS - 1}. {step}",
-    )
+        finding += f" They come about {duration_text(collection_seconds)} apart."
+        step = f"Run `poireau {{pid}} --for {enough}s`."
+    return BlindSpot.of("few_collections", finding, step)
 
 
 def _start(process: Process) -> float:
@@ -229,13 +227,12 @@ class OwnProfiles:
             sampled = (sums for sums in followed.reading.sums if not sums.heap.is_counted)
             process.period = next((sums.period for sums in sampled), process.period)
         who = f"{process.name or 'process'} (pid {process.pid})"
-        process.blind_spots = [
-            BlindSpot(spot.kind, spot.message.format(who=who, pid=process.pid))
-            for spot in followed.blind_spots()
-        ]
+        for spot in followed.blind_spots():
+            parts = (text.format(who=who, pid=process.pid) for text in (spot.finding, spot.step))
+            process.blind_spots.append(BlindSpot.of(spot.kind, *parts))
         if problem := followed.problem:
-            message = f"Not seen: the heap of {who}, since {problem}. {problem.step}"
-            process.blind_spots.append(BlindSpot("unreadable_profile", message))
+            finding = f"Not seen: the heap of {who}, since {problem}."
+            process.blind_spots.append(BlindSpot.of("unreadable_profile", finding, problem.step))
         return process
 
     def _end(self, followed: _Followed) -> None:
