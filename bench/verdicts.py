@@ -30,6 +30,7 @@ from poireau.model.store import Store
 # The method was tuned on seeds below this.
 _FIRST_SEED, _LIVES = 3_000_000, 100
 _SAMPLES = (30, 300)
+_LIVES_FOR_RULES = {30: 40, 300: 15}  # by samples
 KINDS = re.findall(r'^    \{"(.+?)"', (ROOT / "bench/shapes.h").read_text(), re.MULTILINE)
 LEAKS = [kind for kind in KINDS if kind.startswith("leak")]
 OTHERS = [kind for kind in KINDS if kind not in LEAKS]
@@ -135,8 +136,8 @@ _WITHOUT: dict[str, tuple[object, dict[str, Any]]] = {
 def without_each_rule() -> None:
     """How many more lives are judged wrongly, and of which kind most."""
     lives = []
-    for kind, samples in product(KINDS, _SAMPLES):
-        for seed in range(_FIRST_SEED, _FIRST_SEED + _LIVES // 2):
+    for kind, (samples, count) in product(KINDS, _LIVES_FOR_RULES.items()):
+        for seed in range(_FIRST_SEED, _FIRST_SEED + count):
             tracks: list[Track] = []
             for process in heap_of(kind, seed, samples).processes.values():
                 end = process.source.as_of or 0
