@@ -28,9 +28,8 @@ from poireau.model.stacks import Frame
 from poireau.model.store import Store
 
 # The method was tuned on seeds below this.
-_FIRST_SEED, _LIVES = 3_000_000, 100
-_SAMPLES = (30, 300)
-_LIVES_FOR_RULES = {30: 40, 300: 15}  # by samples
+_FIRST_SEED = 3_000_000
+_LIVES, _LIVES_FOR_RULES = {30: 100, 300: 25}, {30: 40, 300: 15}  # of each kind, by samples
 KINDS = re.findall(r'^    \{"(.+?)"', (ROOT / "bench/shapes.h").read_text(), re.MULTILINE)
 LEAKS = [kind for kind in KINDS if kind.startswith("leak")]
 OTHERS = [kind for kind in KINDS if kind not in LEAKS]
@@ -96,14 +95,14 @@ def error_rates() -> None:
     for title, kinds in (("Leaks found", LEAKS), ("Look-alikes called growing", OTHERS)):
         shares = {
             kind.removeprefix("leak: "): [
-                *(share_growing(kind, samples, _LIVES) for samples in _SAMPLES),
-                share_growing(kind, _SAMPLES[0], _LIVES, has_history=False),
+                *(share_growing(kind, samples, lives) for samples, lives in _LIVES.items()),
+                share_growing(kind, 30, _LIVES[30], has_history=False),
             ]
             for kind in kinds
         }
         shares["all"] = [fmean(column) for column in zip(*shares.values(), strict=True)]
         rows = [[kind, *(f"{share:.1%}" for share in row)] for kind, row in shares.items()]
-        table(title, ["", *(f"{n:,} samples" for n in _SAMPLES), "No history"], rows)
+        table(title, ["", *(f"{n:,} samples" for n in _LIVES), "No history"], rows)
 
 
 def _nothing(*_: object) -> list[object]:
@@ -115,6 +114,7 @@ _WITHOUT: dict[str, tuple[object, dict[str, Any]]] = {
     "falls as noise": (Rules, {"fall": 0}),
     "the cap on large steps": (Rules, {"largest_step": inf}),
     "the least that is kept": (Rules, {"least_kept": 0}),
+    "the first quarter's share": (Rules, {"first_share": 1}),
     "the last quarter's share": (Rules, {"last_share": -inf}),
     "the end's bias": (Rules, {"end_bias": 0}),
     "levelling off": (Rules, {"fading": inf}),

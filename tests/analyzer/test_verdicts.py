@@ -80,3 +80,13 @@ def test_the_slowest_visible_leak_is_seen_and_a_quarter_of_it_is_not():
     assert found(rate / 4) <= 0.3
     assert sensitivity.seconds_to_wait(rate / 4, PERIOD, HOUR, 2) == pytest.approx(3 * HOUR)
     assert sensitivity.seconds_to_wait(MIB, PERIOD, HOUR) == 0
+
+
+@pytest.mark.parametrize("now", [174, 336, 402])
+def test_the_metadata_of_tomcats_compiler_which_dies_away_slowly_is_no_leak(now):
+    """These are the births of one stack's samples in a real ledger, in seconds."""
+    births = [1, 4, 7, 8, 11, 11, 11, 12, 15, 22, 27, 32, 33, 35, 38, 54, 54, 76, 87, 92, 144]
+    life = Life()
+    for n, born in enumerate([*births, 222, 256, 285], 1):
+        life.events.append((born, n, 1000, PERIOD, own("compile")))
+    assert not life.look(now).growing

@@ -10,7 +10,8 @@ class Rules:
     step_width = 0.12  # rises within this share of the whole are one step
     largest_step = 2.0  # no step counts for more than this many of the fourth largest
     least_kept = 0.2  # and at least this share of the gain must still count
-    last_share = 0.1  # of the gain must come in the last quarter of the rise
+    first_share = 0.55  # at most this much of the gain may come in the first quarter of the rise
+    last_share = 0.1  # and at least this much must come in the last
     end_bias = 1.3  # beyond this many falls, since noise alone lifts the end of a floor
     fading = 1.4  # it is levelling off if each fifth gained this many times as much as the next
     patience = 3.5  # usual waits, after which the next step is overdue

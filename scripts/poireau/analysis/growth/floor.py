@@ -5,7 +5,7 @@ The floor at a moment is the lowest reading from then on, so it is a staircase. 
 1. It rose by more than noise. The noise is that of sampling, or the deepest fall that the readings
    have shown, whichever is larger.
 2. It kept rising. Its three largest steps count for little more than the fourth, so a start-up and
-   a load or two count for nothing. The last quarter holds a fair share, and it is not dying away.
+   a load or two count for nothing. Its first and last quarters have fair shares; it is not fading.
 3. Up to now. The next step is not overdue. The usual wait is that seen from a random moment,
    sum(gap²) / sum(gap). That is twice the mean gap for random samples, one gap for regular bursts,
    and a third of the next gap for anything that doubles. So one multiple of it serves all three.
@@ -45,7 +45,8 @@ class Rise(NamedTuple):
     is_fading: bool  # as a table's gain does when it fills
 
     def is_growth(self, needed: float) -> bool:
-        return self.score >= needed and self.lateness <= 1 and self.last_share >= Rules.last_share
+        is_spread = self.first_share <= Rules.first_share and self.last_share >= Rules.last_share
+        return self.score >= needed and is_spread and self.lateness <= 1
 
 
 def needed_score(comparisons: int) -> float:
