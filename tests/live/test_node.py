@@ -6,21 +6,38 @@ import pytest
 
 from poireau.model.process import Process
 from poireau.runtimes.node import perf_map
-from tests.support import TESTS, names, need, need_root, poireau, preloaded, profile, run, sites_of
+from tests.support import (
+    LIBRARY,
+    ROOT,
+    TESTS,
+    names,
+    need,
+    need_root,
+    poireau,
+    preloaded,
+    profile,
+    run,
+    sites_of,
+)
 
 SCRIPT = TESTS / "programs/callers.js"
+OLD_SETTINGS = {
+    "LD_PRELOAD": f"{LIBRARY}:{ROOT}/libpoireau-node.so",
+    "NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack "
+    f"--require={ROOT}/scripts/poireau/session/node.cjs",
+}
 
 
 @pytest.fixture
 def node(spawn, tmp_path):
+    """With the settings that older releases printed."""
     need("node")
     maps = []
 
     def start(*before):
-        settings = dict(line.split("=", 1) for line in poireau("env", "node").stdout.splitlines())
         host = spawn(
             [*before, "node", "--allow-natives-syntax", SCRIPT],
-            env=preloaded(LEDGER_DIR=tmp_path) | {"NODE_OPTIONS": settings["NODE_OPTIONS"]},
+            env=preloaded(LEDGER_DIR=tmp_path) | OLD_SETTINGS,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -38,10 +55,23 @@ def check(report):
     lead = largest["lead"]
     assert (lead["function"], lead["file"], lead["line"]) == ("keep", str(SCRIPT), 3)
     assert largest["bytes"] >= 40_000_000
-    assert "poireau env" not in str(report["notes"])
     for site in sites_of(report, "keep"):
         own = [frame for frame in site["frames"] if frame["file"] == str(SCRIPT)]
         assert names(own) == ["keep", "serve", "(anonymous)"]
+
+
+def test_the_addon_names_all_tiers_in_the_ledger(spawn, tmp_path):
+    need("node")
+    words = poireau("env", "node").stdout.split()  # as a shell would
+    settings = [f"POIREAU_LEDGER_DIR={tmp_path}", "POIREAU_SAMPLE_PERIOD_BYTES=16K"]
+    command = ["env", *words, *settings, "node", "--allow-natives-syntax", SCRIPT]
+    host = spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert host.stdout.readline() == "ready\n"
+    host.kill()
+    host.wait()
+    assert not os.path.exists(f"/tmp/perf-{host.pid}.map")
+    check(report := profile("report", tmp_path))
+    assert "poireau env" not in str(report["notes"])
 
 
 def test_all_tiers_are_one_finding_after_sigkill_and_a_stale_map_names_nothing(node, tmp_path):
@@ -71,8 +101,7 @@ def test_v8s_log_is_discarded_and_no_other_file(tmp_path):
         libc.fopen64.restype = ctypes.c_void_p
         for name in b"isolate-0x1-2-v8.log", b"isolate.log":
             assert libc.fopen64(name, b"w+")"""
-    settings = dict(line.split("=", 1) for line in poireau("env", "node").stdout.splitlines())
-    run(["/usr/bin/python3", "-c", script], env=settings, cwd=tmp_path)
+    run(["/usr/bin/python3", "-c", script], env=OLD_SETTINGS, cwd=tmp_path)
     assert os.listdir(tmp_path) == ["isolate.log"]
 
 

@@ -38,6 +38,9 @@ def sampled_regions(processes: list[Process]) -> set[str]:
 
 
 def _step(runtime: Runtime, region: str, process: Process) -> str:
+    for kind, why in process.source.unsampled:
+        if any(heap.kind == kind for heap in runtime.heaps):
+            return f"That is because {why}."
     if process.source.began_late and runtime.settings:
         return "To sample it, restart the program under `poireau exec -- COMMAND`."
     return next(iter(process.source.hints), runtime.regions.get(region, runtime.restart_hint))

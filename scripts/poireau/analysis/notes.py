@@ -1,5 +1,8 @@
 """What a reader must know before trusting a profile's numbers."""
 
+from collections.abc import Iterator
+
+from poireau import runtimes
 from poireau.analysis import resident
 from poireau.model.process import Process
 from poireau.model.profile import Profile
@@ -27,9 +30,18 @@ def about_peak(profile: Profile) -> list[str]:
     ]
 
 
+def _about_agents(process: Process) -> Iterator[str]:
+    for kind, why in process.source.unsampled:
+        yield f"The {runtimes.HEAPS[kind].title} is not sampled, because {why}."
+    for kind, state in process.heaps.items():
+        if state.exhausted is not None:
+            yield f"The {runtimes.HEAPS[kind].title} of process {process.pid} has run out of room."
+
+
 def caveats(store: Store, processes: list[Process]) -> list[str]:
     found = list(dict.fromkeys(process.warning for process in processes if process.warning))
     found += dict.fromkeys(hint for process in processes for hint in process.source.hints)
+    found += dict.fromkeys(note for process in processes for note in _about_agents(process))
     if store.unrepaired_losses:
         found.append(
             "Events were lost, so a freed block may be shown as live, or a live one be missing. "

@@ -6,6 +6,8 @@ from dataclasses import replace
 from poireau import runtimes
 from poireau.analysis import (
     address_space,
+    collected,
+    double_counts,
     filters,
     findings,
     footprint,
@@ -111,7 +113,9 @@ def _collect_peak(
     return groups, windows
 
 
-def _collect(heap: Heap, selection: Selection, windows: Windows) -> Groups:
+def _collect(
+    heap: Heap, selection: Selection, windows: Windows, *, with_garbage: bool = False
+) -> Groups:
     groups, unfilled = Groups(selection, windows), set()
     states = {p: p.heaps[heap.kind] for p in windows if heap.kind in p.heaps}
     for process, state in states.items():
@@ -119,6 +123,10 @@ def _collect(heap: Heap, selection: Selection, windows: Windows) -> Groups:
             look = None if process.is_over else process.rss.breakdown
             states[process], filling = address_space.resident(state, look.held if look else None)
             unfilled |= filling
+        elif with_garbage:
+            states[process] = collected.with_garbage(state)
+        elif heap.is_collected and heap.has_births and selection.view == "live":
+            states[process] = collected.as_judged(state, windows[process])
         groups.add(process, states[process])
     for process, state in states.items():
         groups.add_freed(process, state)
@@ -137,8 +145,39 @@ def _rank(profile: Profile, finding: Finding) -> int:
     return len(profile.findings)
 
 
+def _gather(
+    profile: Profile,
+    heap: Heap,
+    groups: list[Group],
+    selection: Selection,
+    windows: Windows,
+    name: Namer,
+) -> list[Candidate]:
+    candidates, waiting = findings.gather(groups), []
+    if heap is MALLOC:
+        collected.discount_tables(candidates, windows)
+        waiting = collected.review_native(profile, candidates)
+    elif heap.is_collected and heap.has_births:
+        later = None
+        if any(
+            collected.is_settled(p.heaps[heap.kind], w)
+            for p, w in windows.items()
+            if heap.kind in p.heaps
+        ):
+            later = _collect(heap, selection, windows, with_garbage=True).merged(name)
+            later = [g for g in later if not filters.matches(g.stack.frames, selection.ignored)]
+        waiting = collected.review(heap, candidates, later)
+    profile.blind_spots += collected.blind_spots(waiting)
+    return sorted(candidates, key=lambda candidate: not candidate.verdict.growing)
+
+
 def _add_heap(
-    profile: Profile, heap: Heap, groups: list[Group], selection: Selection, windows: Windows
+    profile: Profile,
+    heap: Heap,
+    groups: list[Group],
+    selection: Selection,
+    windows: Windows,
+    name: Namer,
 ) -> list[Candidate]:
     """Lists its sites, and in the live view its findings."""
     is_live, listed = selection.view == "live", profile.sites_of(heap.kind)
@@ -147,7 +186,7 @@ def _add_heap(
     )
     period = period or profile.period_bytes or 1
     kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
-    candidates = findings.gather(kept) if is_live else []
+    candidates = _gather(profile, heap, kept, selection, windows, name) if is_live else []
     indexes = {}
     emptied = next((h.emptied_sites for h in profile.sampled_heaps if h.kind == heap.kind), None)
     with_blocks = selection.with_blocks or selection.view == "peak"
@@ -192,11 +231,12 @@ def _add_other_heaps(profile: Profile, selection: Selection, windows: Windows, n
             whole = total(group.amount for group in groups).estimate(profile.period_bytes or 1)
             emptied: list[Site] | None = None if profile.emptied_sites is None else []
             profile.heaps.append(HeapProfile(whole, heap.kind, emptied_sites=emptied))
-            _add_heap(profile, heap, groups, selection, windows)
+            _add_heap(profile, heap, groups, selection, windows, name)
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
-            _add_heap(profile, heap, groups, sums, windows)
+            groups = double_counts.without_heaps(groups, windows)
+            _add_heap(profile, heap, groups, sums, windows, name)
 
 
 def _has_address_space(process: Process) -> bool:
@@ -258,7 +298,8 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
     if selection.view == "allocated" and selection.processes is None and not selection.comm:
         for stack, turnover in store.retired.items():
             groups.add_sum(None, stack, turnover.freed)
-    merged, longest = groups.merged(name), groups.longest_period()
+    merged, own = double_counts.without_own(groups.merged(name), groups.by_process)
+    longest = groups.longest_period()
     freed = total(
         t.freed for p in windows for t in p.malloc.turnover.values() if selection.view == "peak"
     )
@@ -284,7 +325,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
         faults=incidents.faults(store, chosen, name),
     )
     profile.emptied_sites = [] if selection.with_emptied and selection.view == "live" else None
-    candidates = _add_heap(profile, MALLOC, merged, selection, windows)
+    candidates = _add_heap(profile, MALLOC, merged, selection, windows, name)
     _add_other_heaps(profile, selection, windows, name)
     if selection.with_levels:
         _add_past(profile, store, lives, merged)
@@ -295,7 +336,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
                 candidates, max(period, groups.longest_period(1 / 2)), seconds
             )
         _add_polled_growth(profile, processes)
-        footprint.add_to(profile, processes)
+        footprint.add_to(profile, processes, own)
     profile.notes += notes.about_sums(profile)
     died = [process for process in chosen if process.state in ("killed", "ended")]
     profile.recent_frees = incidents.frees(store, chosen if selection.with_frees else died, name)

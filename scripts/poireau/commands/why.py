@@ -31,7 +31,8 @@ def add_pause(parser: argparse.ArgumentParser) -> None:
     add(
         "--pause",
         action="store_true",
-        help="stop it while it is read, which leaves less unknown; a blocked call may then return "
+        help="run a full collection first, where there is a collector, and stop it while it is "
+        "read, which leaves less unknown; a blocked call may then return "
         "EINTR, or a write return short",
     )
     add(

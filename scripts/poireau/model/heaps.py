@@ -17,6 +17,7 @@ class Heap(NamedTuple):
     is_address_space: bool = False  # so only the resident share of a sample counts
     holder_command: str = ""  # that names what holds its samples; {} stands for the pid
     is_collected: bool = False  # so its level includes garbage, but for a full collection
+    seconds_to_hold: float = 0.0  # for each object, if its agent can search for holders
     is_counted: bool = False  # its members' sizes come and go, so their number is what is judged
 
 

@@ -35,6 +35,8 @@ class Source:
     anonymous_at_start: int | None = None  # resident bytes, if it began late
     is_detached: bool = False
     has_gap: bool = False  # it has been detached at some time
+    agent_bytes: int = 0  # what our agents hold from malloc
+    unsampled: tuple[tuple[str, str], ...] = ()  # kinds of heap that one could not sample, and why
     hints: tuple[str, ...] = ()  # how to see more of its language
 
 

@@ -61,6 +61,8 @@ class HeapState:
     past_periods: tuple[PeriodUse, ...] = ()  # with the present ones, if its source keeps them
     collections: int = 0  # full ones, of a collected heap
     settled: float | None = None  # when the last began; what was born later may be garbage
+    since: float | None = None  # when an agent began to sample it
+    exhausted: float | None = None  # when it was last full
 
     def periods(self) -> Sequence[PeriodUse]:
         """Where no record is kept, the live samples show some of them."""

@@ -50,7 +50,7 @@ class Runtime(Component):
     settings: ClassVar[Mapping[str, str]] = {}  # {} stands for the path of `helper`
     option_lists: Collection[str] = ()  # the settings that add to the user's own
     helper: str | Path | None = None  # the name of a built file, or a path
-    preload: str | None = None  # a built file that LD_PRELOAD needs besides the library
+    built_settings: ClassVar[Mapping[str, str]] = {}  # each is the path of this built file
     affects_others = True  # else its settings are harmless to any other program
     is_costly = False  # so they are given only when asked for
     conflicts = ""  # a pattern for the options with which it would not start under them
@@ -75,6 +75,8 @@ class Runtime(Component):
     # Memory.
     heaps: Sequence[Heap] = ()
     regions: ClassVar[Mapping[str, str]] = {}  # its parts of RSS, each with what to do about it
+    own_work = r"(?!)"  # a pattern for its native functions that allocate only for our agent
+    collector_work = r"(?!)"  # and for those whose tables grow with its collected heap
     pools: str | None = None  # whose blocks they are, if it has an allocator of its own
     digit_bits = 0  # of its integers, if it keeps addresses in them
     hides_pointers: str | None = None  # a clause that says how
@@ -137,6 +139,14 @@ class Runtime(Component):
             )
         return any(h.category[1] == region and h.kind in process.heaps for h in self.heaps)
 
+    def maps_its_heap(self, frames: Frames) -> bool:
+        """For a mapping that its own code made: whether the samples of `heaps` account for it."""
+        return False
+
+    def is_freed_by_collector(self, frames: Frames) -> bool:
+        """For a block from malloc."""
+        return False
+
     def category_of_file(self, region: Region) -> Category | None:
         """For a mapped file that is really a heap."""
         return None
@@ -154,6 +164,10 @@ class Runtime(Component):
         Raises OSError.
         """
         return {}
+
+    def load_agent(self, pid: int) -> str | None:
+        """Starts sampling its heaps in a process that has the library. Says what it did."""
+        return None
 
     def watch(self, pid: int) -> Callable[[], list[Gain]] | None:
         """Looks at a process with no library. The result looks again, and says what grew."""

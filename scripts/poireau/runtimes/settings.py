@@ -21,8 +21,8 @@ def with_settings(
     helper = place(file) if file else ""
     runtime.check_helper(helper)
     result = dict(environment)
-    if runtime.preload:
-        result["LD_PRELOAD"] += f":{place(library.own_file(runtime.preload))}"
+    for name, built in runtime.built_settings.items():
+        result[name] = place(library.own_file(built))
     for name, value in runtime.settings.items():
         ours, theirs = value.format(helper), result.get(name, "") * (name in runtime.option_lists)
         result[name] = theirs if ours in theirs else f"{theirs} {ours}".lstrip()

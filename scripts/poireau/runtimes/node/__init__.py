@@ -1,11 +1,13 @@
 """Node, and V8 within it."""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from poireau.model.heaps import Heap
 from poireau.model.process import Process
-from poireau.model.stacks import Frame
+from poireau.model.stacks import Frame, Frames
 from poireau.runtimes.base import Runtime
 from poireau.runtimes.node import perf_map
 from poireau.target.components import Plumbing
@@ -15,6 +17,7 @@ from poireau.target.tally import Tally
 from poireau.units import GIB
 
 V8_HEAP, WEBASSEMBLY = "V8's heap", "WebAssembly memory"
+_MAPS_HEAP = re.compile(r"v8::internal::(?:MemoryAllocator|CodeRange|\w*Space)::")
 
 
 class Node(Runtime):
@@ -24,22 +27,33 @@ class Node(Runtime):
         wrappers=r"v8::(?:internal::|ArrayBuffer::New)|Builtins_|node::\w*Allocator::",
         functions=r"(?:[\w:<>,*& ]*?[ *&])?<?(?:v8|node)::|napi_",
     )
-    settings: ClassVar = {
-        "NODE_OPTIONS": "--perf-basic-prof-only-functions --interpreted-frames-native-stack "
-        "--require={}"
-    }
+    settings: ClassVar = {"NODE_OPTIONS": "--require={}"}
     option_lists = ("NODE_OPTIONS",)
-    # Users' environment files name this path, so it cannot move.
-    helper = Path(__file__).resolve().parents[2] / "session/node.cjs"
-    preload = "libpoireau-node.so"
+    option_variables = option_lists
+    conflicts = r"--(?:experimental.)?permission"  # it would forbid reading the helper
+    helper = Path(__file__).resolve().with_name("preload.cjs")
+    built_settings: ClassVar = {"POIREAU_NODE_ADDON": "libpoireau-v8.so"}
     remark = (
-        "this gives JavaScript's functions for Buffers and native memory; the JavaScript heap is "
-        "not seen. Node will write their names to /tmp/perf-PID.map, and never shorten or remove "
-        "it. It will not start if it cannot write there, or if node.cjs is missing. "
-        "NODE_OPTIONS has spaces, so in a shell: (IFS=$'\\n'; env $(poireau env node) ...)"
+        "this gives JavaScript's heap, and its functions for Buffers and native memory. "
+        "POIREAU_COLLECTED_HEAP=0 leaves the heap's one sampler to another profiler. "
+        "Node will not start if preload.cjs is missing, or if --permission forbids reading it."
     )
-    gain = "JavaScript's functions"
-    proofs = ("--perf.basic.prof", "--interpreted.frames.native.stack")
+    gain = "the JavaScript heap, with its functions,"
+    proofs = (r"libpoireau-v8\.so",)
+    language_number = 5
+    heaps = (
+        Heap(
+            "javascript",
+            4,
+            "JavaScript heap",
+            " in the JavaScript heap",
+            ("mappings", V8_HEAP),
+            has_addresses=False,
+            is_collected=True,
+        ),
+    )
+    collector_work = r"v8::internal::(?:Scaveng|MarkCompact|Sweeper|MemoryAllocator|\w*Space::)"
+    own_work = r"v8::internal::SamplingHeapProfiler::"
     runs_as_generated_code = hides_inlined_callees = has_extensions = True
     package_files, standard_files = r"/node_modules/", r"^node:"
     regions: ClassVar = {
@@ -54,7 +68,12 @@ class Node(Runtime):
         """The `node` program may only call libnode, but it is no addon either."""
         return elf.exports("_ZN2v87Isolate10GetCurrentEv") or elf.mentions("_ZN4node5StartEiPPc")
 
+    def maps_its_heap(self, frames: Frames) -> bool:
+        names = [frame.name for frame in frames if not frame.language]
+        return any(map(_MAPS_HEAP.match, names))
+
     def open_code_map(self, process: Process, directories: Sequence[str]) -> int | None:
+        """Only the settings of older releases make one."""
         return perf_map.find(process, directories)
 
     def name_code(self, code_map: int, addresses: Collection[int]) -> dict[int, Frame]:

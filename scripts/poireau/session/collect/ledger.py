@@ -112,6 +112,13 @@ class Ledger:
             anonymous_at_start=header.anonymous_at_start,
             is_detached=header.is_detached,
             has_gap=header.has_gap,
+            agent_bytes=header.agent_bytes,
+            unsampled=tuple(
+                (heap.kind, why)
+                for number, why in header.unsampled
+                for heap in runtimes.HEAPS.values()
+                if heap.number == number
+            ),
             hints=settings.hints(header.runtime_flags, self._lacking),
         )
         if reading.ending:

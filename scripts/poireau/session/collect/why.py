@@ -18,6 +18,7 @@ from poireau.model.process import Process
 from poireau.model.retention import Holder, Retention, Root
 from poireau.model.store import Store
 from poireau.runtimes.base import Inquiry
+from poireau.session.collect import collections
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.progress import Progress
 from poireau.session.reporter import Profiler
@@ -164,11 +165,13 @@ def scan(
     with contextlib.suppress(AttributeError):
         for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(setting, 16 * MIB)
+    if longest_pause:
+        collections.collect(profiler.store, processes, longest_pause)
     profiler.hold_modules()
     for process in processes:
         if process.is_over or not any(heap.live for heap in process.heaps.values()):
             continue
-        named = _ask_runtimes(process, longest_pause)
+        named = _ask_runtimes(process, longest_pause) | collections.holders(process, longest_pause)
         samples = [Birth(*sample[1:]) for sample in process.malloc.live.values()]
         unnamed = [sample for sample in samples if sample.id not in named]
         if unnamed and (longest_pause or _is_worth_a_scan(process, unnamed)):

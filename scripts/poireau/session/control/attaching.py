@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
+from poireau import runtimes
 from poireau.attach import loading
 from poireau.attach.host import RefusalError, no_permission
 from poireau.messages import PoireauError, printable, say
@@ -42,7 +43,7 @@ def _load(pid: int, period: Period, options: loading.Options) -> str:
     return f"attached; {held}; {_period_text(period)}"
 
 
-def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
+def _start_library(pid: int, period: Period | None, options: loading.Options) -> str:
     if not (header := _header(pid)):
         return _load(pid, period or AUTO, options)
     if header.is_detached:
@@ -53,6 +54,12 @@ def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
         return f"{state}; nothing changed"
     ledger_period.request(pid, header, period)
     return f"{state}; {_period_text(period)}"
+
+
+def _attach(pid: int, period: Period | None, options: loading.Options) -> str:
+    outcome = _start_library(pid, period, options)
+    agents = [said for each in runtimes.detect.in_process(pid) if (said := each.load_agent(pid))]
+    return "; ".join([outcome.removesuffix("; nothing changed") if agents else outcome, *agents])
 
 
 def _detach(pid: int) -> str:

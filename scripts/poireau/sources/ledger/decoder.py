@@ -47,6 +47,8 @@ class Header:
     is_detached: bool = False
     has_gap: bool = False  # it has been detached at some time
     anonymous_at_start: int | None = None  # resident bytes, if it began late
+    agent_bytes: int = 0
+    unsampled: tuple[tuple[int, str], ...] = ()  # the numbers of heaps, each with why
 
 
 @dataclass(slots=True)

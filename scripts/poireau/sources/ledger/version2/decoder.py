@@ -18,8 +18,8 @@ from poireau.model.events import (
 from poireau.model.periods import PeriodUse
 from poireau.model.samples import Columns, HeapState
 from poireau.model.stacks import NO_STACK, Stack, StackTable
-from poireau.sources.ledger.decoder import MAX_RECORDS, Entry, Header, Read, Records
-from poireau.sources.ledger.version2 import layout
+from poireau.sources.ledger.decoder import MALLOC_NUMBER, MAX_RECORDS, Entry, Header, Read, Records
+from poireau.sources.ledger.version2 import agents, layout
 from poireau.sources.ledger.version2.layout import Words
 from poireau.sources.ledger.version2.stacks import LedgerStacks
 
@@ -53,6 +53,7 @@ class Version2:
     def header(self) -> Header:
         raw = layout.header(self._read, self._label)
         request = raw.requested_period
+        heaps = agents.entries(self._read)
         is_leaving = request == layout.REQUEST_DETACH
         return Header(
             version=raw.version,
@@ -82,11 +83,18 @@ class Version2:
             is_detached=is_leaving if request else bool(raw.flags & layout.DETACHED),
             has_gap=bool(raw.flags & layout.HAS_GAP),
             anonymous_at_start=raw.anonymous_at_start or None,
+            agent_bytes=sum(entry.own_bytes for entry in heaps.values()),
+            unsampled=tuple(
+                (number, entry.why_unsampled)
+                for number, entry in heaps.items()
+                if entry.status != agents.SAMPLED
+            ),
         )
 
     def records(self, header: Header) -> Records:
         self.stacks.begin_reading()
         is_short = header.length > layout.RING_OFFSET and not self._read(header.length - 1, 1)
+        heaps = agents.entries(self._read)  # before the table, so that its samples are settled
         # The table is copied first, so that it is read in as short a time as may be.
         scan = layout.scan(self._read, header.length)
         faults = [words for words in scan.faults if words[1] in FAULT_KINDS][:MAX_FAULTS]
@@ -105,7 +113,17 @@ class Version2:
             cells = array("Q", samples)
             number = cells[5] >> layout.KIND_SHIFT  # all of a stack's are of one heap
             found.tables[number].extend(stack or NO_STACK, self._columns(cells))
+        for number, entry in heaps.items():
+            if number != MALLOC_NUMBER and entry.status == agents.SAMPLED:
+                self._take_agent(found.heaps[number], entry)
         return found
+
+    def _take_agent(self, state: HeapState, entry: agents.Entry) -> None:
+        state.period, state.collections = entry.period or None, entry.collections
+        state.since, state.settled, state.exhausted = (
+            self._time(time) if time else None
+            for time in (entry.since, entry.settled, entry.exhausted)
+        )
 
     def _columns(self, words: "array[int]") -> Columns:
         offset, periods = self._clock_offset, words[5::8]

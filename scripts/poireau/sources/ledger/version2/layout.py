@@ -89,6 +89,10 @@ def periods(read: Read) -> Iterator[tuple[int, int, int | None]]:
         yield from ((2**power, smallest, end) for power, end in enumerate(ends) if end)
 
 
+def image_in(data: bytes) -> int:
+    return Header(*_HEADER.unpack_from(data.ljust(_HEADER.size))).image
+
+
 def is_whole(words: Words) -> bool:
     total = sum(words) - words[0] + words[2] * (_GOLDEN - 1)
     return not (total ^ total >> 32 ^ words[0]) & LOW

@@ -1,0 +1,202 @@
+"""Keeps garbage that waits for a full collection from passing for a leak.
+
+A collected heap is judged as it was after its last full collection, if that was recent enough.
+Otherwise all its samples are an upper limit: they can rule growth out, but never prove it.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from poireau import runtimes
+from poireau.analysis import blame, findings
+from poireau.analysis.candidates import Candidate, tracks_of
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.series import Births, LiveSeries, Track, Window
+from poireau.analysis.growth.trends import STOPPED, UNCLEAR, Verdict
+from poireau.analysis.sites import Group
+from poireau.model.heaps import Heap
+from poireau.model.process import Process
+from poireau.model.profile import BlindSpot, Profile
+from poireau.model.samples import HeapState
+from poireau.model.stacks import Frames
+from poireau.units import size_text
+
+_SETTLED = 1  # in place of an address
+# A heap may grow fourfold from one full collection to the next.
+_LEAST_COVERED = 0.2  # of the time
+_FEWEST_EXPECTED, _STILL_GROWING = 8, 0.2  # samples since then, and the share of them that must be
+_NEW = 0.02  # a line with less of its bytes settled began after the collection
+_TABLES = 0.25  # of a heap, at most
+_MOST_NAMED = 3
+
+
+def is_settled(state: HeapState, window: Window | None) -> bool:
+    if not window or state.settled is None:
+        return False
+    start = max(window.end - window.seconds, state.since or float("-inf"))
+    return state.settled - start >= _LEAST_COVERED * (window.end - start)
+
+
+def with_garbage(state: HeapState) -> HeapState:
+    """A history has only what was settled."""
+    return replace(state, settled=None, histories={})
+
+
+def as_judged(state: HeapState, window: Window | None) -> HeapState:
+    if not is_settled(state, window):
+        return with_garbage(state)
+    return replace(state, live={s.id: s for s in state.live.values() if s.address == _SETTLED})
+
+
+def _give(candidate: Candidate, verdict: Verdict) -> None:
+    candidate.verdict = verdict
+    for group in candidate.groups:
+        group.verdict = verdict if group.verdict.growing else group.verdict
+
+
+def _is_mostly(tracks: Iterable[Track], holds: Callable[[Track], bool]) -> bool:
+    return sum(sum(track.births.weights) * (1 if holds(track) else -1) for track in tracks) > 0
+
+
+def _has_stopped(candidate: Candidate, later: Sequence[Group], heap: Heap) -> bool:
+    """Whether too little has been added since the collection, even with the garbage."""
+    states = [track.process.heaps[heap.kind] for track in tracks_of(candidate.members)]
+    known = {id(state): state for state in states}.values()
+    seconds = min(
+        max((each.time or 0 for each in state.live.values()), default=0) - (state.settled or 0)
+        for state in known
+    )
+    expected = (candidate.verdict.bytes_per_second or 0) * seconds
+    # Once a function has been inlined, its caller allocates for it.
+    leads = {blame.lead_key(f) for member in candidate.members for f in member.frames[:1]}
+    leads |= {
+        blame.lead_key(frame)
+        for member in candidate.members
+        for frame in member.frames
+        if blame.may_hide_callees(frame)
+    }
+    added = sum(
+        sample.weight
+        for group in later
+        if leads.intersection(map(blame.lead_key, group.stack.frames))
+        for samples in group.shown
+        for sample in samples
+        if sample.address != _SETTLED
+    )
+    period = max(state.period or 0 for state in known)
+    return expected >= _FEWEST_EXPECTED * period and added < _STILL_GROWING * expected
+
+
+def _is_new(candidate: Candidate) -> bool:
+    shown = (sample for group in candidate.groups for each in group.shown for sample in each)
+    return sum(each.weight for each in shown if each.address == _SETTLED) < _NEW * candidate.held
+
+
+def review(heap: Heap, candidates: list[Candidate], later: list[Group] | None) -> list[Candidate]:
+    """Corrects verdicts, and returns the candidates that a full collection would decide.
+
+    `later` has the garbage too, unless the candidates have it already.
+    """
+
+    def is_proven(track: Track) -> bool:
+        return track.window.end == track.process.heaps[heap.kind].settled
+
+    waiting = []
+    for candidate in (each for each in candidates if each.verdict.growing):
+        if not _is_mostly(tracks_of(candidate.members), is_proven):
+            _give(candidate, Verdict(UNCLEAR))
+            waiting.append(candidate)
+        elif later and _has_stopped(candidate, later, heap):
+            _give(candidate, Verdict(STOPPED, False, 0.0))
+    if later and not waiting and not any(each.verdict.growing for each in candidates):
+        waiting = [
+            each for each in findings.gather(later) if each.verdict.growing and _is_new(each)
+        ]
+    return waiting
+
+
+def _owner(frames: Frames) -> Heap | None:
+    """The heap whose collector frees the native blocks of this stack."""
+    runtime = runtimes.of_language(next((f.language for f in frames if f.language), None))
+    return runtime.heaps[0] if runtime.is_freed_by_collector(frames) else None
+
+
+def _until_collection(track: Track, heap: Heap) -> Track | None:
+    state = track.process.heaps.get(heap.kind)
+    if not state or state.settled is None or not is_settled(state, track.window):
+        return None
+    count = bisect_right(track.births.times, state.settled)
+    window = Window(state.settled, track.window.seconds - (track.window.end - state.settled))
+    births = Births(*(each[:count] for each in track.births))
+    return track._replace(window=window, births=births, histories=())
+
+
+def _has_collected(track: Track, heap: Heap) -> bool:
+    state = track.process.heaps.get(heap.kind)
+    return bool(track.turnover.freed.samples or (state and (state.turnover or state.collections)))
+
+
+def discount_tables(candidates: list[Candidate], processes: Iterable[Process]) -> None:
+    """A collector's own tables grow with its heap, which has a verdict of its own."""
+    states = [(kind, state) for process in processes for kind, state in process.heaps.items()]
+    for candidate in (each for each in candidates if each.verdict.growing):
+        frames = candidate.groups[0].stack.frames
+        runtime = next(filter(None, map(runtimes.of_frame, frames)), None)
+        if runtime and any(re.search(runtime.collector_work, frame.name) for frame in frames):
+            kinds = {heap.kind for heap in runtime.heaps}
+            held = sum(
+                s.weight for kind, state in states if kind in kinds for s in state.live.values()
+            )
+            if candidate.held < _TABLES * held:
+                _give(candidate, Verdict(UNCLEAR))
+
+
+def review_native(profile: Profile, candidates: list[Candidate]) -> list[Candidate]:
+    """The same, for blocks from malloc that are freed only when their owners are collected."""
+    waiting = []
+    for candidate in (each for each in candidates if each.verdict.growing):
+        if not (heap := _owner(candidate.groups[0].stack.frames)):
+            continue
+        tracks = tracks_of(candidate.members)
+        if judged := [cut for track in tracks if (cut := _until_collection(track, heap))]:
+            verdict = verdicts.judge(LiveSeries(judged))
+            is_open = verdict.growing is None
+            _give(candidate, Verdict(UNCLEAR) if is_open else verdict)
+            waiting += [candidate] * is_open
+        elif any(_has_collected(track, heap) for track in tracks):
+            _give(candidate, Verdict(UNCLEAR))
+            waiting.append(candidate)
+        else:
+            profile.notes.append(
+                f"No collection has run yet, so {_label(candidate)} would grow even if what it "
+                f"allocates were dropped. {_next_step(t.process for t in tracks)}"
+            )
+    return waiting
+
+
+def _label(candidate: Candidate) -> str:
+    frames = candidate.members[0].frames
+    return (frames[0] if frames else blame.NOWHERE).label
+
+
+def _next_step(processes: Iterable[Process]) -> str:
+    pid = next((process.pid for process in processes if not process.is_over), None)
+    return (
+        f"`poireau why {pid} --pause` runs one, and settles it."
+        if pid
+        else "Next time, run `poireau why PID --pause` while it lives."
+    )
+
+
+def blind_spots(waiting: Sequence[Candidate]) -> Iterator[BlindSpot]:
+    if largest := sorted(waiting, key=lambda each: -each.held)[:_MOST_NAMED]:
+        names = ", ".join(f"{_label(each)} with {size_text(each.held)}" for each in largest)
+        step = _next_step(track.process for track in tracks_of(largest[0].members))
+        yield BlindSpot.of(
+            "unsettled",
+            f"Cannot tell yet: what has piled up since the last full collection may be garbage or "
+            f"a leak. Candidates: {names}.",
+            step,
+        )
