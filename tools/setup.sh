@@ -18,10 +18,12 @@ use) ;;
 bench)
     wanted+=("${peers[@]}" heaptrack:heaptrack 'libgoogle-perftools4:/usr/lib/*/libtcmalloc.so.4'
         nodejs:node 'postgresql:/usr/lib/postgresql/*/bin/postgres' curl:curl
+        musl-tools:musl-gcc cargo:cargo 'libjemalloc-dev:/usr/lib/*/libjemalloc.a'
         default-jdk-headless:javac chromium:chromium)
     ;;
 field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
+        musl-tools:musl-gcc cargo:cargo tcl:tclsh 'libjemalloc-dev:/usr/lib/*/libjemalloc.a'
         systemd-container:systemd-nspawn runsc:runsc
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         llvm:llvm-symbolizer 'clang-tools:/usr/bin/clang-query*'
@@ -40,6 +42,7 @@ test)
         shellcheck:shellcheck sudo:sudo strace:strace git:git procps:pgrep bpftrace:bpftrace
         'python3-dev:/usr/include/python3*/Python.h' php-cli:php
         'php-xml:/usr/lib/php/*/dom.so' nodejs:node golang-go:go
+        cargo:cargo rust-clippy:cargo-clippy 'libjemalloc-dev:/usr/lib/*/libjemalloc.a'
         rustc:rustc default-jdk-headless:javac prometheus:prometheus chromium:chromium
         firefox-esr:firefox-esr
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc

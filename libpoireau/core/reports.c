@@ -42,12 +42,16 @@ static NOINLINE void record(void *address, size_t size, struct draw draw) {
     record_birth(&(struct birth){sample_track(address), size, draw}, &call);
 }
 
-static void allocated(void *address, size_t size) {
+// Returns whether it is a sample.
+static bool report(void *address, size_t size) {
     end_sources_of(address);
     struct draw draw = draw_for(address, size);
     if (draw.weight)
         record(address, size, draw);
+    return draw.weight;
 }
+
+static void allocated(void *address, size_t size) { report(address, size); }
 
 // The sample leaves the table first, since another thread may be given its address during the call.
 static void begin(struct reported_call *call, void *old) {
@@ -64,7 +68,11 @@ static void end(struct reported_call *call, void *address, size_t size) {
         if (from && (size == 0 || !owned_add(from))) // a resize to nothing frees the block
             record_death(from);
     } else if (!call->old) {
-        allocated(address, size);
+        if (report(address, size)) {
+            // The thread's next report, which may be of a block inside this one, must reach us.
+            sources_note(address, size, false);
+            sampler_restart();
+        }
     } else {
         struct draw draw = draw_for(address, size);
         if (!from && !draw.weight)

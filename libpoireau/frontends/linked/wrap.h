@@ -20,7 +20,7 @@ struct outer_call {
     size_t size;
 };
 
-POIREAU_INLINE void begin_outer_call(struct outer_call *outer, void *old, size_t size) {
+POIREAU_INLINE void poireau_begin_outer(struct outer_call *outer, void *old, size_t size) {
     bool is_plain = !(old && poireau_may_be_sample(old)) && poireau_skips(size);
     outer->countdown = is_plain ? poireau_countdown : 0;
     outer->result = NULL;
@@ -31,7 +31,7 @@ POIREAU_INLINE void begin_outer_call(struct outer_call *outer, void *old, size_t
         poireau_begin_call(&outer->call, old);
 }
 
-POIREAU_INLINE void end_outer_call(struct outer_call *outer) {
+POIREAU_INLINE void poireau_end_outer(struct outer_call *outer) {
     if (outer->countdown)
         poireau_countdown = outer->countdown;
     else
@@ -39,5 +39,5 @@ POIREAU_INLINE void end_outer_call(struct outer_call *outer) {
 }
 
 #define OUTER_CALL(name, old, size) \
-    __attribute__((cleanup(end_outer_call))) struct outer_call name; \
-    begin_outer_call(&(name), old, size)
+    __attribute__((cleanup(poireau_end_outer))) struct outer_call name; \
+    poireau_begin_outer(&(name), old, size)

@@ -60,6 +60,7 @@ _FOREIGN_CALL = _any_of("libffi", *(runtime.foreign_call_files for runtime in ru
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
 _DEEPEST_LEAD, _DEEPEST_POOL, _NEAR = 24, 48, 10
 _NAME_MARK, _LONGEST_NAME = re.compile(r"\boperator\b|[<>() *&]"), 8192
+_REPORTS_A_BLOCK = "poireau_record_alloc"
 NOWHERE = Frame("[no stack]")
 _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clone3?$")
 
@@ -181,6 +182,8 @@ def _native_lead(frames: Frames) -> int:
         return inside + _native_lead(frames[inside:])  # all that a pool calls is part of it
     distances = [_distance(frame) for frame in without_start(frames)[:_DEEPEST_LEAD]]
     for inner in reversed(range(len(distances) - 1)):
+        if frames[inner].function == _REPORTS_A_BLOCK:  # so its caller is an allocator
+            distances[inner + 1] = 2
         # In a stripped program, what a wrapper calls has no name but is part of it.
         if not frames[inner].function and frames[inner].module == frames[inner + 1].module:
             distances[inner] = max(distances[inner], distances[inner + 1])
