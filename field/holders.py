@@ -21,13 +21,12 @@ class Leak(NamedTuple):
     version: str
     report: str  # on GitHub
     holder: str  # a part of the name of what the fix concerned
-    beside: tuple[str, ...] = ()  # the releases of its day, where the latest will not do
 
 
 # Chosen by their reports, before any was tried.
 LEAKS = (
     Leak("marshmallow", "2.16.1", "marshmallow-code/marshmallow#732", "class_registry._registry"),
-    Leak("annotated-logger", "1.3.0", "github/annotated-logger#83", "loggerDict"),
+    Leak("annotated-logger", "1.2.4", "github/annotated-logger#83", "loggerDict"),
     Leak("blinker", "1.3", "pallets-eco/blinker#12", "._by_sender"),
     Leak(
         "marshmallow-dataclass",
@@ -46,16 +45,18 @@ def _holders(profile: Json) -> list[str]:
 
 
 def _public(leak: Leak) -> Check:
-    place = releases.source(leak.package, leak.version, *leak.beside)
+    place = releases.source(leak.package, leak.version)
     command = [sys.executable, "-W", "ignore", str(DRIVERS / "kept.py"), leak.package]
     settings = looks.recommended("python") | {"PYTHONPATH": str(place)}
-    with looks.running(command, settings, stdout=subprocess.PIPE) as host:
+    with looks.running(command, settings, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as host:
         if not (host.stdout and host.stdout.readline()):
             raise FieldError(f"the driver of {leak.package} did not start")
         time.sleep(_SECONDS)
-        found = _holders(looks.why(host.pid))
+        found = _holders(profile := looks.why(host.pid))
+    is_named = leak.holder in "".join(found[:1])
+    kept = "" if is_named else f" ({looks.keep(leak.package, profile)})"
     claim = f"{leak.package} {leak.version} ({leak.report}): {leak.holder} is named first"
-    return Check(claim, leak.holder in "".join(found[:1]), "; ".join(found) or "nothing grows")
+    return Check(claim, is_named, ("; ".join(found) or "nothing grows") + kept)
 
 
 def public_leaks() -> Iterator[Check]:

@@ -1,5 +1,6 @@
 """usage: kept.py PACKAGE. Does what a report of a leak in it describes, at a steady pace."""
 
+import collections.abc
 import dataclasses
 import itertools
 import sys
@@ -9,6 +10,8 @@ numbers = itertools.count()
 
 
 def marshmallow():
+    for name in ("Mapping", "MutableSet"):  # where they were in its day
+        setattr(collections, name, getattr(collections.abc, name))
     import marshmallow
 
     return 1, lambda: type("MsgSchema", (marshmallow.Schema,), {})

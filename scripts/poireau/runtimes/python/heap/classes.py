@@ -24,6 +24,7 @@ _TYPE, _NAME, _SIZE, _ITEM, _FLAGS, _WEAK, _MEMBERS, _BASE, _DICT, _DICT_OFFSET 
 )  # fmt: skip
 STATIC_TYPE_SIZE = 400
 _LARGEST_INSTANCE, _MOST_TYPES, _MOST_MEMBERS, _DEEPEST_BASE = 2**16, 2**20, 256, 64
+_MOST_MARKS = 2**15
 _OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX
 _TYPE_NAME = re.compile(rb"[\w.<>-]+(?: \w+)*(?=[\0\[(])")
 
@@ -126,8 +127,9 @@ class Classes:
             words = piece.words[: piece.size]
             at = np.flatnonzero((words >= ids.min()) & (words <= ids.max()))
             at = at[np.isin(words[at], ids) & (words[at - 1] > 2**24)]
+            at = at[words[at - 1] % 8 == 0]
             marks += (piece.address + 8 * at[: 4 * len(ids) + 64]).tolist()
-        self.thread_marks: list[int] = marks  # where a thread's id follows a pointer
+        self.thread_marks: list[int] = marks[:_MOST_MARKS]  # where its id follows a pointer
         self.by_address = self._read(np.concatenate(shaped))
         self.addresses = np.array(sorted(self.by_address), np.int64)
         self.ordered = [self.by_address[address] for address in self.addresses.tolist()]

@@ -20,6 +20,7 @@ from poireau.runtimes.python.heap.search import DEEPEST, Search
 _HEAVY = 1 / 8  # of a container's weight, in one entry
 _LINKS = 10  # of one type on a path make a chain
 _WIDEST_LINK = 4
+_MOST_COUNTED = 16  # chains, since each takes a pass over all objects
 
 
 class Container(NamedTuple):
@@ -70,18 +71,22 @@ class Chooser:
                 heads.append((is_common, run[0]))
         return path[min(heads)[1]] if heads else None
 
+    def _links(self, head: int) -> int:
+        """How many objects of its type have parents that lead to it."""
+        graph, parents = self._graph, self._search.parents
+        links = graph.instances(graph.shapes.classes.addresses == graph.class_of(head).address)
+        links[links != head] = parents[links[links != head]]
+        links, counts = np.unique(links[links < graph.count], return_counts=True)
+        for _ in range(2 * DEEPEST):
+            above = np.where(links == head, links, parents[links])
+            if (above == links).all():
+                break
+            links = above
+        return int(counts[links == head].sum())
+
     def _chain(self, path: list[int], depth: int) -> Container:
-        """Its links are the objects of its type whose parents lead to its head."""
         if (head := path[depth]) not in self._chains:
-            graph, types = self._graph, self._graph.types(np.array(path[depth:]))
-            links = graph.instances(np.arange(len(graph.shapes.kind)) == types[0])
-            for _ in range(DEEPEST + 2):
-                count, links = len(links), links[links < graph.count]
-                above = np.where(links == head, head, self._search.parents[links])
-                if count == len(links) and (above == links).all():
-                    break
-                links = above
-            length = int(np.count_nonzero(links == head))
+            length = self._links(head) if len(self._chains) < _MOST_COUNTED else None
             self._chains[head] = self.at(path, depth)._replace(length=length, is_chain=True)
         return self._chains[head]
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import count
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from poireau.runtimes.python.heap.references import attribute_values, dict_entri
 
 LARGEST_NAMESPACE = 20000
 _LONGEST_TEXT, _MOST_ITEMS = 512, 4096
+_MOST_FRAMES = 50_000  # of all threads
 _DOTTED = re.compile(r"(?:[^\W\d]\w*|<\w+>)(?:\.(?:\w+|<\w+>))*")
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
@@ -136,27 +136,30 @@ class Inspector:
     def function_name(self, frame: int) -> str:
         return dotted(self.text(self.reader.word(self.code_of(frame) + self.layout.name))) or "?"
 
-    def _frames_from(self, thread: int) -> Iterator[int]:
-        layout, word = self.layout, self.reader.word
+    def _frames_from(self, thread: int, seen: set[int]) -> Iterator[int]:
+        layout, word, strangers = self.layout, self.reader.word, 0
         if layout.thread_frame:
             frame = word(thread + layout.thread_frame)
         else:
             frame = word(word(thread + layout.thread_cframe) + layout.cframe_frame)
-        for depth in count():
-            if not frame or depth > _MOST_ITEMS:
-                return
+        while frame and frame not in seen and len(seen) < _MOST_FRAMES:
             if self.code_of(frame):
+                seen.add(frame)
                 yield frame
+                strangers = 0
+            elif (strangers := strangers + 1) > 2:  # the evaluator puts in frames with no code
+                return
             frame = word(frame + layout.caller)
 
     def thread_frames(self) -> list[int]:
         """From 3.11, the outermost first. A thread's state is found by the id that it has."""
-        found: dict[int, None] = {}
+        found: list[int] = []
+        seen: set[int] = set()
         for mark in self.classes.thread_marks:
             # A version that is newer than its layout may have more fields before the id.
             for extra in range(0, 64 if self.layout.thread_frame else 8, 8):
                 thread = mark - 8 - self.layout.thread_id - extra
-                if frames := list(self._frames_from(thread)):
-                    found |= dict.fromkeys(reversed(frames))
+                if frames := list(self._frames_from(thread, seen)):
+                    found += reversed(frames)
                     break
-        return list(found)
+        return found

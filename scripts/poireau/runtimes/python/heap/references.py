@@ -12,7 +12,8 @@ import numpy as np
 
 from poireau.runtimes.python.heap import classes
 from poireau.runtimes.python.heap.classes import Classes, Kind
-from poireau.runtimes.python.heap.reader import Array, Piece, Reader, among
+from poireau.runtimes.python.heap.reader import HIGHEST, Array, Piece, Reader, among
+from poireau.target.memory import PAGE
 
 _NOT_A_COUNT = ~0x00FF0000FFFFFFFF  # from 3.14 there are flags above the count
 _LOW = 0xFFFFFFFF
@@ -79,7 +80,8 @@ class Contents:
         self._reader, self._shapes, self._minor = reader, shapes, shapes.layout.minor
         self.addresses, self.types = objects
         self._kinds = shapes.kind[self.types]
-        self._most = len(reader.pages) * 1024  # twice the words that there are
+        self._most = len(reader.pages) * PAGE // 4  # twice the words that there are
+        self._blocks_left = len(reader.pages) * PAGE // (8 * _DEQUE_BLOCK)
         self._fixed = shapes.size[self.types]
         self.sizes = self._fixed + shapes.before[self.types]
         self.lengths = np.zeros(len(self.types), np.int64)  # of containers
@@ -181,9 +183,8 @@ class Contents:
         self._add(which, table, slots, 16, np.where(mask > 7, 16 * slots, 0))
 
     def _blocks(self, block: int, first: int, length: int) -> Iterator[tuple[int, int]]:
-        seen = set()
-        while length > 0 and block and block not in seen:
-            seen.add(block)
+        while length > 0 and 0 < block < HIGHEST and self._blocks_left:
+            self._blocks_left -= 1
             count = min(length, _DEQUE_BLOCK - first)
             yield block + 8 + 8 * first, count
             block, first = self._reader.word(block + 8 + 8 * _DEQUE_BLOCK), 0

@@ -10,13 +10,14 @@ from poireau.runtimes.base import Author
 from poireau.runtimes.python.heap.classes import Kind, UnreadableError
 from poireau.runtimes.python.heap.graph import Graph
 from poireau.runtimes.python.heap.labels import Label, Labeller, Role, module_name
-from poireau.runtimes.python.heap.objects import Inspector
+from poireau.runtimes.python.heap.objects import LARGEST_NAMESPACE, Inspector
 from poireau.runtimes.python.heap.reader import Array
 from poireau.runtimes.python.heap.search import Search
 
 # A path from a package's module must be this much shorter, to be preferred to one from the user's.
 _DELAYS = {Author.USER: 0, Author.PACKAGE: 2}
 _LONGEST_DELAY = 4
+_SYS_NAMES = range(64, 400)  # how many the module `sys` may have
 _STATE = 12  # in a frame before 3.11, from its position
 
 
@@ -51,7 +52,10 @@ class Roots:
         graph, inspector = self._graph, self._inspector
         module = inspector.classes.builtin("module")
         modules = graph.addresses(graph.instances(inspector.classes.addresses == module.address))
-        for namespace in inspector.reader.words(modules + module.dict_offset).tolist():
+        namespaces = inspector.reader.words(modules + module.dict_offset)
+        sizes = inspector.reader.words(namespaces + 16)
+        likely = namespaces[(sizes >= _SYS_NAMES.start) & (sizes < _SYS_NAMES.stop)]
+        for namespace in likely[:LARGEST_NAMESPACE].tolist():
             if inspector.text(inspector.lookup(namespace, "__name__")) == "sys":
                 for key, value in inspector.entries(inspector.lookup(namespace, "modules")):
                     if (of := inspector.class_at(value)) and module in of.lineage:
