@@ -48,7 +48,9 @@ def _public(leak: Leak) -> Check:
     place = releases.source(leak.package, leak.version)
     command = [sys.executable, "-W", "ignore", str(DRIVERS / "kept.py"), leak.package]
     settings = looks.recommended("python") | {"PYTHONPATH": str(place)}
-    with looks.running(command, settings, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as host:
+    with looks.running(
+        command, settings, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as host:
         if not (host.stdout and host.stdout.readline()):
             raise FieldError(f"the driver of {leak.package} did not start")
         time.sleep(_SECONDS)

@@ -149,6 +149,8 @@ def of(candidate: Candidate) -> NamedHolder | None:
     name = held.most_common(1)[0][0]
     roots = [root for sample in samples if (root := _root(sample)) and root.name == name]
     longest = max(roots, key=lambda root: root.length or 0)
+    if not (candidate.verdict.growing or longest.length):  # such as a function, by its own name
+        return None
     return NamedHolder(
         name, longest.type, longest.length, longest.is_chain, any(r.tables for r in roots)
     )

@@ -30,7 +30,7 @@ def container(holder: NamedHolder | Root) -> str:
     if not holder.type:
         return ""
     if holder.is_chain:
-        return f"a chain of {counted(holder.length or 0, f'{holder.type} object')}"
+        return f"a chain of {f'{holder.length:,} ' if holder.length else ''}{holder.type} objects"
     article = "an" if holder.type[0].lower() in "aeio" else "a"
     length = "" if holder.length is None else f" of {counted(holder.length, 'entry', 'entries')}"
     return f"{article} {holder.type}{length}"
@@ -86,7 +86,7 @@ def _sentences(holding: Retention) -> list[str]:
 
 def _pointer(subject: Site | Finding, profile: Profile) -> list[str]:
     sites = _sites(subject, profile)
-    if not subject.growing or not sites:
+    if not (subject.growing and sites and profile.is_current):
         return []
     pids = {pid for site in sites for pid in site.pids or (block.pid for block in site.blocks)}
     running = (p.pid for p in profile.processes if p.state == "running" and p.pid)
