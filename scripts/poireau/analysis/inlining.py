@@ -112,3 +112,17 @@ def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
             if any(member.group.amount.samples for member in rest):
                 left[n] = judge.candidate(rest)
     return list(left.values())
+
+
+def notes(candidates: Sequence[Candidate]) -> Iterator[str]:
+    """About the foremost finding that grows."""
+    first = next((each for each in candidates if each.verdict.growing), None)
+    if not first or not first.members[0].frames:
+        return
+    lead = first.members[0].frames[0]
+    own = (blame.lead_frame(group.stack.frames) for group in first.groups)
+    callee = next((each for each in own if blame.lead_key(each) != blame.lead_key(lead)), None)
+    if callee and may_hide_callees(lead) and blame.author(callee) <= blame.author(lead):
+        yield f"{lead.label} includes {callee.label}, which may have been inlined in it."
+    elif may_hide_callees(lead):
+        yield f"If {lead.label} keeps nothing itself, look at what it calls: that may be inlined."

@@ -16,10 +16,16 @@ def _elsewhere(processes: list[Process]) -> str:
     return "" if is_explained else " `poireau memory PID` says what the rest is."
 
 
+def _has_agent(process: Process) -> bool:
+    """Then a runtime's heap is sampled too, and its garbage makes RSS no measure of the samples."""
+    return any(state.since is not None for state in process.heaps.values())
+
+
 def _measured(processes: list[Process]) -> list[Process]:
     """None, unless each has been sampled since its start."""
     measured = [process for process in processes if process.memory and process.source.sees_malloc]
-    if any(state.polls for process in measured for state in process.heaps.values()):
+    is_polled = any(state.polls for process in measured for state in process.heaps.values())
+    if is_polled or any(map(_has_agent, measured)):
         return []
     return (
         [] if any(not p.source.is_complete or p.source.began_late for p in measured) else measured
@@ -70,6 +76,8 @@ def is_mostly_unseen(process: Process, everyone: list[Process]) -> bool:
 def outgrows_samples(process: Process) -> bool:
     """Whether an attached process has gained far more than its samples can account for."""
     if (gained := attach_artifacts.memory_gained(process)) is None or process.source.is_detached:
+        return False
+    if _has_agent(process):
         return False
     most = max(_heap_range([process])[1], total(process.malloc.peak.values()).bytes)
     mapped = sum(sample.weight for sample in address_space.samples(process))

@@ -12,6 +12,7 @@ from poireau.analysis import (
     findings,
     footprint,
     incidents,
+    inlining,
     notes,
     sites,
     teardown,
@@ -167,6 +168,7 @@ def _gather(
             later = _collect(heap, selection, windows, with_garbage=True).merged(name)
             later = [g for g in later if not filters.matches(g.stack.frames, selection.ignored)]
         waiting = collected.review(heap, candidates, later)
+    profile.notes += inlining.notes(candidates)
     profile.blind_spots += collected.blind_spots(waiting)
     return sorted(candidates, key=lambda candidate: not candidate.verdict.growing)
 

@@ -12,7 +12,7 @@ from poireau.model.process import Process
 from poireau.model.retention import Retention
 from poireau.model.samples import HeapState
 from poireau.model.store import Store
-from poireau.session.collect.ledgers import Ledgers
+from poireau.session.collect.ledger import Ledger
 from poireau.sources.ledger import access
 from poireau.sources.ledger.version2 import agents
 from poireau.units import duration_text
@@ -61,10 +61,12 @@ def collect(store: Store, processes: Iterable[Process], longest_pause: float) ->
         except OSError:  # it has ended, as its ledger will say
             continue
     time.sleep(_CLEANING * bool(asked))
-    ledgers = Ledgers(store)
-    ledgers.look_at(list(dict.fromkeys(process.pid or 0 for process, *_ in asked)))
-    for process in list(ledgers.open):
-        ledgers.close(process)
+    for pid in {process.pid or 0 for process, *_ in asked}:
+        with contextlib.suppress(OSError):
+            if ledger := access.in_process(pid):
+                with contextlib.closing(ledger):
+                    Ledger(store, ledger).reload()
+    store.advance(time.monotonic())
 
 
 def holders(process: Process, longest_pause: float | None) -> dict[int, Retention]:
