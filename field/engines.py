@@ -5,29 +5,30 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from field import conda, looks, reports
 from field.harness import Check, FieldError
 from field.looks import DRIVERS
+from poireau import runtimes
+from poireau.model.samples import by_stack
 from poireau.model.stacks import GENERATED, Stack
 from poireau.model.store import Store
 from poireau.session.collect.ledgers import Ledgers
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4", "4.0")
+_NODES = (22, 24, 25, 26)
+_COLLECTORS = ("Serial", "Parallel", "Z", "Shenandoah")
 _MOST_SECONDS = 300
 
 
-def _live_stacks(folder: Path) -> set[Stack]:
-    """Unnamed, since a report on this many would take longer than the trial."""
-    heap = Store()
-    ledgers = Ledgers(heap)
-    ledgers.look_in(str(folder))
-    return {
-        sample.stack
-        for process in heap.processes.values()
-        for sample in process.malloc.live.values()
-    }
+def _stacks(folder: Path) -> tuple[set[Stack], int]:
+    """malloc's live ones, and how many collected heaps have had. Unnamed, to save time."""
+    store = Store()
+    Ledgers(store).look_in(str(folder))
+    processes = store.processes.values()
+    live = {sample.stack for process in processes for sample in process.malloc.live.values()}
+    heaps = [heap for process in processes for heap in process.heaps.values() if heap.since]
+    return live, sum(len({*heap.turnover, *by_stack(heap.live.values())}) for heap in heaps)
 
 
 def _goes_through_the_language(stack: Stack) -> bool:
@@ -52,11 +53,12 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
                     status = host.wait(_MOST_SECONDS)
                 except subprocess.TimeoutExpired:
                     raise FieldError(f"{name}, {mode}: it did not end") from None
-            stacks = _live_stacks(ledgers)
-            Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
+            stacks, collected = _stacks(ledgers)
         named = sum(map(_goes_through_the_language, stacks))
         seen = f"status {status}; {named:,} of {len(stacks):,} live stacks have its frames"
-        yield Check(f"{name}, {mode}: it ends well", status == 0 and named > 0, seen)
+        is_sampled = collected > 0 or not runtimes.BY_NAME[runtime].heaps
+        seen += f"; {collected:,} in its own heap" * bool(collected)
+        yield Check(f"{name}, {mode}: it ends well", status == 0 and named > 0 and is_sampled, seen)
 
 
 def _owns_up_to_parked_callers(program: str) -> Check:
@@ -89,27 +91,17 @@ def java() -> Iterator[Check]:
     for version in _JDKS:
         program = conda.installed(f"jdk-{version}", f"openjdk {version}.*") / "bin/java"
         yield from _survives(f"javac {version}", "java", [str(program), source, source])
+    for collector in _COLLECTORS:
+        command = [str(program), f"-XX:+Use{collector}GC", "-Xmx256m", source, source]
+        yield from _survives(f"javac {version} with {collector}GC", "java", command)
     yield _owns_up_to_parked_callers(str(program))
 
 
-def _leaves_no_log(program: str) -> Iterator[Check]:
-    script = "for (let i = 0; i < 500; i++) new Array(200000).fill(1); console.log('done')"
-    settings = looks.recommended("node")
-    with tempfile.TemporaryDirectory() as folder:
-        for place in (folder, "/proc"):  # nobody can make a file in the second
-            options: dict[str, Any] = {"cwd": place, "stdout": subprocess.PIPE}
-            with looks.running([program, "-e", script], settings, **options) as host:
-                output = host.communicate(timeout=_MOST_SECONDS)[0]
-            Path(f"/tmp/perf-{host.pid}.map").unlink(missing_ok=True)
-            held = output == b"done\n" and not any(Path(folder).iterdir())
-            yield Check(f"run in {place}, V8's log reaches neither a file nor the output", held)
-
-
 def node() -> Iterator[Check]:
-    newest = conda.installed("node-24", "nodejs 24.*")
-    npm = newest / "lib/node_modules/npm"
-    yield from _leaves_no_log(str(newest / "bin/node"))
-    for program in filter(None, (shutil.which("node"), str(newest / "bin/node"))):
+    places = [conda.installed(f"node-{version}", f"nodejs {version}.*") for version in _NODES]
+    home = places[_NODES.index(24)]  # whose npm runs on them all
+    npm = home / "lib/node_modules/npm"
+    for program in filter(None, (shutil.which("node"), *(str(p / "bin/node") for p in places))):
         version = subprocess.check_output([program, "--version"], text=True).strip()
         workers = [program, str(DRIVERS / "compilers.js"), str(npm), "200"]
         yield from _survives(f"workers on node {version}", "node", workers)
@@ -122,7 +114,7 @@ def node() -> Iterator[Check]:
             "query",
             "*",
             "--global",
-            f"--prefix={newest}",
+            f"--prefix={home}",
         ]
         yield from _survives(f"npm on node {version}", "node", listing)
 

@@ -1,12 +1,18 @@
-"""Pinned releases from PyPI, Maven Central and conda-forge, kept in the cache."""
+"""Pinned releases from PyPI, Maven Central, npm and conda-forge, kept in the cache."""
 
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from field.harness import CACHE, FieldError
+
+_POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>field</groupId><artifactId>trial</artifactId><version>1</version>
+<dependencies><dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+</dependency></dependencies></project>"""
 
 
 def _fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
@@ -45,6 +51,26 @@ def jar(group: str, artifact: str, version: str) -> Path:
     copy = ["mvn", "-q", "-B", "dependency:copy", f"-Dartifact={group}:{artifact}:{version}"]
     name = f"{artifact}-{version}"
     return _fetched(name, lambda place: [*copy, f"-DoutputDirectory={place}"]) / f"{name}.jar"
+
+
+def compiled(source: Path, artifact: str) -> str:
+    """The class path of a program that needs group:artifact:version, and what that needs."""
+    group, name, version = artifact.split(":")
+    with tempfile.NamedTemporaryFile("w", suffix=".xml") as pom:
+        pom.write(_POM.format(group, name, version))
+        pom.flush()
+        copy = ["mvn", "-q", "-B", "-f", pom.name, "dependency:copy-dependencies"]
+        jars = _fetched(
+            f"{name}-{version}-all", lambda place: [*copy, f"-DoutputDirectory={place}"]
+        )
+    javac = ["javac", "-proc:none", "-cp", f"{jars}/*", str(source), "-d"]
+    stamp = f"{source.stem}-{version}-{source.stat().st_mtime_ns}"
+    return f"{_fetched(stamp, lambda place: [*javac, str(place)])}:{jars}/*"
+
+
+def npm(package: str, version: str) -> Path:
+    install = ["npm", "install", "--silent", "--ignore-scripts", f"{package}@{version}", "--prefix"]
+    return _fetched(f"{package}-{version}", lambda place: [*install, str(place)]) / "node_modules"
 
 
 def conda(package: str, version: str) -> Path:
