@@ -63,7 +63,7 @@ compile() {
 }
 
 from=$root/libpoireau
-shared=("$from"/{base,libc,sampling,heap,stacks,ledger,core,runtimes}/*.c "$from"/runtimes/{cpython/cpython*,v8/v8}.c)
+shared=("$from"/{base,libc,sampling,heap,stacks,ledger,core,runtimes}/*.c "$from"/runtimes/{cpython/cpython*,go/go,v8/v8}.c)
 
 binutil() { "$("${compiler[@]}" -print-prog-name="$1")" "${@:2}"; }
 

@@ -187,7 +187,7 @@ def _describe(program: Path) -> str:
 
 
 def _compare(name: str, port: int, pid: int) -> Iterator[Check]:
-    """Asking for its profile can start a collection, so we read first. One may still come between."""
+    """Asking for its profile can start a collection, so we read first. One may yet intervene."""
     views = ("live", "allocated")
     for _ in range(3):
         live, allocated = (_go_heap(profile("snapshot", pid, "--view", view)) for view in views)

@@ -16,6 +16,7 @@ struct module {
     const ElfW(Phdr) * segments;
     uint16_t segment_count;
     uint8_t build_id_length;
+    bool has_go;    // Go's linker has left its note
     bool is_stable; // its key stands for exactly this code, so what we learn may be cached
     // The widest space between two segments. The kernel leaves the loader's unmapped, so a later
     // object can lie in it.

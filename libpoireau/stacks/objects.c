@@ -7,17 +7,22 @@
 
 enum { LONGEST_BUILD_ID = 32, MOST_PAGES_SEARCHED = 1024, MOST_OBJECTS = 1 << 16, HINT_BITS = 8 };
 
+enum { NT_GO_BUILD_ID = 4 };
+
 struct segments {
     const ElfW(Phdr) * first;
     size_t count;
 };
 
-static void find_build_id(struct module *module, const uint8_t *notes, const ElfW(Phdr) * segment) {
+static void read_notes(struct module *module, const uint8_t *notes, const ElfW(Phdr) * segment) {
     size_t unit = larger(segment->p_align, 4);
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_memsz;) {
         const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
         size_t content = round_up(at + sizeof *note + note->n_namesz, unit);
         at = round_up(content + note->n_descsz, unit);
+        if (note->n_type == NT_GO_BUILD_ID && content <= segment->p_memsz &&
+            note->n_namesz == sizeof "Go\0" && text_equal((const char *)(note + 1), "Go"))
+            module->has_go = true;
         if (note->n_type == NT_GNU_BUILD_ID && content + note->n_descsz <= segment->p_memsz &&
             note->n_namesz == sizeof "GNU" && text_equal((const char *)(note + 1), "GNU")) {
             module->build_id = notes + content;
@@ -62,7 +67,7 @@ static bool describe(const struct link_map *object, struct segments segments,
         } else if (segment->p_type == PT_GNU_EH_FRAME && loaded_at(segments, segment->p_vaddr)) {
             module->frame_index = (const uint8_t *)start;
         } else if (segment->p_type == PT_NOTE && loaded_at(segments, segment->p_vaddr)) {
-            find_build_id(module, (const uint8_t *)start, segment);
+            read_notes(module, (const uint8_t *)start, segment);
         }
     }
     return true;

@@ -5,6 +5,7 @@
 #include "cfi.h"
 #include "epilogue.h"
 #include "objects.h"
+#include "../runtimes/go/go.h"
 #include "../runtimes/runtimes.h"
 #include "../runtimes/v8/v8.h"
 
@@ -266,7 +267,19 @@ static ALWAYS_INLINE bool to_caller_in_v8(struct registers *now, const struct mo
     return to_caller(now, by_frame_pointer, readable);
 }
 
-// Adds a frame that has no unwind information, and so is V8's or the last. False ends the walk.
+// Go's code has no unwind information, so the native walk ends at its call into C.
+static NOINLINE void add_go_callers(struct walk *walk, const struct module *module, uintptr_t stack,
+                                    uintptr_t frame) {
+    struct go_walk go;
+    if (!go_begin(&go, stack, frame))
+        return;
+    uintptr_t address = go_next(&go, module);
+    while (address && add(walk, module, address))
+        address = go_next(&go, module);
+}
+
+// Adds a frame that has no unwind information, and so is V8's, Go's or the last.
+// False ends the walk.
 static ALWAYS_INLINE bool step_without_rule(struct walk *walk, struct registers *now,
                                             const struct module *module, struct range *readable,
                                             uintptr_t *last_stack) {
@@ -275,7 +288,11 @@ static ALWAYS_INLINE bool step_without_rule(struct walk *walk, struct registers 
     if (has_caller && walk->with_languages &&
         v8_add_function(&walk->language, at.return_address - 1, (uintptr_t *)at.frame, at.stack))
         return !walk->cut;
-    return add_native(walk, module, at.return_address, at.stack) && has_caller;
+    if (!add_native(walk, module, at.return_address, at.stack))
+        return false;
+    if (!has_caller && module && UNLIKELY(module->has_go) && !walk->runtime)
+        add_go_callers(walk, module, at.stack, at.frame);
+    return has_caller;
 }
 
 NOINLINE bool unwinder_walk_quickly(struct walk *walk) {

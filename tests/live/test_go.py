@@ -23,7 +23,7 @@ from poireau.runtimes.go.program import Program
 from poireau.runtimes.own_profile import UnreadableError
 from poireau.target.memory import ProcessMemory
 from poireau.target.tally import Tally
-from tests.support import CLI, TESTS, get, names, need, poireau, profile, run, wait_for
+from tests.support import CLI, TESTS, get, names, need, poireau, preloaded, profile, run, wait_for
 
 SOURCE = TESTS / "programs/service.go"
 
@@ -237,6 +237,23 @@ def test_a_damaged_profile_gives_no_figures(spawn, field):
         os.pwrite(memory.fileno(), value.to_bytes(8, sys.byteorder), address)
     assert "is damaged" in poireau("snapshot", service.pid, status=2).stderr
     service.process.kill()
+
+
+def test_a_cgo_malloc_is_put_on_its_go_caller_beside_gos_own_heap(spawn):
+    source = TESTS / "programs/service_cgo.go"
+    program = built("cgo", SOURCE, SOURCE.with_name("service_pprof.go"), source, cgo=True)
+    report = look(Service(spawn, program, env=preloaded()).pid)
+    assert len(report["processes"]) == 1
+    assert heap(report, "go")["bytes"] > 10_000_000
+    assert not any("No file matches" in note for note in report["notes"])
+    largest = next(each for each in report["findings"] if each["kind"] == "malloc")
+    if os.uname().machine == "x86_64":
+        assert (largest["lead"]["function"], largest["lead"]["line"]) == (
+            "main.borrow",
+            line_of("native", source),
+        )
+    else:
+        assert any("Go caller" in note for note in report["notes"])
 
 
 def test_garbled_memory_is_read_or_refused_and_never_a_crash(spawn, monkeypatch):
