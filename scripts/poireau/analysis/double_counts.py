@@ -24,7 +24,7 @@ def without_own(
     groups: list[Group], by_process: MutableMapping[Process, Amount]
 ) -> tuple[list[Group], dict[Process, float]]:
     """Takes out what runtimes allocate for our agents, and gives its bytes by process."""
-    if not any(process.source.agent_bytes for process in by_process):
+    if not any(state.since for process in by_process for state in process.heaps.values()):
         return groups, {}
     kept = []
     own: defaultdict[Process, float] = defaultdict(float)
