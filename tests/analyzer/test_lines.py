@@ -72,7 +72,9 @@ def test_diff_blames_a_line_that_a_rebuild_has_added():
 
 
 def test_diff_adds_up_a_line_that_grows_through_many_callers():
-    old, new = (heap("one", *((10, f"f{n}", size, size) for n in range(400))) for size in (9000, 36000))
+    old, new = (
+        heap("one", *((10, f"f{n}", size, size) for n in range(400))) for size in (9000, 36000)
+    )
     assert not any(change.grew for change in compare(old, new).changes)
     assert grown(old, new) == [(10, 400 * 27000)]
 
@@ -84,7 +86,14 @@ def test_a_crowded_report_still_takes_one_screen_and_ends_with_the_next_step():
         exactly(30 * MIB),
         sites=sites,
         findings=[
-            Finding(site.estimate, lead=site.frames[0], growing=True, growth_bytes_per_second=9e5, growing_for_seconds=10.0**n, sites=(n,))
+            Finding(
+                site.estimate,
+                lead=site.frames[0],
+                growing=True,
+                growth_bytes_per_second=9e5,
+                growing_for_seconds=10.0**n,
+                sites=(n,),
+            )
             for n, site in enumerate(sites[:8])
         ],
         processes=[ProcessSummary(exactly(MIB), pid, "host", "running") for pid in range(1, 50)],

@@ -16,7 +16,9 @@ from tests.support import CLI, build, need_root, poireau, preloaded, profile
 @pytest.fixture
 def growing(spawn):
     def start(*words, before=(), **options):
-        host = spawn([*before, build("programs/filling.c"), *words], stdout=subprocess.PIPE, **options)
+        host = spawn(
+            [*before, build("programs/filling.c"), *words], stdout=subprocess.PIPE, **options
+        )
         assert host.stdout.readline() == "ready\n"
         return host
 
@@ -109,7 +111,9 @@ def test_thin_evidence_is_too_early_and_says_how_long_to_wait(puppet):
 @pytest.mark.parametrize(("keep", "status"), [("kept.append(text)", 1), ("pass", 0)])
 def test_a_budget_is_judged_before_pythons_teardown(tmp_path, keep, status):
     job = tmp_path / "job.py"
-    job.write_text(f"kept = []\nfor n in range(20000):\n    text = str(n).ljust(3000)\n    {keep}\n")
+    job.write_text(
+        f"kept = []\nfor n in range(20000):\n    text = str(n).ljust(3000)\n    {keep}\n"
+    )
     done = poireau("run", "--fail-above", "30M", "--", sys.executable, job, status=status)
     assert ("job.py:3" in done.stderr and "above the limit" in done.stderr) == bool(status)
 
