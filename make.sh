@@ -63,7 +63,21 @@ compile() {
 }
 
 from=$root/libpoireau
-shared=("$from"/{base,libc,sampling,heap,stacks,ledger,core,runtimes}/*.c "$from"/runtimes/{cpython/cpython*,go/go,v8/v8}.c)
+shared_sources=("$from"/{base,libc,sampling,heap,stacks,ledger,core,runtimes}/*.c "$from"/runtimes/{cpython/cpython*,go/go,v8/v8}.c)
+
+# The preloaded, attached and linked-in samplers have these objects in common.
+compile_shared() {
+    objects=$(mktemp -d) shared=()
+    trap 'rm -r "$objects"' EXIT
+    for source in "${shared_sources[@]}"; do
+        local name=${source#"$from"/}
+        shared+=("$objects/${name//\//-}.o")
+        printf '%s\0' "$source" -o "${shared[-1]}"
+    done >"$objects/jobs"
+    xargs -0 -n 3 -P "$(nproc)" "${compiler[@]}" "${common_flags[@]}" "${extra_flags[@]}" \
+        "${preload_flags[@]}" "${library_flags[@]}" -fno-lto -c <"$objects/jobs" ||
+        { echo "make.sh: could not compile the library. ./make.sh setup installs a compiler." >&2 && return 1; }
+}
 
 binutil() { "$("${compiler[@]}" -print-prog-name="$1")" "${@:2}"; }
 
@@ -86,7 +100,8 @@ build_archive() (
     cp libpoireau.a "$linked/poireau.h" "$out"
 )
 
-build() {
+build_all() (
+    compile_shared
     build_archive
     compile libpoireau.so "${preload_flags[@]}" "${library_flags[@]}" "${shared[@]}" \
         "$from"/runtimes/cpython/python_objects.c "$from"/frontends/preload/*.c \
@@ -107,6 +122,25 @@ build() {
     compile libpoireau-node.so "${preload_flags[@]}" "$from"/runtimes/v8/log.c \
         "$from"/base/symbols.c "${preload_link_flags[@]}"
     compile poireau-replay -fno-builtin "$from"/replay/replayer/*.c "${replayer_link_flags[@]}"
+)
+
+# In the checkout, it does nothing unless a source, a flag, the compiler or a built file has changed.
+build() {
+    local stamp=.libpoireau-built
+    if [ "$PWD" != "$root" ]; then
+        build_all
+        return
+    fi
+    state() {
+        "${compiler[@]}" --version 2>&1 || true
+        echo "${CFLAGS:-} ${LDFLAGS:-}"
+        find "$from" make.sh -type f ! -path '*/target/*' -exec cksum {} + | sort
+        cksum libpoireau*.* poireau-replay poireau.h 2>&1 || true
+    }
+    if [ ! -e $stamp ] || [ "$(state)" != "$(cat $stamp)" ]; then
+        build_all
+        state >$stamp
+    fi
 }
 
 prepare() {
@@ -119,7 +153,10 @@ command=${1:-build}
 shift || true
 case $command in
 build) build ;;
-archive) build_archive ;;
+archive)
+    compile_shared
+    build_archive
+    ;;
 flags) echo "${common_flags[*]} ${preload_flags[*]}" ;;
 setup) "$root/tools/setup.sh" "${1:-use}" ;;
 demo)
