@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -182,8 +183,13 @@ class _Explainer:
 
 
 def explain(reporter: Reporter, pids: Sequence[int], plan: Plan) -> Profile:
+    # The first Ctrl-C lets the first look finish, so that there is something to show.
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, lambda number, _: signal.signal(number, usual))
     explainer = _Explainer(reporter, pids, plan)
     profile = explainer.profile()
+    if signal.signal(signal.SIGINT, usual) is usual:
+        return profile
     if plan.seconds and explainer.needs_watching(profile):
         explainer.watch()
         profile = explainer.profile()
