@@ -15,6 +15,7 @@ from bench import (
     go,
     harness,
     intervals,
+    linked,
     page,
     pointers,
     processes,
@@ -29,6 +30,7 @@ from bench.workloads import PROGRAMS
 
 SECTIONS: dict[str, Callable[[Plan], None]] = {
     "pairs": calls.pairs,
+    "linked": linked.pairs,
     "tail": calls.slowest_calls,
     "probes": calls.probes,
     "threads": calls.threads,

@@ -21,7 +21,9 @@ from field import (
     healthy,
     holders,
     leaks,
+    linked,
     lost,
+    musl,
     perfs,
     resident,
     sweep,
@@ -56,6 +58,8 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
     "web": holders.web_services,
     "why": lost.against_leak_sanitizer,
+    "musl": musl.programs,
+    "linked": linked.services,
     "healthy": healthy.healthy_services,
 }
 

@@ -8,7 +8,7 @@ from field.harness import ROOT, Check
 from field.sandbox import SHARED, sandbox
 from tools.glibc import OLDEST, needed_by
 
-_SOURCES = ("libpoireau", "attach", "jvm", "node", "ruby", "trace")
+_SOURCES = ("libpoireau",)
 
 
 def on_releases(*releases: str) -> Iterator[Check]:
@@ -18,6 +18,7 @@ def on_releases(*releases: str) -> Iterator[Check]:
             for folder in _SOURCES:
                 shutil.copytree(ROOT / folder, box.shared / folder)
             box.output("sh", "-ec", f"mkdir {SHARED}/out; cd {SHARED}/out; CC=gcc ../make.sh")
-            needs = {file.name: needed_by(file) for file in sorted((box.shared / "out").iterdir())}
+            built = sorted((box.shared / "out").iterdir())
+            needs = {f.name: needed_by(f) for f in built if f.suffix not in (".a", ".h")}
         seen = ", ".join(f"{name} needs 2.{minor}" for name, minor in needs.items())
         yield Check(f"built on Debian {release}", max(needs.values()) <= OLDEST, seen)

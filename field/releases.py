@@ -15,7 +15,7 @@ _POM = """<project><modelVersion>4.0.0</modelVersion>
 </dependency></dependencies></project>"""
 
 
-def _fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
+def fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
     place = CACHE / name
     if not (whole := place / ".whole").exists():
         shutil.rmtree(place, ignore_errors=True)
@@ -32,7 +32,7 @@ def _fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
 
 def wheel(package: str, version: str) -> Path:
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
-    return _fetched(
+    return fetched(
         f"{package}-{version}-{sys.implementation.cache_tag}",
         lambda place: [*install, "--no-compile", f"--target={place}", f"{package}=={version}"],
     )
@@ -41,7 +41,7 @@ def wheel(package: str, version: str) -> Path:
 def source(package: str, version: str, *beside: str) -> Path:
     """A package in pure Python, which may have no wheel."""
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *beside]
-    return _fetched(
+    return fetched(
         "-".join([package, version, *beside, sys.implementation.cache_tag]),
         lambda place: [*install, f"--target={place}", f"{package}=={version}"],
     )
@@ -50,7 +50,7 @@ def source(package: str, version: str, *beside: str) -> Path:
 def jar(group: str, artifact: str, version: str) -> Path:
     copy = ["mvn", "-q", "-B", "dependency:copy", f"-Dartifact={group}:{artifact}:{version}"]
     name = f"{artifact}-{version}"
-    return _fetched(name, lambda place: [*copy, f"-DoutputDirectory={place}"]) / f"{name}.jar"
+    return fetched(name, lambda place: [*copy, f"-DoutputDirectory={place}"]) / f"{name}.jar"
 
 
 def compiled(source: Path, artifact: str) -> str:
@@ -60,21 +60,19 @@ def compiled(source: Path, artifact: str) -> str:
         pom.write(_POM.format(group, name, version))
         pom.flush()
         copy = ["mvn", "-q", "-B", "-f", pom.name, "dependency:copy-dependencies"]
-        jars = _fetched(
-            f"{name}-{version}-all", lambda place: [*copy, f"-DoutputDirectory={place}"]
-        )
+        jars = fetched(f"{name}-{version}-all", lambda place: [*copy, f"-DoutputDirectory={place}"])
     javac = ["javac", "-proc:none", "-cp", f"{jars}/*", str(source), "-d"]
     stamp = f"{source.stem}-{version}-{source.stat().st_mtime_ns}"
-    return f"{_fetched(stamp, lambda place: [*javac, str(place)])}:{jars}/*"
+    return f"{fetched(stamp, lambda place: [*javac, str(place)])}:{jars}/*"
 
 
 def npm(package: str, version: str) -> Path:
     install = ["npm", "install", "--silent", "--ignore-scripts", f"{package}@{version}", "--prefix"]
-    return _fetched(f"{package}-{version}", lambda place: [*install, str(place)]) / "node_modules"
+    return fetched(f"{package}-{version}", lambda place: [*install, str(place)]) / "node_modules"
 
 
 def conda(package: str, version: str) -> Path:
     create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-    return _fetched(
+    return fetched(
         f"{package}-{version}", lambda place: [*create, f"--prefix={place}", f"{package}={version}"]
     )

@@ -42,21 +42,45 @@ void poireau_freeing(void *block) __attribute__((__cold__));
 
 #pragma GCC visibility pop
 
-/* Counts the bytes, unless they reach this thread's next sample. */
+/* The first counts the bytes, unless they reach this thread's next sample. Compilers spend twice
+ * as many instructions on these two. */
+#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
 POIREAU_INLINE int poireau_skips(size_t size) {
-    uint64_t left = poireau_countdown;
-    if (__builtin_expect(left <= size, 0))
+    int reaches;
+    __asm__("sub {%2, %0|%0, %2}" : "+m"(poireau_countdown), "=@ccbe"(reaches) : "r"(size));
+    if (__builtin_expect(!reaches, 1))
+        return 1;
+    poireau_countdown += size;
+    return 0;
+}
+
+POIREAU_INLINE int poireau_may_be_sample(const void *block) {
+    size_t hash;
+    int may_be;
+    __asm__("imul {$1025, %k1, %k0|%k0, %k1, 1025}\n shr {$14, %k0|%k0, 14}"
+            : "=r"(hash)
+            : "r"(block)
+            : "cc");
+    __asm__("cmp {%2, %1|%1, %2}"
+            : "=@ccae"(may_be)
+            : "q"(__atomic_load_n(&poireau_filter[hash], __ATOMIC_RELAXED)),
+              "m"(poireau_threshold));
+    return __builtin_expect(may_be, 0) != 0;
+}
+#else
+POIREAU_INLINE int poireau_skips(size_t size) {
+    if (__builtin_expect(poireau_countdown <= size, 0))
         return 0;
-    poireau_countdown = left - size;
+    poireau_countdown -= size;
     return 1;
 }
 
 POIREAU_INLINE int poireau_may_be_sample(const void *block) {
     uint32_t hash = (uint32_t)(uintptr_t)block * 1025U >> 14;
-    return __builtin_expect(__atomic_load_n(&poireau_filter[hash], __ATOMIC_RELAXED) >=
-                                __atomic_load_n(&poireau_threshold, __ATOMIC_RELAXED),
-                            0) != 0;
+    return __atomic_load_n(&poireau_filter[hash], __ATOMIC_RELAXED) >=
+           __atomic_load_n(&poireau_threshold, __ATOMIC_RELAXED);
 }
+#endif
 
 POIREAU_INLINE void poireau_record_alloc(void *block, size_t size) {
     if (!poireau_skips(size))

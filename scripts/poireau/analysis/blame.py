@@ -47,6 +47,9 @@ _POOL = _any_of(
 # Code that belongs to a language's runtime rather than to the program.
 _RUNTIME_FUNCTION = _any_of(
     r"<?(?:std|__gnu_cxx)::|RM_|create\w*Object$|__libc_|_start$",
+    # In a static program, libc has no file of its own to be known by.
+    r"_IO_|_*(?:v?asprintf|getdelim|getline|fd?open|opendir|alloc_dir|realpath|open_memstream)"
+    r"(?:64|_internal|_chk)?$",
     *(each.functions for each in _PLUMBING),
 )
 _RUST_FUNCTION = re.compile(r"(?:<(?:\w+ as |[&*]\w* ?)?)?(?:std|alloc|core|hashbrown)::")
