@@ -21,6 +21,7 @@ from field.reports import Json, profile
 from poireau.runtimes.go.versions import version_of
 from poireau.target.elf import Elf
 
+_ET_DYN = 3
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _Stack = tuple[tuple[str, int], ...]  # each frame's function and line
 
@@ -183,7 +184,7 @@ def _describe(program: Path) -> str:
         elf = Elf(file.fileno())
         facts = [version_of(elf), f"{program.stat().st_size / 1e6:.0f} MB"]
         facts += ["stripped"] * (".symtab" not in elf.sections)
-        return ", ".join(map(str, facts + ["PIE"] * (elf.loaded_range.start < 0x100000)))
+        return ", ".join(map(str, facts + ["PIE"] * (file.read(18)[16] == _ET_DYN)))
 
 
 def _compare(name: str, port: int, pid: int) -> Iterator[Check]:
