@@ -42,7 +42,7 @@ LEAKS = (
         "org.apache.tomcat.embed:tomcat-embed-websocket", "9.0.53", "9.0.54", "Upgrade", "Sockets"
     ),
     Leak("zod", "4.1.7", "4.1.8", "/zod/"),
-    Leak("semver", "7.6.1", "7.6.2", "/semver/"),
+    Leak("memory-cache", "0.1.4", "0.1.5", "/memory-cache/"),
     Leak("blocked-at", "1.0.3", "1.1.2", "/blocked-at/"),
 )
 
@@ -84,7 +84,7 @@ def _names(profile: Json, culprit: str) -> bool:
 def _seen(profile: Json) -> str:
     found = [
         f"{each['growth_bytes_per_second'] / 1024:,.0f} KiB/s at {looks.label(each['lead'])}"
-        + (f", held by {each['holder']['name']}" if each["holder"] else "")
+        + (f", held by {each['holder']['name']}" if "holder" in each else "")
         for each in looks.growing(profile)
     ]
     return "; ".join(found[:3]) or ("cannot tell yet" if _waits(profile) else "nothing grows")

@@ -4,8 +4,8 @@ const subject = require(process.argv[2]);
 const [each, step] = {
     // Its registry keeps every schema that has a description.
     zod: [2, () => subject.object({ id: subject.string().describe("an order") }).parse({ id: "a" })],
-    // Its cache of ranges never evicts.
-    semver: [10, () => subject.satisfies("1.2.3", `^1.${n++}.0`)],
+    // It keeps the entries that have expired.
+    "memory-cache": [10, () => subject.put(`page ${n++}`, "text", 100)],
     // It keeps a stack for every timer.
     "blocked-at": [4, () => setTimeout(() => {}, 0)],
 }[process.argv[2]];

@@ -8,6 +8,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
 from poireau import runtimes
 from poireau.analysis import blame, findings
@@ -61,21 +62,20 @@ def _is_mostly(tracks: Iterable[Track], holds: Callable[[Track], bool]) -> bool:
 
 
 def _has_stopped(candidate: Candidate, later: Sequence[Group], heap: Heap) -> bool:
-    """Whether too little has been added since the collection, even with the garbage."""
-    states = [track.process.heaps[heap.kind] for track in tracks_of(candidate.members)]
-    known = {id(state): state for state in states}.values()
-    seconds = min(
-        max((each.time or 0 for each in state.live.values()), default=0) - (state.settled or 0)
-        for state in known
-    )
+    """Whether it added too little, even with garbage, in the later half of the time since."""
+    states = {t.process: t.process.heaps[heap.kind] for t in tracks_of(candidate.members)}
+    # An agent may report late, so a heap is known only up to its newest sample.
+    ends = {
+        p: max((s.time or 0 for s in each.live.values()), default=0) for p, each in states.items()
+    }
+    seconds = min(ends[process] - (state.settled or 0) for process, state in states.items()) / 2
     expected = (candidate.verdict.bytes_per_second or 0) * seconds
     # Once a function has been inlined, its caller allocates for it.
-    leads = {blame.lead_key(f) for member in candidate.members for f in member.frames[:1]}
-    leads |= {
+    leads = {
         blame.lead_key(frame)
         for member in candidate.members
-        for frame in member.frames
-        if blame.may_hide_callees(frame)
+        for index, frame in enumerate(member.frames)
+        if index == 0 or blame.may_hide_callees(frame)
     }
     added = sum(
         sample.weight
@@ -83,9 +83,9 @@ def _has_stopped(candidate: Candidate, later: Sequence[Group], heap: Heap) -> bo
         if leads.intersection(map(blame.lead_key, group.stack.frames))
         for samples in group.shown
         for sample in samples
-        if sample.address != _SETTLED
+        if (sample.time or 0) >= ends.get(sample.process, inf) - seconds
     )
-    period = max(state.period or 0 for state in known)
+    period = max(state.period or 0 for state in states.values())
     return expected >= _FEWEST_EXPECTED * period and added < _STILL_GROWING * expected
 
 
@@ -139,7 +139,7 @@ def _has_collected(track: Track, heap: Heap) -> bool:
 
 
 def discount_tables(candidates: list[Candidate], processes: Iterable[Process]) -> None:
-    """A collector's own tables grow with its heap, which has a verdict of its own."""
+    """A runtime's own tables grow with its heap, which has its own verdict, or as it warms up."""
     states = [(kind, state) for process in processes for kind, state in process.heaps.items()]
     for candidate in (each for each in candidates if each.verdict.growing):
         frames = candidate.groups[0].stack.frames

@@ -65,7 +65,9 @@ class Java(Runtime):
             seconds_to_hold=3.5e-7,
         ),
     )
-    collector_work = r"\b(?:G1|PS[A-Z]|Z[A-Z][a-z]|Shenandoah|HeapRegion|OtherRegionsTable)"
+    collector_work = (
+        r"\b(?:G1|PS[A-Z]|Z[A-Z][a-z]|Shenandoah|HeapRegion|OtherRegionsTable|nmethod::)"
+    )
     regions: ClassVar = {
         JAVA_HEAP: "`jcmd PID GC.class_histogram` lists what it holds, and -Xmx caps it."
     }
