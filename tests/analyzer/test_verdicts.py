@@ -90,3 +90,12 @@ def test_the_metadata_of_tomcats_compiler_which_dies_away_slowly_is_no_leak(now)
     for n, born in enumerate([*births, 222, 256, 285], 1):
         life.events.append((born, n, 1000, PERIOD, own("compile")))
     assert not life.look(now).growing
+
+
+def test_a_leak_is_still_growing_just_after_its_load_has_stopped():
+    assert Life().stream(own("keep"), 1000, 0, 0.93 * HOUR).look(HOUR).growing
+
+
+def test_growth_that_stopped_long_ago_is_not_revived_by_a_slow_cache_beside_it():
+    life = Life().stream(own("keep"), 100, 0, HOUR / 2)
+    assert not life.stream(own("keep"), 300, 0, HOUR, lifetime=0.4 * HOUR).look(HOUR).growing
