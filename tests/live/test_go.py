@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 
 from poireau.model.stacks import StackTable
+from poireau.runtimes.base import UnreadableError
 from poireau.runtimes.go import Go, operands
 from poireau.runtimes.go.buckets import Buckets
 from poireau.runtimes.go.image import Image
 from poireau.runtimes.go.program import Program
-from poireau.runtimes.own_profile import UnreadableError
 from poireau.target.memory import ProcessMemory
 from poireau.target.tally import Tally
 from tests.support import CLI, TESTS, get, names, need, poireau, preloaded, profile, run, wait_for

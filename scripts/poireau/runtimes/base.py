@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
+from poireau.messages import PoireauError
 from poireau.model.breakdown import Category
 from poireau.model.heaps import Heap
+from poireau.model.polls import Sums
 from poireau.model.process import Process
-from poireau.model.profile import Gain, Site
+from poireau.model.profile import BlindSpot, Gain, Site
 from poireau.model.retention import Retention
 from poireau.model.stacks import Frame, Frames, StackTable
-from poireau.runtimes.own_profile import OwnProfile
 from poireau.target.components import Component
 from poireau.target.elf import Elf
 from poireau.target.memory import Region
@@ -43,6 +44,37 @@ class Author(IntEnum):
 
 # The script that installing a package makes, such as bin/gunicorn.
 _LAUNCHER_FILE = re.compile(r"(?:^|/)bin/[\w-]+(?:3\.\d+)?$")
+
+
+class UnreadableError(PoireauError):
+    """A runtime's records do not validate, so give no figures. The message is a clause."""
+
+    step = "Use the runtime's own profiler."
+
+    def refusal(self, pid: int) -> PoireauError:
+        return PoireauError(f"process {pid} cannot be read: {self}. {self.step}")
+
+
+class OwnReading(NamedTuple):
+    sums: list[Sums]  # of each heap that is being sampled
+    blind_spots: list[BlindSpot]  # whose messages have {who} and {pid}
+    collection_seconds: float | None = None  # the usual time between two, if any has run
+
+
+class OwnProfile(Protocol):
+    """The profile that a runtime keeps of itself, so that it needs no library.
+
+    Each method raises UnreadableError, or OSError once the process has gone.
+    """
+
+    def read(self) -> OwnReading: ...
+
+    def attach(self) -> str:
+        """Turns sampling on, and says what was done. Only this and detach() write."""
+
+    def detach(self) -> str: ...
+
+    def close(self) -> None: ...
 
 
 class Runtime(Component):

@@ -8,13 +8,12 @@ from typing import ClassVar
 from poireau.model.process import Process
 from poireau.model.profile import Site
 from poireau.model.stacks import Frame, Frames, StackTable
-from poireau.runtimes.base import Author, Runtime
+from poireau.runtimes.base import Author, OwnProfile, Runtime
 from poireau.runtimes.go import arenas, functions, reader, versions
 from poireau.runtimes.go.goroutines import CREATED_BY
 from poireau.runtimes.go.image import FileImage
 from poireau.runtimes.go.program import Program
 from poireau.runtimes.go.versions import UnreadableError
-from poireau.runtimes.own_profile import OwnProfile
 from poireau.target.components import Plumbing
 from poireau.target.elf import Elf
 from poireau.target.memory import Region

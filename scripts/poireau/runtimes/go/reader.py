@@ -10,13 +10,13 @@ from poireau.model.heaps import Heap
 from poireau.model.polls import Sums
 from poireau.model.profile import BlindSpot
 from poireau.model.stacks import Stack, StackTable
+from poireau.runtimes.base import OwnReading
 from poireau.runtimes.go import arenas, rate
 from poireau.runtimes.go.buckets import Buckets, Counts
 from poireau.runtimes.go.collector import Collector
 from poireau.runtimes.go.goroutines import Goroutines
 from poireau.runtimes.go.program import Program
 from poireau.runtimes.go.versions import UnreadableError
-from poireau.runtimes.own_profile import OwnReading
 from poireau.units import size_text
 
 OBJECTS = Heap(

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from poireau.runtimes import own_profile
+from poireau.runtimes import base
 from poireau.target.elf import Elf
 from poireau.units import MIB
 
@@ -13,7 +13,7 @@ _SEARCHED = 16 * MIB  # of each writable segment
 _INLINE_STRINGS = 2  # a flag, since Go 1.18
 
 
-class UnreadableError(own_profile.UnreadableError):
+class UnreadableError(base.UnreadableError):
     step = "Go's own net/http/pprof can still list what it holds."
 
 

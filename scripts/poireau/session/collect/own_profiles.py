@@ -18,8 +18,7 @@ from poireau.model.process import Memory, Process, Source
 from poireau.model.profile import BlindSpot
 from poireau.model.samples import HeapState
 from poireau.model.store import Store
-from poireau.runtimes.base import Runtime
-from poireau.runtimes.own_profile import OwnProfile, OwnReading, UnreadableError
+from poireau.runtimes.base import OwnProfile, OwnReading, Runtime, UnreadableError
 from poireau.target import library, procfs
 from poireau.units import DEFAULT_PERIOD, counted, duration_text
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from poireau import runtimes
 from poireau.messages import PoireauError
 from poireau.model.stacks import StackTable
-from poireau.runtimes.own_profile import OwnProfile, UnreadableError
+from poireau.runtimes.base import OwnProfile, UnreadableError
 from poireau.target import library, obstacles
 
 
