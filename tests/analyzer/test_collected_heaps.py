@@ -39,6 +39,8 @@ def test_the_stored_ledger_has_the_sizes_of_its_last_collection():
     assert sizes == {"Toy.leak": 20_000_000, "Toy.cache": 1_000_000}
     assert growing(report) == ["Toy.leak"]
     assert not undecided(report)
+    rate = findings(report)["Toy.leak"]["growth_bytes_per_second"]
+    assert report["growth_bytes_per_second_high"] >= rate
 
 
 @pytest.mark.parametrize("word", range(11))
@@ -54,6 +56,7 @@ def test_with_no_recent_collection_there_are_only_candidates(toy, last_collectio
     report = toy(300, last_collection, 300)
     assert not growing(report)
     assert "Toy.leak" in undecided(report)
+    assert report["growth_bytes_per_second_high"] is None
 
 
 def test_growth_that_ended_with_the_last_collection_has_stopped(toy):

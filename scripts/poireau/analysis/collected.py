@@ -16,7 +16,7 @@ from poireau.analysis.candidates import Candidate, tracks_of
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.series import Births, LiveSeries, Track, Window
 from poireau.analysis.growth.trends import STOPPED, UNCLEAR, Verdict
-from poireau.analysis.sites import Group
+from poireau.analysis.sites import Group, Windows
 from poireau.model.heaps import Heap
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Profile
@@ -115,6 +115,14 @@ def review(heap: Heap, candidates: list[Candidate], later: list[Group] | None) -
             each for each in findings.gather(later) if each.verdict.growing and _is_new(each)
         ]
     return waiting
+
+
+def highest_growth(heap: Heap, candidates: Sequence[Candidate], windows: Windows) -> float | None:
+    states = [(p.heaps[heap.kind], w) for p, w in windows.items() if w and heap.kind in p.heaps]
+    judged = (t.window.seconds for each in candidates for t in tracks_of(each.members))
+    seconds = min([*judged, *(window.seconds for _, window in states)], default=0)
+    period = max((state.period or 0 for state, _ in states), default=0)
+    return findings.highest_growth(candidates, period, seconds) if seconds > 0 else None
 
 
 def _owner(frames: Frames) -> Heap | None:

@@ -220,8 +220,11 @@ def _add_heap(
     return candidates
 
 
-def _add_other_heaps(profile: Profile, selection: Selection, windows: Windows, name: Namer) -> None:
-    """Resident bytes and address space are never mixed."""
+def _add_other_heaps(
+    profile: Profile, selection: Selection, windows: Windows, name: Namer
+) -> list[float | None]:
+    """Resident bytes and address space are never mixed. Returns the limits of their growth."""
+    limits = []
     mapping = {p: w for p, w in windows.items() if w and w.seconds > 0 and _has_address_space(p)}
     weighed: Windows = {p: w for p, w in mapping.items() if p.rss.breakdown and not p.is_over}
     profile.is_address_space = selection.view == "live" and bool(mapping and not weighed)
@@ -233,12 +236,15 @@ def _add_other_heaps(profile: Profile, selection: Selection, windows: Windows, n
             whole = total(group.amount for group in groups).estimate(profile.period_bytes or 1)
             emptied: list[Site] | None = None if profile.emptied_sites is None else []
             profile.heaps.append(HeapProfile(whole, heap.kind, emptied_sites=emptied))
-            _add_heap(profile, heap, groups, selection, windows, name)
+            candidates = _add_heap(profile, heap, groups, selection, windows, name)
+            if heap.is_collected and heap.has_births:
+                limits.append(collected.highest_growth(heap, candidates, windows))
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
             groups = double_counts.without_heaps(groups, windows)
             _add_heap(profile, heap, groups, sums, windows, name)
+    return limits
 
 
 def _has_address_space(process: Process) -> bool:
@@ -275,14 +281,18 @@ def _add_past(profile: Profile, store: Store, lives: Windows, groups: list[Group
     profile.levels = timeline.levels(tracks, profile.peak_bytes)
 
 
-def _add_polled_growth(profile: Profile, processes: list[Process]) -> None:
-    """The limit of growth covers these heaps too, or is not given."""
+def _add_others_growth(
+    profile: Profile, processes: list[Process], known: list[float | None]
+) -> None:
+    """The limit of growth covers the runtimes' heaps too, or is not given."""
     every = (state.polls for process in processes for state in process.heaps.values())
     limits = [
         profile.growth_bytes_per_second_high,
+        *known,
         *map(polled.highest_growth, filter(None, every)),
     ]
-    is_known = None not in limits and not any(process.blind_spots for process in processes)
+    has_doubts = profile.blind_spots or any(process.blind_spots for process in processes)
+    is_known = None not in limits and not has_doubts
     profile.growth_bytes_per_second_high = sum(filter(None, limits)) if is_known else None
 
 
@@ -328,7 +338,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
     )
     profile.emptied_sites = [] if selection.with_emptied and selection.view == "live" else None
     candidates = _add_heap(profile, MALLOC, merged, selection, windows, name)
-    _add_other_heaps(profile, selection, windows, name)
+    limits = _add_other_heaps(profile, selection, windows, name)
     if selection.with_levels:
         _add_past(profile, store, lives, merged)
     if selection.view == "live":
@@ -337,7 +347,7 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
             profile.growth_bytes_per_second_high = findings.highest_growth(
                 candidates, max(period, groups.longest_period(1 / 2)), seconds
             )
-        _add_polled_growth(profile, processes)
+        _add_others_growth(profile, processes, limits)
         footprint.add_to(profile, processes, own)
     profile.notes += notes.about_sums(profile)
     died = [process for process in chosen if process.state in ("killed", "ended")]
