@@ -45,9 +45,7 @@ class Stack(NamedTuple):
     heading: str
     details: str
     is_cut: bool
-    amounts: Mapping[str, int] | None = (
-        None  # its share of some columns; "bytes" is its first width
-    )
+    amounts: Mapping[str, int] | None = None  # by column; that of "bytes" is its first width
 
 
 class Row(NamedTuple):

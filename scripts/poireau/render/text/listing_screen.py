@@ -23,8 +23,14 @@ def _short(text: str, width: int) -> str:
     return shortened(printable(text), width)
 
 
+def _tail(path: str, width: int) -> str:
+    """The end of a cgroup's name says most."""
+    path = printable(path)
+    return path if len(path) <= width else "..." + path[3 - width :]
+
+
 def _place(listed: ListedLimit) -> str:
-    return f"cgroup {_short(listed.limit.cgroup, 40)}" if listed.limit.cgroup else "the machine"
+    return f"cgroup {_tail(listed.limit.cgroup, 40)}" if listed.limit.cgroup else "the machine"
 
 
 def _fullness(listed: ListedLimit) -> str:
@@ -101,7 +107,7 @@ def _row(name: str, leader: ListedProcess, members: Sequence[ListedProcess]) -> 
         f"{'+' * (change > 0)}{size_text(change)}" if change else "-",
         _rate(sum(each.growth or 0 for each in members)),
         "some" if len(sampled) > 1 else {True: "yes", False: "no", None: "?"}[leader.is_sampled],
-        _short((leader.cgroup or "").rpartition("/")[2] or leader.cgroup or "?", 20),
+        _tail(leader.cgroup or "?", 21),
     ]
 
 
@@ -145,7 +151,7 @@ def _limits(page: Page, limits: Sequence[ListedLimit]) -> None:
         sizes = (limit.used_bytes, limit.limit_bytes, limit.tmpfs_bytes, limit.cache_bytes)
         rows.append(
             [
-                _short(limit.cgroup or "the machine", 21),
+                _tail(limit.cgroup or "the machine", 21),
                 *map(size_text, sizes),
                 _rate(each.growth),
                 "-" if each.seconds_left is None else duration_text(each.seconds_left),
