@@ -6,11 +6,14 @@ import time
 
 import pytest
 
+from poireau.analysis import diff
 from poireau.model import retention
 from poireau.model.breakdown import Details, NamedRegion, Parts
-from poireau.model.profile import BlindSpot, FaultSummary
+from poireau.model.limits import Limit
+from poireau.model.profile import BlindSpot, FaultSummary, NamedHolder
 from poireau.model.stacks import Frame
 from poireau.render.export import json_profile
+from poireau.render.html import diff_page
 from poireau.render.text.full_report import MEMORY_ONLY
 from poireau.replay import render as replay_render
 from poireau.replay.results import Moment, Replay, Trial
@@ -37,7 +40,8 @@ def values_at(plot, share):
 
 def test_a_page_from_perf_text_draws_the_leak_on_round_axes(show):
     page = show(from_perf(recording()))
-    assert page.inner_text("h1").startswith("1 site is growing: lose_reply")
+    assert page.inner_text("h1").startswith("demo (pid 7) was growing by")
+    assert page.inner_text(".strong").startswith("lose_reply")
     process, host, moment = texts(page, "#about p")
     assert (process, host) == ("demo (pid 7)", f"read on {os.uname().nodename}")
     assert moment.startswith(time.strftime("%Y-"))
@@ -63,7 +67,7 @@ def test_a_hostile_name_is_shown_as_text(show):
     profile.memory_details = Details([NamedRegion("heap", HOSTILE, MIB)])
     page = show(profile)
     page.click(".row")
-    for selector in ("title", "h1", "#about", ".parts", "#flame", ".row", ".stack"):
+    for selector in ("title", "h1", ".strong", "#about", ".parts", "#flame", ".row", ".stack"):
         assert HOSTILE in page.text_content(selector)
     assert page.locator("img").count() == 0
 
@@ -80,6 +84,35 @@ def test_a_command_is_set_apart_wherever_it_stands(show):
     page.click(".row")
     assert texts(page, ".holding code") == ["--pause"]
     assert "`" not in page.inner_text("main")
+
+
+def test_the_answer_runs_from_the_process_to_the_next_step(show):
+    profile = shop()
+    profile.rss_bytes, profile.limit = 200 * MIB, Limit("/shop", 800 * MIB, 200 * MIB)
+    profile.growing[0].holder = NamedHolder("shop.SESSIONS", is_filled_by_lead=True)
+    assert texts(show(profile), "section :is(h1, p)")[:4] == [
+        "shop (pid 77) is growing by 1.0 MiB a second.",
+        "RSS is 200 MiB; its 800 MiB limit is 10 min away.",
+        "shop.SESSIONS holds 30 MiB (29 to 31). It is filled by lose_reply (app.c:7).",
+        "Next: Bound or expire shop.SESSIONS.",
+    ]
+
+
+def test_each_name_has_one_figure_and_a_gap_between_them_has_a_reason(show):
+    parts = Parts(heap=10 * MIB, allocator_free=145 * MIB)
+    fields = {"memory": parts, "memory_details": Details(), "rss_bytes": 150 * MIB}
+    page = show(profile_of(site(9, "cache"), peak_bytes=10 * MIB, **fields))
+    assert re.findall(r"RSS\W+(?:is )?(\d+) MiB", page.inner_text("main")) == ["155"] * 3
+    assert page.inner_text("#figures p").endswith("largest part: free in the allocator.")
+    assert texts(show(profile_of(site(140, "cache"), **fields)), "#figures p") == []
+    assert texts(show(profile_of(**fields)), ".figures dt") == ["RSS"]
+
+
+def test_a_diff_of_mappings_gives_their_change_and_not_the_heaps(show):
+    old, new = (profile_of(site(5, "table"), mappings=[site(n, "map_segment")]) for n in (9, 150))
+    page = show(diff_page.render(diff.compare(old, new)).decode())
+    assert "by 141 MiB" in page.inner_text("h1")
+    assert texts(page, ".figures :is(dt, dt + dd)") == ["Mappings", "+141 MiB"]
 
 
 def test_only_health_is_green(show):
@@ -125,7 +158,7 @@ def test_a_diff_colours_what_grew_and_what_shrank(show, tmp_path):
         (tmp_path / name).write_bytes(json_profile.render(profile))
     poireau("diff", "old", "new", "-o", "diff.html", cwd=tmp_path)
     page = show((tmp_path / "diff.html").read_text())
-    assert page.inner_text("h1") == "1 site grew: lose (app.c:7), by 80 MiB."
+    assert page.inner_text("h1") == "1 line grew: lose (app.c:7), by 80 MiB."
     assert texts(page, "#about p")[1] == "after: shop (pid 77), on new"
     assert dict(zip(rows(page), texts(page, ".row .verdict"), strict=True)) == {
         "lose": "grew",

@@ -84,7 +84,7 @@ def test_instances_of_a_template_stay_apart_and_are_found_by_their_argument(show
     page = show(profile_of(leak(34, customer, "main"), site(50, stock, "main")))
     short = "shop::RepositoryCacheOfRecentlyUsedRecords<...>::remember(int) [{}RecordWithALongName]"
     assert boxes(page)[2:] == [short.format("Stock"), short.format("Customer")]
-    assert short.format("Customer") in page.inner_text("h1")
+    assert short.format("Customer") in page.inner_text(".strong")
     for query in ("<shop::customerRecord", customer):
         page.fill("#search", query)
         assert page.inner_text("#count").startswith("1 of 2 stacks matches, in 1 finding: 34 MiB")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from poireau import runtimes
 from poireau.messages import printable
 from poireau.model.profile import Finding, Profile
 from poireau.render import findings
@@ -70,6 +71,11 @@ def _have_ended(profile: Profile) -> list[bool]:
     return [process.state not in ("running", "recorded") for process in profile.processes]
 
 
+def heap_title(kind: str) -> str:
+    """A saved profile may name a heap that this version does not know."""
+    return runtimes.HEAPS[kind].title if kind in runtimes.HEAPS else kind
+
+
 def past_axis(profile: Profile) -> str:
     return "Time before this report" if profile.is_running else "Time before the end"
 
@@ -104,6 +110,6 @@ def heap(profile: Profile) -> str:
     if len(profile.processes) == 1 or not any(_have_ended(profile)):
         for finding, colour in zip(profile.growing[:_MOST_LINES], (0, 2, 3, 4), strict=False):
             is_heap = finding.kind == "malloc"
-            name = f"{finding.kind}s, outside the heap: " * (not is_heap) + findings.title(finding)
+            name = f"{heap_title(finding.kind)}: " * (not is_heap) + findings.title(finding)
             series.append(Series(name, _past(finding.history), colour, dashes=int(not is_heap)))
     return lines("Heap over time", past_axis(profile), [*series, *_looks(profile)], captions)

@@ -1,29 +1,27 @@
-"""The profile as one page that needs no network: the answer, its picture, then the stacks."""
+"""The profile as one page that needs no network: the answer, then processes, RSS and stacks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from poireau.analysis import blame, filters
+from poireau.model.breakdown import PARTS
+from poireau.model.heaps import MALLOC
 from poireau.model.profile import Profile, Site
 from poireau.model.stacks import Frames
-from poireau.render import findings, headline, holders, memory
+from poireau.render import answer, findings, headline, holders, memory
 from poireau.render.html import charts, explorer, finding_tables, markup
 from poireau.render.html.markup import part, tag, tags
 from poireau.render.html.names import Names
 from poireau.render.text.full_report import MEMORY_ONLY
-from poireau.units import counted, duration_text, moment_text, rate_text, size_text
+from poireau.units import MIB, counted, duration_text, moment_text, size_text
 
 _VIEWS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
 _MOST_PROCESSES = 200
+_TRIFLE = 16 * MIB
 
 
 def subject(profile: Profile) -> str:
-    processes = profile.processes
-    if not processes:
-        return "no process"
-    others = f" and {counted(len(processes) - 1, 'other')}" * bool(processes[1:])
-    eldest = max(processes, key=lambda process: process.observed_seconds or 0)
-    return findings.process_name(eldest) + others
+    return findings.subject(profile).removesuffix(",")
 
 
 def about(profile: Profile) -> list[str]:
@@ -34,7 +32,7 @@ def about(profile: Profile) -> list[str]:
 
 
 def _tone(profile: Profile) -> markup.Tone:
-    if profile.growing or headline.ending(profile):
+    if profile.growing or profile.growth_bytes_per_second or headline.ending(profile):
         return "alarm"
     if profile.occasion == MEMORY_ONLY:
         return "doubt" if profile.memory_cause else "plain"
@@ -46,41 +44,65 @@ def _tone(profile: Profile) -> markup.Tone:
 
 
 def _verdict(profile: Profile) -> str:
-    answer, rest = headline.parts(profile)
-    notes = headline.other_notes(profile)
+    """The same sentences as on the screen, in the same order."""
     if profile.occasion == MEMORY_ONLY:
-        growth = [findings.verdict(profile)] * bool(profile.growing)
-        answer, rest, notes = [*growth, profile.memory_cause or memory.largest(profile)], [], []
-    elif not answer:
-        answer, rest = rest[:1], rest[1:]
-    jump = explorer.JUMP * bool(profile.growing)
-    more = markup.prose([*rest, holders.summary(profile)]), markup.prose(notes, "note"), jump
-    return markup.verdict(_tone(profile), answer[0], markup.prose(answer[1:], "strong"), *more)
+        opening = [findings.verdict(profile)] * bool(profile.growing)
+        opening.append(profile.memory_cause or memory.largest(profile))
+        return markup.verdict(_tone(profile), opening[0], markup.prose(opening[1:], "strong"))
+    opening, found = answer.opening(profile), " ".join(answer.explanation(profile))
+    step = answer.next_step(profile)
+    notes = [spot.message for spot in profile.blind_spots if spot.finding not in found]
+    if profile.growing:
+        notes.append(profile.memory_cause or "")
+        if any(site.holding and site.holding.lost for site in profile.sites):
+            notes.append(holders.summary(profile))
+    return markup.verdict(
+        _tone(profile),
+        opening[0],
+        markup.prose([" ".join(opening[1:])]),
+        markup.prose([found], "strong"),
+        markup.prose([f"Next: {step}" * bool(step)], "next"),
+        markup.prose([*notes, *headline.other_notes(profile)], "note"),
+        explorer.JUMP * bool(profile.growing),
+    )
+
+
+def _rss(profile: Profile) -> int:
+    """The one that the opening gives."""
+    return profile.memory.total if profile.memory else profile.rss_bytes or 0
 
 
 def _figures(profile: Profile) -> Iterator[tuple[str, str, str]]:
-    estimate, seconds = profile.estimate, profile.observed_seconds
-    if estimate.samples or profile.occasion != MEMORY_ONLY:
-        age = f" older than {duration_text(profile.min_age_seconds)}" * bool(
-            profile.min_age_seconds
-        )
+    age = f" older than {duration_text(profile.min_age_seconds)}" * bool(profile.min_age_seconds)
+    for heap in (heap for heap in profile.sampled_heaps if heap.estimate.samples):
+        estimate = heap.estimate
+        name = _VIEWS[profile.view] if heap.kind == MALLOC.kind else charts.heap_title(heap.kind)
         remark = f"{findings.interval(estimate)}, from {counted(estimate.samples, 'sample')}"
-        yield _VIEWS[profile.view] + age, size_text(estimate.bytes), remark
-    if growing := profile.growing:
-        rate = sum(finding.growth_bytes_per_second or 0 for finding in growing)
-        shortest = min(finding.growing_for_seconds or seconds or 0 for finding in growing)
-        yield "Growing by", rate_text(rate, shortest), f"in {counted(len(growing), 'finding')}"
+        yield name + age, size_text(estimate.bytes), remark
     if profile.peak_bytes and profile.view != "peak":
         yield "Heap's peak", size_text(profile.peak_bytes), "as sampled"
-    if profile.rss_bytes:
+    if rss := _rss(profile):
+        sharing = "shared pages counted once" if profile.memory else "summed"
         remarks = (
-            "summed" * (len(profile.processes) > 1),
+            sharing * bool(profile.processes[1:]),
             "not at the peak" * (profile.view == "peak"),
         )
-        yield "RSS", size_text(profile.rss_bytes), ", ".join(filter(None, remarks))
-    if seconds is not None:
-        states = dict.fromkeys(map(findings.state, profile.processes))
-        yield "Observed for", duration_text(seconds), "; ".join(filter(None, states))
+        yield "RSS", size_text(rss), ", ".join(filter(None, remarks))
+    if profile.observed_seconds is not None:
+        states = filter(None, dict.fromkeys(map(findings.state, profile.processes)))
+        yield "Observed for", duration_text(profile.observed_seconds), "; ".join(states)
+
+
+def _gap(profile: Profile) -> str:
+    """Why the RSS is far above the figures beside it, if it is."""
+    sampled = max(sum(h.estimate.bytes for h in profile.sampled_heaps), profile.peak_bytes or 0)
+    if not sampled or _rss(profile) < 2 * sampled + _TRIFLE or profile.view == "allocated":
+        return ""
+    opening = "The RSS is larger because the heap's figures count only sampled allocations."
+    if not profile.memory:
+        return f"{opening} It also has code, stacks, mappings and the allocator's free memory."
+    part = max(profile.memory.sizes, key=profile.memory.sizes.__getitem__)
+    return f"{opening} Its largest part: {PARTS[part]}."
 
 
 def _stack(heading: str, frames: Frames) -> str:
@@ -132,7 +154,7 @@ def _processes(profile: Profile) -> str:
     rows = [
         [
             findings.process_name(process),
-            findings.amount(process.estimate),
+            findings.amount(process.estimate) if process.estimate.samples else "no samples",
             size_text(process.rss_bytes) if process.rss_bytes else "",
             findings.process_state(process),
         ]
@@ -155,14 +177,17 @@ def _as_in_the_table(profile: Profile, names: Names) -> Profile:
 
 def render(profile: Profile, *, live_every: float | None = None) -> bytes:
     """With `live_every`, it keeps itself up to date from the address that it was served at."""
-    small_print = (*findings.glossary(profile.sites), *findings.small_print(profile))
+    has_samples = any(profile.sites_by_kind.values())
+    small_print = findings.small_print(profile) if has_samples else findings.caveats(profile)
+    small_print[:0] = findings.glossary(profile.sites)
     names = Names(site for sites in profile.sites_by_kind.values() for site in sites)
     told = _as_in_the_table(profile, names)
     body = (
         part("answer", *_faults(profile), _verdict(told)),
-        part("pictures", markup.figures(_figures(profile)), charts.heap(told), _memory(profile)),
-        finding_tables.render(profile, names),
+        part("figures", markup.figures(_figures(profile)), markup.prose([_gap(profile)], "faint")),
         part("processes", _processes(profile)),
+        part("pictures", _memory(profile), charts.heap(told)),
+        finding_tables.render(profile, names),
         part("frees", _frees(profile)),
         part("small-print", markup.prose(small_print, "faint")),
     )
