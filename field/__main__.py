@@ -22,6 +22,7 @@ from field import (
     healthy,
     holders,
     leaks,
+    limits,
     linked,
     lost,
     musl,
@@ -63,6 +64,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "why": lost.against_leak_sanitizer,
     "musl": musl.programs,
     "linked": linked.services,
+    "limit": limits.out_of_memory,
     "healthy": healthy.healthy_services,
 }
 

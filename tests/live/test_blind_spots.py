@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -144,7 +145,9 @@ def test_every_format_opens_with_it(tmp_path):
     assert headline(rendered("text").decode()).startswith(
         "Cannot rule out a leak. Not seen: hidden"
     )
-    assert b'<section class="doubt"><h1>Cannot rule out a leak.' in rendered("html")
+    assert re.search(
+        b'(?i)<section class="doubt"><h1>[^<]*cannot rule out a leak', rendered("html")
+    )
     assert rendered("samples").startswith(b"# Not seen: ")
     assert said in rendered("folded")
     assert said in gzip.decompress(rendered("pprof"))

@@ -9,6 +9,7 @@ import pytest
 from poireau.analysis import diff
 from poireau.model import retention
 from poireau.model.breakdown import Details, NamedRegion, Parts
+from poireau.model.estimates import Estimate
 from poireau.model.limits import Limit
 from poireau.model.profile import BlindSpot, FaultSummary, NamedHolder
 from poireau.model.stacks import Frame
@@ -105,14 +106,17 @@ def test_each_name_has_one_figure_and_a_gap_between_them_has_a_reason(show):
     assert re.findall(r"RSS\W+(?:is )?(\d+) MiB", page.inner_text("main")) == ["155"] * 3
     assert page.inner_text("#figures p").endswith("largest part: free in the allocator.")
     assert texts(show(profile_of(site(140, "cache"), **fields)), "#figures p") == []
-    assert texts(show(profile_of(**fields)), ".figures dt") == ["RSS"]
+    unsampled = profile_of(**fields)
+    unsampled.estimate = Estimate(0, 0, 0, 0, 96 * MIB, 0)
+    assert texts(show(unsampled), ".figures dt") == ["RSS"]
 
 
 def test_a_diff_of_mappings_gives_their_change_and_not_the_heaps(show):
     old, new = (profile_of(site(5, "table"), mappings=[site(n, "map_segment")]) for n in (9, 150))
+    old.memory, new.memory = Parts(mappings=9 * MIB), Parts(mappings=150 * MIB)
     page = show(diff_page.render(diff.compare(old, new)).decode())
     assert "by 141 MiB" in page.inner_text("h1")
-    assert texts(page, ".figures :is(dt, dt + dd)") == ["Mappings", "+141 MiB"]
+    assert texts(page, ".figures :is(dt, dt + dd)") == ["Mappings", "+141 MiB", "RSS", "+141 MiB"]
 
 
 def test_only_health_is_green(show):
