@@ -1,3 +1,4 @@
+import compileall
 import contextlib
 import os
 import resource
@@ -20,6 +21,8 @@ def pytest_configure(config):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if hasattr(config, "workerinput"):
         return
+    # Under PYTHONDONTWRITEBYTECODE, each of the analyzer's many starts would compile it again.
+    compileall.compile_dir(config.rootpath / "scripts/poireau", quiet=2)
     for name in list(os.environ):
         if name.startswith("POIREAU_") or name in ("LD_PRELOAD", "DEBUGINFOD_URLS", "NO_COLOR"):
             del os.environ[name]
