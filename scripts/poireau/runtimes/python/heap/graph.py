@@ -149,7 +149,6 @@ class Builder:
                 owned.note(owners, words)
                 which, found = self.places.of(words)
                 self.loose.append(np.stack([places[owners[which]], found]))
-        reader.refresh()
         if (has_moved := contents.moved()).any():
             edges, degrees = edges[np.repeat(~has_moved, degrees)], degrees * ~has_moved
         types = 2 * objects.types + (objects.addresses >> 3 & 1)

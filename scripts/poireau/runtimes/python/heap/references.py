@@ -116,6 +116,8 @@ class Contents:
     def moved(self) -> Array:
         """The containers that no longer have the tables that were read, which may be nonsense."""
         found = np.zeros(len(self.types), bool)
+        if self._tables:
+            self._reader.refresh()
         for which, offset, tables in self._tables:
             counts, now = self._reader.fields(self.addresses[which], 0, offset)
             found[which] = ~is_alive(counts) | (now != tables)

@@ -1,5 +1,6 @@
 """A breadth-first search, which leaves each object with the one that led to it."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,7 @@ from poireau.runtimes.python.heap.reader import Array
 
 UNSEEN = 2**32 - 1
 DEEPEST = 64  # below this, a node's parent is its ancestor at this depth, so that paths stay short
-_NARROW = 64  # with fewer edges than this, a plain loop is quicker than numpy
+_NARROW, _WIDE = 64, 1024  # with fewer nodes and edges than these, a loop is quicker than numpy
 _MOST_LOOSE_STEPS = 32
 
 
@@ -38,19 +39,19 @@ class Search:
     def _narrow(self, nodes: Array) -> Array:
         """Follows a chain for as long as it stays narrow."""
         parents, offsets, edges = self._views
-        queue, done = nodes.tolist(), 0
-        while 0 < len(queue) - done < _NARROW:
-            node = queue[done]
+        queue = deque(nodes.tolist())
+        while 0 < len(queue) < _NARROW:
+            node = queue.popleft()
             start, end, parent = offsets[node], offsets[node + 1], parents[node]
-            if end - start > 16 * _NARROW:
+            if end - start > _WIDE:
+                queue.append(node)
                 break
             for target in edges[start:end]:
                 if parents[target] == UNSEEN:
                     parents[target] = parent
-                    queue.append(target)
-            if (done := done + 1) > 1024:
-                queue, done = queue[done:], 0
-        return np.array(queue[done:], np.uint32)
+                    if offsets[target] != offsets[target + 1]:
+                        queue.append(target)
+        return np.array(queue, np.uint32)
 
     def spread(self, *starts: tuple[int, Array]) -> None:
         """From nodes that have been seen. Each set of them joins in after so many steps."""
