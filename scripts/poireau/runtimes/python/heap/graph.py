@@ -106,14 +106,15 @@ class Builder:
 
     In one reading, a pointer may lead to an object that was made after its own piece was read, and
     a long chain breaks there. All such objects exist by the second reading, and the pointers that
-    only the first had are kept as loose ones. So whatever stays linked throughout is reached.
+    only the first had are kept apart. So whatever stays linked throughout is reached.
     """
 
     def __init__(self, reader: Reader, found: Classes, samples: blocks.Samples) -> None:
         self.places, self.samples = Places(reader.pages), samples
         self.shapes = Shapes(reader, found)
         self.parts: dict[int, _Part] = {}
-        self.loose: list[Array] = []  # pairs of places, for references that may be stale
+        self.loose: list[Array] = []  # pairs of places, through the blocks of extensions
+        self.former: list[Array] = []  # likewise, that only the first reading had
         self._digests: dict[int, int] = {}
 
     def read(self, reader: Reader, progress: Callable[[float], None]) -> None:
@@ -155,7 +156,7 @@ class Builder:
         part = _Part.of(places, types, degrees, edges)
         if old := self.parts.get(piece.address):
             part, former = part.after(old)
-            self.loose.append(former)
+            self.former.append(former)
         self.parts[piece.address] = part
 
 
@@ -184,12 +185,16 @@ class Graph:
             kept = np.concatenate([[edge], edge + np.cumsum(is_node)])
             self.offsets[1:][nodes] = kept[np.cumsum(part.degrees)]
             self.edges[edge : (edge := int(kept[-1]))] = targets[is_node]
-        pairs = [np.zeros((2, 0), np.uint32)]
-        while builder.loose:
-            is_node, ends = self._nodes(builder.loose.pop())
-            pairs.append(ends[:, is_node.all(0)])
-        loose = np.concatenate(pairs, axis=1)
-        self.loose = np.ascontiguousarray(loose[:, np.argsort(loose[0], kind="stable")])
+        self.former, self.loose = self._linked(builder.former), self._linked(builder.loose)
+
+    def _linked(self, pairs: list[Array]) -> Array:
+        """Rows of sources, in order, and of targets."""
+        found = [np.zeros((2, 0), np.uint32)]
+        while pairs:
+            is_node, ends = self._nodes(pairs.pop())
+            found.append(ends[:, is_node.all(0)])
+        whole = np.concatenate(found, axis=1)
+        return np.ascontiguousarray(whole[:, np.argsort(whole[0], kind="stable")])
 
     def _nodes(self, places: Array) -> tuple[Array, Array]:
         bits, bit = self._bits[places >> 6], np.uint64(1) << (places & 63)
@@ -201,6 +206,14 @@ class Graph:
         which, places = self._space.of(addresses)
         is_node, nodes = self._nodes(places)
         found[which[is_node]] = nodes[is_node]
+        return found
+
+    def nodes_before(self, addresses: Array) -> Array:
+        """The last object at or before each address, or -1."""
+        found = np.full(len(addresses), -1)
+        which, places = self._space.of(addresses)
+        is_node, nodes = self._nodes(places)
+        found[which] = nodes.astype(np.int64) - ~is_node
         return found
 
     def addresses(self, nodes: Array) -> Array:

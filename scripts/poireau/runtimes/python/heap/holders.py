@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from poireau.model import retention
+from poireau.model.heaps import MAPPINGS
 from poireau.model.retention import Retention
 from poireau.model.samples import Sample
 from poireau.model.stacks import Frames
@@ -25,6 +26,7 @@ from poireau.runtimes.python.heap.search import DEEPEST
 from poireau.runtimes.python.heap.unreached import Fate
 
 _SMALLEST_TABLE = 4096
+_LARGEST_SMALL, _DRAWS = 512, 16
 _SEARCHES = 3
 _CHECKED = 0.01  # of the weight, on one link
 _MOST_CHECKED = 2**16  # references of one object
@@ -128,6 +130,18 @@ def _tables(
     return {s.stack.frames: by_address[at] for s, at, how in found if how == blocks.AS_TABLE}
 
 
+def _in_arenas(graph: Graph, mappings: Iterable[Sample]) -> list[tuple[Sample, int]]:
+    """Where small objects are not sampled, their arenas are. One at random stands for each."""
+    found = []
+    for sample in (each for each in mappings if 0 < each.address < HIGHEST > each.size > 0):
+        drawn = sample.address + np.random.default_rng(sample.id).integers(sample.size, size=_DRAWS)
+        nodes = graph.nodes_before(drawn)
+        near = nodes[(nodes >= 0) & (drawn - graph.addresses(nodes) < _LARGEST_SMALL)]
+        if 2 * len(near) > _DRAWS:
+            found.append((sample, int(near[0])))
+    return found
+
+
 def _judge(heap: ObjectHeap, weights: Mapping[int, float]) -> dict[int, Container | Fate]:
     heap.settle(weights)
     left = {node: weight for node, weight in weights.items() if not heap.search.path(node)}
@@ -148,6 +162,10 @@ def name(inquiry: Inquiry, author: Callable[[str], Author]) -> dict[int, Retenti
         weights: defaultdict[int, float] = defaultdict(float)
         for sample, node in zip(samples, nodes, strict=True):
             weights[node] += sample.weight
+        mappings = inquiry.process.heaps.get(MAPPINGS.kind)
+        arenas = _in_arenas(heap.graph, mappings.live.values() if mappings else ())
+        for sample, node in arenas:
+            weights[node] += sample.weight
         weights.pop(-1, None)
         answers = _judge(heap, weights)
         later = list(inquiry.read_again().malloc.live.values())
@@ -166,4 +184,7 @@ def name(inquiry: Inquiry, author: Callable[[str], Author]) -> dict[int, Retenti
         elif answer:
             is_table = answer.node == node and how != blocks.AS_BODY
             found[sample.id] = _retention(answer, is_table=is_table)
+    for sample, node in arenas:
+        if isinstance(answer := answers.get(node), Container):
+            found.setdefault(sample.id, _retention(answer, is_table=False))
     return found

@@ -11,7 +11,7 @@ from poireau.runtimes.python.heap.reader import Array
 UNSEEN = 2**32 - 1
 DEEPEST = 64  # below this, a node's parent is its ancestor at this depth, so that paths stay short
 _NARROW, _WIDE = 64, 1024  # with fewer nodes and edges than these, a loop is quicker than numpy
-_MOST_LOOSE_STEPS = 32
+_MOST_LOOSE_STEPS = 64
 
 
 class Search:
@@ -62,16 +62,20 @@ class Search:
                 front = self._narrow(front)
             front, depth = self._wide(front, depth > DEEPEST), depth + 1
 
+    def _cross(self, pairs: Array) -> bool:
+        sources, targets = pairs
+        is_seen = self.parents[sources] < self._graph.count  # a caller may have ruled some out
+        is_open = is_seen & (self.parents[targets] == UNSEEN)
+        front, firsts = np.unique(targets[is_open], return_index=True)
+        self.parents[front] = sources[is_open][firsts]
+        self.spread((0, front))
+        return bool(len(front))
+
     def spread_loosely(self) -> None:
-        sources, targets = self._graph.loose
+        """Over references that were there a moment ago, and only then over what may be none."""
         for _ in range(_MOST_LOOSE_STEPS):
-            is_seen = self.parents[sources] < self._graph.count  # a caller may have ruled some out
-            is_open = is_seen & (self.parents[targets] == UNSEEN)
-            if not is_open.any():
+            if not (self._cross(self._graph.former) or self._cross(self._graph.loose)):
                 return
-            front, firsts = np.unique(targets[is_open], return_index=True)
-            self.parents[front] = sources[is_open][firsts]
-            self.spread((0, front))
 
     def _ancestors(self, node: int) -> Iterator[int]:
         parents = self._views[0]
