@@ -22,6 +22,8 @@ CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
 SCRATCH = tempfile.TemporaryDirectory(prefix="poireau-bench-")
 os.chmod(SCRATCH.name, 0o755)  # PostgreSQL does not run as root
 PERIODS = {"32 MiB": "32M", "512 KiB": "512K", "auto": "auto"}
+RELEASE = "84f72c1"  # the last one, which the costs are set beside
+SHIM = "a shim that only forwards"
 
 Settings = dict[str, str]
 _Result = TypeVar("_Result")
@@ -71,6 +73,24 @@ def built(name: str, *flags: str) -> str:
 _USAGE = built("usage")
 
 
+@cache
+def release() -> Path:
+    """A built checkout of RELEASE."""
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    archive = subprocess.run(
+        ["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False
+    )
+    if archive.returncode:
+        raise SystemExit(f"this needs commit {RELEASE}. Run: git fetch --unshallow")
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    subprocess.run(["./make.sh"], cwd=folder, check=True)
+    return folder
+
+
+def released_library() -> str:
+    return str(release() / "libpoireau.so")
+
+
 def installed(pattern: str) -> str:
     return sorted(glob(f"/usr/lib/*/{pattern}"))[0]
 
@@ -84,6 +104,10 @@ def _readable_copy(library: str) -> str:
 
 def poireau(period: str, library: str = LIBRARY, **extra: str) -> Settings:
     return {"LD_PRELOAD": _readable_copy(library), "POIREAU_SAMPLE_PERIOD_BYTES": period, **extra}
+
+
+def shim() -> Settings:
+    return {"LD_PRELOAD": built("forward", "-shared", "-fPIC", "-fno-plt", "-DFORWARD")}
 
 
 def jemalloc(log_period: int | None = None) -> Settings:
