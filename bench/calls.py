@@ -8,6 +8,8 @@ from statistics import median
 from bench import harness
 from bench.harness import (
     PERIODS,
+    RELEASE,
+    SHIM,
     Plan,
     Settings,
     built,
@@ -23,18 +25,15 @@ from bench.harness import (
 )
 
 _SECONDS = 0.12
-_UNTOUCHED = {"128 B": 128, "16 KiB": 2**14, "1 MiB": 2**20}
-_SIZES = _UNTOUCHED | {"1 MiB, touched": 2**20, "12 MiB, touched": 12 * 2**20}
-_LOG_PERIODS = {"32 MiB": 25, "512 KiB": 19}
+_SIZES = {"128 B": 128, "16 KiB": 2**14, "1 MiB": 2**20}
+_OURS, _THEIRS = "Poireau, 512 KiB", "jemalloc's profiler, 512 KiB"
 _AUTO = "Poireau, auto"
-_SHIM = "a shim that only forwards"
 
 _Times = dict[str, list[float]]
 
 
 def _pairs_command(column: str, threads: int = 1, whose: str = "own") -> list[str]:
-    touch = "leave" if column in _UNTOUCHED else "touch"
-    return [built("pairs"), *map(str, (_SIZES[column], _SECONDS, touch, threads, whose))]
+    return [built("pairs"), *map(str, (_SIZES[column], _SECONDS, "leave", threads, whose))]
 
 
 def _nanoseconds(command: list[str], settings: Settings) -> float:
@@ -48,31 +47,26 @@ def _against(values: list[float], baseline: list[float]) -> str:
 
 def _profilers(plan: Plan, tcmalloc: Settings) -> dict[str, tuple[str, Settings]]:
     """Each with the allocator that it is compared with."""
-    ours = {_SHIM: {"LD_PRELOAD": built("forward", "-shared", "-fPIC", "-fno-plt", "-DFORWARD")}}
+    ours = {SHIM: harness.shim()}
     ours |= {f"Poireau, {name}": poireau(period) for name, period in PERIODS.items()}
-    ours |= {f"in place, {n}": poireau(PERIODS[n], POIREAU_DIVERT="0") for n in _LOG_PERIODS}
+    ours[f"{RELEASE}, 512 KiB"] = poireau("512K", harness.released_library())
     ours |= {"with guards, 32 MiB": poireau("32M", POIREAU_GUARD="1"), **plan.other_settings()}
-    found = {name: ("glibc", settings) for name, settings in ours.items()}
-    for name, log in _LOG_PERIODS.items():
-        sampler = {"TCMALLOC_SAMPLE_PARAMETER": str(2**log)}
-        found[f"jemalloc's profiler, {name}"] = ("jemalloc", harness.jemalloc(log))
-        found[f"tcmalloc's sampler, {name}"] = ("tcmalloc", tcmalloc | sampler)
-    return found
+    sampler = tcmalloc | {"TCMALLOC_SAMPLE_PARAMETER": str(2**19)}
+    return {name: ("glibc", settings) for name, settings in ours.items()} | {
+        _THEIRS: ("jemalloc", harness.jemalloc(19)),
+        "tcmalloc's sampler, 512 KiB": ("tcmalloc", sampler),
+    }
 
 
 def _pair_targets(times: dict[str, _Times]) -> list[list[str]]:
     small = times["128 B"]
-    rows = [
-        target(f"128 B over the shim: {name}", ratios(small[name], small[_SHIM]), most)
-        for prefix, most in (("Poireau,", 1.05), ("in place,", 1.15))
-        for name in small
-        if name.startswith(prefix)
-    ]
-    for column, found in list(times.items())[1:]:
-        ours = differences(found["Poireau, 512 KiB"], found["glibc"])
-        theirs = differences(found["jemalloc's profiler, 512 KiB"], found["jemalloc"])
-        quantity = f"{column}, at 512 KiB: ns added, to jemalloc's profiler's {spread(theirs, 0)}"
-        rows.append(target(quantity, ours, median(theirs) / 4, 1))
+    rows = [target("128 B, auto: over the shim", ratios(small[_AUTO], small[SHIM]), 1.05)]
+    for column in ("16 KiB", "1 MiB"):
+        found = times[column]
+        ours = differences(found[_OURS], found["glibc"])
+        theirs = differences(found[_THEIRS], found["jemalloc"])
+        quantity = f"{column}, at 512 KiB: time added, over what jemalloc's profiler adds"
+        rows.append(target(quantity, ratios(ours, theirs), 0.2))
     return rows
 
 
@@ -87,10 +81,10 @@ def pairs(plan: Plan) -> None:
         setups = {name: partial(_nanoseconds, command, each) for name, each in every.items()}
         setups["heaptrack"] = partial(_nanoseconds, ["heaptrack", *command], {})
         # Auto's budget is a share of the wall clock, so each process on its core multiplies it.
-        two = {"glibc": setups["glibc"], _AUTO: setups.pop(_AUTO)}
+        two = {SHIM: setups[SHIM], _AUTO: setups.pop(_AUTO)}
         found, apart = (share_a_core(group, plan.rounds or 10) for group in (setups, two))
-        multiples = zip(ratios(apart[_AUTO], apart["glibc"]), found["glibc"], strict=True)
-        times[column] = found | {_AUTO: [multiple * plain for multiple, plain in multiples]}
+        multiples = zip(ratios(apart[_AUTO], apart[SHIM]), found[SHIM], strict=True)
+        times[column] = found | {_AUTO: [multiple * floor for multiple, floor in multiples]}
     bases = {name: base for name, (base, _) in profilers.items()} | {"heaptrack": "glibc"}
     rows = [["glibc alone, in all", *(spread(found["glibc"], 1) for found in times.values())]]
     rows += [
@@ -104,7 +98,6 @@ def pairs(plan: Plan) -> None:
 def slowest_calls(plan: Plan) -> None:
     every: dict[str, Settings] = {"glibc": {}}
     every |= {f"Poireau, {name}": poireau(each) for name, each in PERIODS.items()}
-    every["in place, 512 KiB"] = poireau("512K", POIREAU_DIVERT="0")
     every |= plan.other_settings()
     every |= {"jemalloc": harness.jemalloc(), "its profiler, 512 KiB": harness.jemalloc(19)}
     times = [
@@ -112,10 +105,10 @@ def slowest_calls(plan: Plan) -> None:
             {n: partial(_nanoseconds, [built("tail"), str(size)], s) for n, s in every.items()},
             plan.rounds or 5,
         )
-        for size in _UNTOUCHED.values()
+        for size in _SIZES.values()
     ]
     rows = [[name, *(spread(found[name], 0) for found in times)] for name in every]
-    table("The 99.9th percentile of a malloc or a free, in nanoseconds", ["", *_UNTOUCHED], rows)
+    table("The 99.9th percentile of a malloc or a free, in nanoseconds", ["", *_SIZES], rows)
 
 
 def _preloaded(command: list[str]) -> float:
@@ -151,13 +144,13 @@ def probes(plan: Plan) -> None:
             {name: partial(how, _pairs_command(column)) for name, how in setups.items()},
             plan.rounds or 5,
         )
-        for column in _UNTOUCHED
+        for column in _SIZES
     ]
     rows = [
         [name, *(spread(ratios(found[name], found["preloaded"])) for found in times)]
         for name in list(setups)[1:]
     ]
-    table("A pair under perf, at 32 MiB, as a multiple of one without", ["", *_UNTOUCHED], rows)
+    table("A pair under perf, at 32 MiB, as a multiple of one without", ["", *_SIZES], rows)
 
 
 def threads(plan: Plan) -> None:

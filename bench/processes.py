@@ -2,17 +2,20 @@
 
 import tempfile
 from functools import partial
-from statistics import median
 
 from bench import harness
 from bench.harness import (
     LIBRARY,
+    RELEASE,
+    SHIM,
     Plan,
     Settings,
     built,
     differences,
     interleave,
     poireau,
+    ratios,
+    share_a_core,
     spread,
     table,
     target,
@@ -20,8 +23,9 @@ from bench.harness import (
 )
 
 _ROUNDS = 9
+_FORKS = 400
 # At this period, a block of this size is all but sure to be sampled.
-_PERIOD, _SURE = "4K", 100_000
+_PERIOD, _LOG_PERIOD, _SURE = "4K", 12, 100_000
 
 
 def _microseconds(command: list[str], settings: Settings) -> float:
@@ -29,7 +33,8 @@ def _microseconds(command: list[str], settings: Settings) -> float:
 
 
 def _builds(plan: Plan) -> dict[str, str]:
-    return {"Poireau": LIBRARY} | {other.library: other.library for other in plan.others}
+    both = {"Poireau": LIBRARY, RELEASE: harness.released_library()}
+    return both | {other.library: other.library for other in plan.others}
 
 
 def start_up(plan: Plan) -> None:
@@ -46,31 +51,40 @@ def start_up(plan: Plan) -> None:
     table("Microseconds added to starting a program", ["", ""], rows)
 
 
+def _cpu_of_a_fork(size: int, settings: Settings) -> float:
+    return harness.run([built("forks"), str(size), str(_FORKS)], settings).cpu * 1e6 / _FORKS
+
+
 def forks(plan: Plan) -> None:
-    every: dict[str, Settings] = {}
+    every = {SHIM: harness.shim()}
     for name, library in _builds(plan).items():
         folder = tempfile.mkdtemp(dir=harness.SCRATCH.name)
         every[name] = poireau(_PERIOD, library)
         every[f"{name}, ledger directory"] = poireau(_PERIOD, library, POIREAU_LEDGER_DIR=folder)
-    setups: dict[str, Settings] = {"plain": {}, **every}
-    plain, added = [], []
-    for size in (0, _SURE):
-        command = [built("forks"), str(size)]
-        times = interleave(
-            {n: partial(_microseconds, command, s) for n, s in setups.items()},
-            plan.rounds or _ROUNDS,
+    every |= {"jemalloc": harness.jemalloc(), "jemalloc's profiler": harness.jemalloc(_LOG_PERIOD)}
+    built("forks")  # before several threads need it
+    idle, sampling = (
+        share_a_core(
+            {name: partial(_cpu_of_a_fork, size, each) for name, each in every.items()},
+            plan.rounds or 10,
         )
-        plain.append(spread(times["plain"], 0))
-        added.append({name: differences(times[name], times["plain"]) for name in every})
-    rows = [[name, *(spread(found[name], 0) for found in added)] for name in every]
+        for size in (0, _SURE)
+    )
+    rows = [
+        [
+            name,
+            *(
+                f"{spread(t[name], 0)} ({spread(ratios(t[name], t[SHIM]))})"
+                for t in (idle, sampling)
+            ),
+        ]
+        for name in every
+    ]
     heading = ["", "that allocates nothing", "that takes a sample"]
-    table("Microseconds added to a forked child", heading, [["plain, in all", *plain], *rows])
-    ours, *others = (name for name in every if name.endswith("directory"))
-    if others:
-        sampled = added[-1]
-        targets(
-            [
-                target(f"µs added, against half of {n}", sampled[ours], median(sampled[n]) / 2, 0)
-                for n in others
-            ]
-        )
+    table("Microseconds of CPU for a forked child, and as a multiple of the shim's", heading, rows)
+    targets(
+        [
+            target(f"an idle fork over the shim's: {name}", ratios(idle[name], idle[SHIM]), 1.05)
+            for name in ("Poireau", "Poireau, ledger directory")
+        ]
+    )

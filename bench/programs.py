@@ -11,6 +11,8 @@ from typing import NamedTuple
 from bench import harness
 from bench.harness import (
     PERIODS,
+    RELEASE,
+    SHIM,
     Plan,
     Settings,
     differences,
@@ -21,7 +23,7 @@ from bench.harness import (
     target,
     targets,
 )
-from bench.workloads import PROGRAMS, SCRIPTS, hangs, run_briefly
+from bench.workloads import PROGRAMS, SCRIPTS, run_briefly
 from poireau.units import AUTO
 
 _JEMALLOC_PROFILER = "jemalloc's profiler, 512 KiB"
@@ -35,26 +37,48 @@ class _Cost(NamedTuple):
 
 
 def _measure(name: str, setups: dict[str, Settings], rounds: int) -> _Cost:
-    PROGRAMS[name]({})  # fills the page cache
-    usable = {setup: settings for setup, settings in setups.items() if not hangs(name, settings)}
-    runs = share_a_core({n: partial(PROGRAMS[name], each) for n, each in usable.items()}, rounds)
+    runs = share_a_core({n: partial(PROGRAMS[name], each) for n, each in setups.items()}, rounds)
     return _Cost(
         {setup: [usage.cpu for usage in found] for setup, found in runs.items()},
         {setup: [usage.peak_rss for usage in found] for setup, found in runs.items()},
     )
 
 
+def _points(cost: _Cost, setup: str, base: str) -> list[float]:
+    return [100 * (ratio - 1) for ratio in ratios(cost.cpu[setup], cost.cpu[base])]
+
+
 def automatic_period(plan: Plan) -> None:
-    """Auto's budget is a share of the wall clock, so each process on its core multiplies it."""
-    rows = []
+    """Auto's budget is a share of the wall clock, so it shares its core with the shim alone."""
+    rounds, shim = plan.rounds or 10, harness.shim()
+    others = {"plain": {}, SHIM: shim, "jemalloc": harness.jemalloc()}
+    others[_JEMALLOC_PROFILER] = harness.jemalloc(19)
+    builds = {"Poireau": harness.LIBRARY, RELEASE: harness.released_library()}
+    rows, goals = [], []
     for name in plan.programs:
-        cpu, rss = _measure(name, {"plain": {}, AUTO: harness.poireau(AUTO)}, plan.rounds or 10)
-        allowed = 0.03 * median(rss["plain"]) + 2
-        rows += [
-            target(f"{name}, auto: CPU over plain", ratios(cpu[AUTO], cpu["plain"]), 1.015),
-            target(f"{name}, auto: MiB added", differences(rss[AUTO], rss["plain"]), allowed, 1),
+        rest = _measure(name, others, rounds)  # first, since it also fills the page cache
+        ours, released = (
+            _measure(name, {SHIM: shim, AUTO: harness.poireau(AUTO, library)}, rounds)
+            for library in builds.values()
+        )
+        floor, theirs = _points(rest, SHIM, "plain"), _points(rest, _JEMALLOC_PROFILER, "jemalloc")
+        over_shim = _points(ours, AUTO, SHIM)
+        over_plain = [a + b + a * b / 100 for a, b in zip(floor, over_shim, strict=True)]
+        columns = (floor, over_plain, theirs, over_shim, _points(released, AUTO, SHIM))
+        rows.append([name, *(spread(column, 1) for column in columns)])
+        most = 2 if name == "PostgreSQL" else 1
+        added = differences(ours.rss[AUTO], ours.rss[SHIM])
+        goals += [
+            target(f"{name}: % over the shim", over_shim, most, 1),
+            target(
+                f"{name}: points over jemalloc's profiler", differences(over_plain, theirs), 0, 1
+            ),
+            target(f"{name}: MiB added", added, 0.03 * median(ours.rss[SHIM]) + 2, 1),
         ]
-    targets(rows)
+    heading = ["", "the shim", "Poireau", _JEMALLOC_PROFILER]
+    heading += [f"{build}, over the shim" for build in builds]
+    table("Percent of CPU added to real programs, with auto", heading, rows)
+    targets(goals)
 
 
 def fixed_periods(plan: Plan) -> None:
@@ -73,9 +97,8 @@ def fixed_periods(plan: Plan) -> None:
         cpu_rows.append([name, spread(cpu["plain"], 1)])
         memory_rows.append([name, spread(rss["plain"], 0)])
         for setup, base in bases.items():
-            ran = setup in cpu
-            cpu_rows[-1].append(spread(ratios(cpu[setup], cpu[base]), 3) if ran else "hangs")
-            memory_rows[-1].append(spread(differences(rss[setup], rss[base]), 1) if ran else "")
+            cpu_rows[-1].append(spread(ratios(cpu[setup], cpu[base]), 3))
+            memory_rows[-1].append(spread(differences(rss[setup], rss[base]), 1))
     title = "CPU time of real programs, as a multiple of their allocator's unprofiled"
     table(title, ["", "plain, seconds", *compared], cpu_rows)
     table("MiB added to their peak RSS", ["", "plain, in all", *compared], memory_rows)

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -21,6 +22,7 @@ _REPEATABLE = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1", "PERL_HASH_SEED"
 _NOBODY = 65534
 _UNPRIVILEGED: dict[str, Any] = {} if os.geteuid() else {"user": _NOBODY, "group": _NOBODY}
 _BRIEF_SHARE = 8
+_INITIALISING = threading.Lock()
 
 # From a number of turns to a command, and the turns of a whole run.
 SCRIPTS: dict[str, tuple[Callable[[int], list[str]], int]] = {
@@ -86,18 +88,12 @@ def _empty_database() -> str:
     return folder
 
 
-def hangs(name: str, settings: Settings) -> bool:
-    """The first release of the library never lets PostgreSQL start."""
-    if name != "PostgreSQL":
-        return False
-    command = ["timeout", "3", *harness.measured([_postgres_tool("postgres"), "-V"], settings)]
-    return subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode != 0
-
-
 def _postgres(settings: Settings) -> Usage:
     """The server's CPU includes its children's. Its peak RSS is that of the largest."""
     folder = _database_folder()
-    subprocess.run(["cp", "-a", f"{_empty_database()}/.", folder], check=True)
+    with _INITIALISING:
+        empty = _empty_database()
+    subprocess.run(["cp", "-a", f"{empty}/.", folder], check=True)
     command = [_postgres_tool("postgres"), "-D", folder, "-k", folder, "-h", "", "-F"]
     command += ["--autovacuum=off", "--jit=off"]
     server = harness.start(harness.measured(command, settings), **_UNPRIVILEGED)
