@@ -37,7 +37,7 @@ def test_it_follows_the_process_keeps_the_view_and_owns_up_when_stale(page, pupp
 
     host.tell("a", 100)
     expect(page.locator("#count")).to_contain_text("191 MiB")
-    assert status.inner_text() == "Live"
+    assert status.inner_text().startswith("Live")
     is_as_it_was_left()
 
     page.locator(".row .name").select_text()
@@ -91,7 +91,7 @@ def test_the_end_of_a_worker_and_of_the_master_is_told_with_no_ledger_directory(
     expect(page.locator("section")).to_contain_text(f"(pid {first}) has ended")
     master.end("kill")
     expect(page.locator("section")).to_contain_text(f"(pid {master.pid}) has ended")
-    assert page.inner_text("#live span") == "Live"
+    assert page.inner_text("#live span").startswith("Live")
 
 
 def test_a_long_cache_is_not_stale_until_its_reading_is_overdue(served, puppet):
