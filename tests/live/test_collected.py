@@ -105,9 +105,8 @@ def test_attach_loads_the_agent(java, spawn):
 @pytest.mark.parametrize("where", [[], ["worker"]], ids=["main", "worker"])
 def test_node_collects_on_request_and_only_the_leak_grows(where, spawn):
     need("node")
-    host = spawn([*NODE, "1000000", *where], env=recommended("node"))
-    while size_of(profile("snapshot", host.pid), "keep") < 10_000_000:
-        assert host.poll() is None
+    host = spawn([*NODE, "400", *where], env=recommended("node"), **PIPES)
+    assert host.stdout.readline() == "ready\n"
     report = profile("why", host.pid, "--pause")
     assert {name: (f["kind"], f["lead"]["line"]) for name, f in growing(report).items()} == {
         "keep": ("javascript", 4)

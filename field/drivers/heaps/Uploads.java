@@ -6,6 +6,7 @@ class Uploads {
     public static void main(String[] words) throws Exception {
         var factory = new DefaultHttpDataFactory(true);
         factory.setBaseDir(".");
+        factory.setDeleteOnExit(true);
         System.out.println("ready");
         for (;; Thread.sleep(20)) {
             for (int i = 0; i < 20; i++) {

@@ -1,7 +1,7 @@
 """Keeps garbage that waits for a full collection from passing for a leak.
 
 A collected heap is judged as it was after its last full collection, if that was recent enough.
-Otherwise all its samples are an upper limit: they can rule growth out, but never prove it.
+Otherwise all its samples are an upper limit: they can give candidates, but never prove growth.
 """
 
 import re
@@ -15,21 +15,22 @@ from poireau.analysis import blame, findings
 from poireau.analysis.candidates import Candidate, tracks_of
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.series import Births, LiveSeries, Track, Window
-from poireau.analysis.growth.trends import STOPPED, UNCLEAR, Verdict
+from poireau.analysis.growth.trends import RECENT, STEADY, STOPPED, UNCLEAR, Verdict
 from poireau.analysis.sites import Group, Windows
 from poireau.model.heaps import Heap
 from poireau.model.process import Process
 from poireau.model.profile import BlindSpot, Profile
 from poireau.model.samples import HeapState
 from poireau.model.stacks import Frames
-from poireau.units import size_text
+from poireau.units import MIB, size_text
 
 _SETTLED = 1  # in place of an address
 # A heap may grow fourfold from one full collection to the next.
 _LEAST_COVERED = 0.2  # of the time
 _FEWEST_EXPECTED, _STILL_GROWING = 8, 0.2  # samples since then, and the share of them that must be
+_PILE = 5  # samples
 _NEW = 0.02  # a line with less of its bytes settled began after the collection
-_TABLES = 0.25  # of a heap, at most
+_TABLES, _SMALL_TABLES = 0.25, 8 * MIB  # of a heap at most, or this much
 _MOST_NAMED = 3
 
 
@@ -94,6 +95,15 @@ def _is_new(candidate: Candidate) -> bool:
     return sum(each.weight for each in shown if each.address == _SETTLED) < _NEW * candidate.held
 
 
+def _has_piled_up(candidate: Candidate) -> bool:
+    """Whether it holds much from the third quarter: past start-up, and no longer in flight."""
+    count = 0
+    for track in tracks_of(candidate.members):
+        times, (end, seconds) = track.births.times, track.window
+        count += bisect_right(times, end - seconds / 4) - bisect_right(times, end - seconds / 2)
+    return count >= _PILE
+
+
 def review(heap: Heap, candidates: list[Candidate], later: list[Group] | None) -> list[Candidate]:
     """Corrects verdicts, and returns the candidates that a full collection would decide.
 
@@ -110,10 +120,17 @@ def review(heap: Heap, candidates: list[Candidate], later: list[Group] | None) -
             waiting.append(candidate)
         elif later and _has_stopped(candidate, later, heap):
             _give(candidate, Verdict(STOPPED, False, 0.0))
-    if later and not waiting and not any(each.verdict.growing for each in candidates):
-        waiting = [
-            each for each in findings.gather(later) if each.verdict.growing and _is_new(each)
-        ]
+    if waiting or any(each.verdict.growing for each in candidates):
+        return waiting
+    if not later:  # brief garbage may hide a slower leak at the same line
+        for candidate in filter(_has_piled_up, candidates):
+            _give(candidate, Verdict(UNCLEAR))
+            waiting.append(candidate)
+    else:
+        # A line that is known to replace its objects is expected to pile up garbage.
+        caches = {_label(each) for each in candidates if each.verdict.word in (STEADY, RECENT)}
+        piling = (each for each in findings.gather(later) if each.verdict.growing)
+        waiting = [each for each in piling if _label(each) not in caches or _is_new(each)]
     return waiting
 
 
@@ -157,7 +174,7 @@ def discount_tables(candidates: list[Candidate], processes: Iterable[Process]) -
             held = sum(
                 s.weight for kind, state in states if kind in kinds for s in state.live.values()
             )
-            if candidate.held < _TABLES * held:
+            if candidate.held < max(_TABLES * held, _SMALL_TABLES):
                 _give(candidate, Verdict(UNCLEAR))
 
 

@@ -52,7 +52,9 @@ class Node(Runtime):
             is_collected=True,
         ),
     )
-    collector_work = r"v8::internal::(?:Scaveng|MarkCompact|Sweeper|MemoryAllocator|\w*Space::)"
+    collector_work = (
+        r"v8::internal::(?:Scaveng|StringTable|MarkCompact|Sweeper|MemoryAllocator|\w*Space::)"
+    )
     own_work = r"v8::internal::SamplingHeapProfiler::"
     runs_as_generated_code = hides_inlined_callees = has_extensions = True
     package_files, standard_files = r"/node_modules/", r"^node:"
