@@ -109,7 +109,7 @@ def test_a_worker_with_no_sample_is_listed_and_its_inheritance_named(spawn):
     assert both["rss_bytes"] > 128 * MIB
     assert both["blind_spots"] == both["notes"] == []
     assert kinds(profile("snapshot", master.pid, "--fail-on-growth")) == ["children"]
-    text = poireau("snapshot", worker, "--fail-on-growth").stdout
+    text = poireau("snapshot", worker, "--fail-on-growth", "--top", 20).stdout
     assert "inherited at fork" in headline(text)
     assert "another allocator" not in " ".join(text.split())
 

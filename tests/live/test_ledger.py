@@ -211,7 +211,7 @@ def test_a_report_says_when_malloc_does_not_explain_the_rss(puppet):
     host.tell("fill", 60)
     assert profile("snapshot", host.pid)["notes"] == []
     host.tell("mmap", 1, 200 * SURE)
-    said = poireau("snapshot", host.pid).stdout
+    said = poireau("snapshot", host.pid, "--top", 20).stdout
     assert "malloc does not explain the RSS" in said
     assert "is in mappings made without malloc" in said
 

@@ -48,7 +48,9 @@ def test_functions_lines_and_inlined_frames(flags, tool, tmp_path):
 def test_a_report_leads_with_the_programs_own_frame():
     assert (
         "shop::remember(...) (names.cc:"
-        in poireau("run", *RUN, "--", build("programs/names.cc")).stderr.splitlines()[1]
+        in poireau("run", *RUN, "--top", 20, "--", build("programs/names.cc")).stderr.splitlines()[
+            1
+        ]
     )
 
 
@@ -170,6 +172,8 @@ def python_extension():
 
 def test_a_leak_in_a_python_extension_is_named(seeded):
     script = "import extension as e, time\nfor _ in range(400): e.render_page(); time.sleep(0.005)"
-    done = poireau("run", "--", sys.executable, "-c", script, cwd=python_extension().parent)
+    done = poireau(
+        "run", "--top", 20, "--", sys.executable, "-c", script, cwd=python_extension().parent
+    )
     named = "1 site is growing: <module> (<string>:2) via render_page (extension.c:5)"
     assert done.stderr.startswith(named)

@@ -134,7 +134,7 @@ def test_absent_shared_pages_are_read_or_owned_up_to(spawn, scratch, is_file):
     command = [sys.executable, "-c", _SHARING, *[scratch / "table"] * is_file]
     process = spawn(command, env=preloaded(16384, SEED=3), **pipes)
     assert process.stdout.readline()
-    text = " ".join(poireau("why", process.pid, "--pause").stdout.split())
+    text = " ".join(poireau("why", process.pid, "--pause", "--top", 20).stdout.split())
     is_read = "Held by shared memory" in text or "Held by a mapping of table" in text
     assert is_read != ("Lost, unless held from 2.0 MiB of shared memory" in text)
     assert is_read or is_file or os.geteuid()

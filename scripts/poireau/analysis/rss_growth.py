@@ -59,10 +59,6 @@ def add_to(profile: Profile, processes: list[Process], name: Namer) -> None:
         process: services.growth(readings, len(watched)) for process, readings in watched.items()
     }
     profile.rss_growth_bytes_per_second = sum(rates.values())
-    for summary in profile.processes:
-        summary.rss_growth_bytes_per_second = next(
-            (each for process, each in rates.items() if process.pid == summary.pid), None
-        )
     explained = sum(finding.growth_bytes_per_second or 0 for finding in profile.growing)
     for process, growth in rates.items():
         if growth > 2 * explained:

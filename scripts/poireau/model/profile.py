@@ -115,7 +115,6 @@ class ProcessSummary:
     complete: bool = False  # observed since it started
     rss_bytes: int | None = None
     anonymous_bytes: int | None = None
-    rss_growth_bytes_per_second: float | None = None
     memory: Parts | None = None
     memory_details: Details | None = None
 

@@ -75,7 +75,10 @@ def _without_growth(profile: Profile) -> list[str]:
         return [*(_gain(gain) for gain in gains), *cause, *unseen]
     if unseen:
         return [*(_gain(gain) for gain in gains if gain.is_container), *unseen]
-    return [findings.verdict(profile), *cause]
+    verdict = findings.verdict(profile)
+    if profile.is_running:  # so the opening has said it
+        verdict = verdict.removeprefix(findings.NO_GROWTH).strip()
+    return [verdict, *cause]
 
 
 def explanation(profile: Profile) -> list[str]:

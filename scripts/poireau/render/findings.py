@@ -10,6 +10,7 @@ from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
 _TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
+NO_GROWTH = "No site is growing."
 _STATES = {"killed": "killed or crashed", "recorded": ""}
 
 
@@ -99,9 +100,7 @@ def _doubt(profile: Profile) -> str | None:
 
 def _no_growth(profile: Profile) -> str:
     largest = max(profile.findings, key=lambda finding: finding.estimate.bytes)
-    return (
-        _doubt(profile) or f"No site is growing.{_bound(profile)} The largest: {_holds(largest)}."
-    )
+    return _doubt(profile) or f"{NO_GROWTH}{_bound(profile)} The largest: {_holds(largest)}."
 
 
 def is_cleared(profile: Profile) -> bool:
@@ -158,7 +157,7 @@ def subject(profile: Profile) -> str:
     processes = profile.processes
     if not processes:
         return "no process"
-    eldest = max(processes, key=lambda process: process.observed_seconds or 0)
+    eldest = min(processes, key=lambda each: (-round(each.observed_seconds or 0), each.pid or 0))
     others = counted(len(processes) - 1, "other process", "other processes")
     return process_name(eldest) + f", with {others}," * bool(processes[1:])
 
