@@ -35,12 +35,12 @@ def _samples(groups: Iterable[Group]) -> Iterator[Sample]:
 
 
 def _shares(groups: Sequence[Group]) -> list[tuple[str, float]]:
-    """The largest first. Empty unless variables hold most of it."""
+    """The largest first. Empty unless variables hold most of it, in the processes scanned."""
     held: Counter[str] = Counter()
     for sample in _samples(groups):
         if name := _variable(sample):
             held[name] += round(sample.weight)
-    is_known = 2 * held.total() > sum(group.amount.bytes for group in groups)
+    is_known = 2 * held.total() > sum(sample.weight for sample in _samples(groups))
     return [(name, size / held.total()) for name, size in held.most_common()] if is_known else []
 
 
@@ -144,7 +144,8 @@ def of(candidate: Candidate) -> NamedHolder | None:
             and not root.rival
         ):
             held[root.name] += round(sample.weight)
-    if not held or not (candidate.is_holder or 2 * max(held.values()) > candidate.held):
+    scanned = sum(sample.weight for sample in samples)
+    if not held or not (candidate.is_holder or 2 * max(held.values()) > scanned):
         return None
     name = held.most_common(1)[0][0]
     roots = [root for sample in samples if (root := _root(sample)) and root.name == name]

@@ -56,7 +56,7 @@ def _alone(descriptor: int) -> Iterator[None]:
                 break
             _lock(descriptor, _F_OFD_SETLK, fcntl.F_UNLCK)
             if not _waiting.pause():
-                break
+                raise TimeoutError
         yield
     finally:
         _lock(descriptor, _F_OFD_SETLK, fcntl.F_UNLCK)

@@ -163,7 +163,9 @@ class _Explainer:
         pause, sites = self._plan.longest_pause, profile.sites_by_kind
         pids = {p for f in profile.growing[:1] for n in f.members for p in sites[f.kind][n].pids}
         chosen = [p for p in self._running if p.pid in pids or (pause and not pids)]
-        chosen = sorted(chosen, key=lambda process: process.memory or (0, 0))[-1:]
+        chosen = sorted(chosen, key=lambda process: process.memory or (0, 0))[
+            -1:
+        ]  # one worker will do
         if not chosen or not (pause or profile.growing[0].sites):
             return False
         if not pause and (chosen[0].memory or Memory(0, 0)).anonymous > _CHEAP_SCAN:
