@@ -13,7 +13,7 @@ from pathlib import Path
 from field.harness import CACHE, CLI, ROOT, Check, FieldError, building
 from field.reports import profile
 
-_REQUESTS, _SECONDS = 4000, 8
+_SECONDS, _PAUSE_SECONDS = 8, 0.002
 
 
 def leak_is_named(
@@ -27,14 +27,16 @@ def leak_is_named(
         is_named = len(growing) == 1 and growing[0].endswith(lead)
         return Check(f"{name}, {when}: only {lead} grows", is_named, ", ".join(growing))
 
-    try:
-        began = time.monotonic()
-        for number in range(_REQUESTS):
-            time.sleep(max(began + number * _SECONDS / _REQUESTS - time.monotonic(), 0))
+    def serve_until(is_done: Callable[[], bool]) -> None:
+        while not is_done():
             step()
-        alive = subprocess.run(
-            [*CLI, "snapshot", "-o", f"{ledgers}/alive.json", str(process.pid)], check=False
-        )
+            time.sleep(_PAUSE_SECONDS)
+
+    try:
+        end = time.monotonic() + _SECONDS
+        serve_until(lambda: time.monotonic() > end)
+        alive = subprocess.Popen([*CLI, "snapshot", "-o", f"{ledgers}/alive.json", str(process.pid)])
+        serve_until(lambda: alive.poll() is not None)
     finally:
         process.kill()
         process.wait()
