@@ -35,7 +35,9 @@ def leak_is_named(
     try:
         end = time.monotonic() + _SECONDS
         serve_until(lambda: time.monotonic() > end)
-        alive = subprocess.Popen([*CLI, "snapshot", "-o", f"{ledgers}/alive.json", str(process.pid)])
+        alive = subprocess.Popen(
+            [*CLI, "snapshot", "-o", f"{ledgers}/alive.json", str(process.pid)]
+        )
         serve_until(lambda: alive.poll() is not None)
     finally:
         process.kill()

@@ -93,6 +93,13 @@ def test_memory_tells_live_blocks_from_free_space_and_stacks(spawn):
     assert found == pytest.approx(expected, abs=1.5)
 
 
+def test_threads_with_the_default_stack_are_sampled(spawn):
+    host = spawn([for_musl("systems/holes.c")], env=preloaded(SEED=1), **PIPES)
+    host.stdout.readline()
+    (site,) = profile("snapshot", host.pid)["threads"]
+    assert names(site["frames"])[0] == "main"
+
+
 def test_why_knows_what_is_lost_and_what_holds_the_rest(spawn):
     host = spawn([for_musl("programs/holders.c"), "still"], env=preloaded(4096, SEED=3), **PIPES)
     host.stdout.readline()

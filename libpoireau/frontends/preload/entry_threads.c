@@ -22,7 +22,9 @@ static int forward(enum next_index index, word a, word b, word c, word d) {
 
 // 0 for a thread that starts detached, or on a stack of the caller's.
 static size_t stack_to_keep(const pthread_attr_t *attributes) {
-    static const pthread_attr_t defaults;
+    pthread_attr_t defaults = {0};
+    if (!attributes && next_threads.fill_defaults)
+        next_threads.fill_defaults(&defaults);
     attributes = attributes ? attributes : &defaults;
     if (!settings.mappings || next_is_missing[NEXT_pthread_create] || !next_threads.stack ||
         !next_threads.stack_size || !next_threads.detach_state)

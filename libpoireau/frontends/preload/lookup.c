@@ -45,7 +45,8 @@ void lookup_next_functions(const struct link_map *after_us) {
         .strdup_calls_malloc = is_libc || !(IS_ITS_OWN(strdup) || IS_ITS_OWN(strndup)),
         .object = allocator,
     };
-    next_threads = (struct next_threads){thread_function("pthread_attr_getdetachstate"),
-                                         thread_function("pthread_attr_getstack"),
-                                         thread_function("pthread_attr_getstacksize")};
+    next_threads = (struct next_threads){
+        thread_function("pthread_attr_getdetachstate"), thread_function("pthread_attr_getstack"),
+        thread_function("pthread_attr_getstacksize"),
+        libc.is_musl ? thread_function("pthread_attr_init") : NULL};
 }

@@ -40,6 +40,7 @@ struct next_threads {
     int (*detach_state)(const pthread_attr_t *, int *);
     int (*stack)(const pthread_attr_t *, void **, size_t *);
     int (*stack_size)(const pthread_attr_t *, size_t *);
+    int (*fill_defaults)(pthread_attr_t *); // for musl; glibc's defaults are all zeroes
 };
 
 extern HIDDEN struct next_threads next_threads;
