@@ -7,9 +7,15 @@ from poireau.messages import PoireauError
 
 
 def require() -> None:
-    """Call this before importing numpy. Raises ImportError if there is none."""
+    """Call this before importing numpy."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or it starts a busy thread on each core
-    if not hasattr(numpy := importlib.import_module("numpy"), "bitwise_count"):
+    try:
+        numpy = importlib.import_module("numpy")
+    except ImportError as error:
+        raise PoireauError(
+            "this needs numpy. Run ./make.sh setup, or pip install numpy."
+        ) from error
+    if not hasattr(numpy, "bitwise_count"):
         raise PoireauError(
             f"this command needs numpy 2, not {numpy.__version__}. Run pip install -U numpy."
         )
@@ -18,6 +24,6 @@ def require() -> None:
 def are_available() -> bool:
     try:
         require()
-    except (ImportError, PoireauError):
+    except PoireauError:
         return False
     return True
