@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Starts a leaking daemon, attaches to it for a few seconds, and prints the report.
+# Starts a leaking daemon, follows it through perf for a few seconds, and then asks why it grows.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,14 +8,17 @@ server=
 trap '[ -z "$server" ] || kill "$server" 2>/dev/null; rm -rf "$scratch"' EXIT
 
 "${CC:-cc}" -g demo/server.c -o "$scratch/server"
-cp libpoireau.so "$scratch"
 
-# A ledger in a file can be read even where debuggers are not allowed.
-echo "Starting a daemon with LD_PRELOAD=libpoireau.so POIREAU_SAMPLE_PERIOD_BYTES=256K"
-LD_PRELOAD=$scratch/libpoireau.so POIREAU_SAMPLE_PERIOD_BYTES=256K POIREAU_LEDGER_DIR=$scratch \
-    "$scratch/server" &
+echo "\$ poireau exec -- ./server &"
+POIREAU_LEDGER_DIR=$scratch scripts/poireau.py exec -- "$scratch/server" &
 server=$!
-sleep 0.3
+until compgen -G "$scratch/*.ledger" >/dev/null; do
+    kill -0 "$server"
+    sleep 0.1
+done
 
-echo "Running scripts/poireau.sh $server for 8 seconds"
+printf '\n$ scripts/poireau.sh %s    # follows it, through perf if it can; Ctrl-C in 8 s\n' "$server"
 timeout --foreground --preserve-status -s INT 8 scripts/poireau.sh "$server"
+
+printf '\n$ poireau %s    # the whole answer, with no perf\n' "$server"
+POIREAU_LEDGER_DIR=$scratch scripts/poireau.py "$server"

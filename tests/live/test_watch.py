@@ -302,5 +302,8 @@ def test_the_demo_names_the_leak(privileged, ordinary, checkout, library, seeded
     bare = {"PATH": "/usr/bin:/bin", "PERF": "none", "POIREAU_SEED": os.environ["POIREAU_SEED"]}
     options = {} if privileged else ordinary[0] | {"env": bare}
     done = run([checkout / "demo/run.sh"], **options)
-    assert "1 site is growing: lose_reply (server.c:" in done.stdout
+    followed, answer = done.stdout.split("$ poireau ")[1:]
+    assert "1 site is growing: lose_reply (server.c:" in followed
+    assert "growing by" in answer
+    assert "> lose_reply (server.c:" in answer
     assert ("through perf" in done.stderr) == privileged
