@@ -7,6 +7,7 @@ import importlib
 import os
 import signal
 import sys
+from types import ModuleType
 from typing import NoReturn
 
 from poireau import __version__
@@ -42,6 +43,7 @@ GROUPS = {
         "lib": "print the library's path, for LD_PRELOAD",
         "prune": "remove old ledgers, keeping those of the latest deaths",
         "probes": "register, list or remove the probes by hand",
+        "completion": "print a script that completes commands in bash",
     },
     "try other allocators": {
         "trace": "record every allocation of a command",
@@ -77,6 +79,27 @@ class _Parser(argparse.ArgumentParser):
         raise PoireauError(f"{message}. See `{self.prog} --help`.")
 
 
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"poireau.commands.{name}")
+
+
+def parser_for(name: str) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=f"poireau {name}",
+        description=_module(name).__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script
+    )
+    _module(name).configure(parser)
+    return parser
+
+
+def arguments_of(parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    """Those that its help shows, but for --help itself."""
+    shown = (each for each in parser._actions if each.help != argparse.SUPPRESS)
+    return [each for each in shown if each.dest != "help"]
+
+
 def _split(words: list[str]) -> tuple[str, list[str]]:
     if words and words[0] in COMMANDS:
         return words[0], words[1:]
@@ -110,14 +133,7 @@ def _dispatch(words: list[str]) -> int:
         print(f"poireau {__version__}")
         return 0
     name, words = _split(words)
-    command = importlib.import_module(f"poireau.commands.{name}")
-    parser = _Parser(
-        prog=f"poireau {name}",
-        description=command.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,  # or a new option could break a script
-    )
-    command.configure(parser)
+    command, parser = _module(name), parser_for(name)
     if name in ("exec", "run", "trace"):
         return int(command.main(parser.parse_args(words)))
     return int(command.main(parser.parse_intermixed_args(_with_peak_value(words))))
