@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Hashable
 from functools import lru_cache
-from itertools import takewhile
+from itertools import compress, takewhile
+from operator import attrgetter
 
 from poireau import allocators, runtimes
 from poireau.model.stacks import GAP, GENERATED, Frame, Frames
@@ -63,6 +64,7 @@ _FOREIGN_CALL = _any_of("libffi", *(runtime.foreign_call_files for runtime in ru
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
 _DEEPEST_LEAD, _DEEPEST_POOL, _NEAR = 24, 48, 10
 _NAME_MARK, _LONGEST_NAME = re.compile(r"\boperator\b|[<>() *&]"), 8192
+_function, _language = attrgetter("function"), attrgetter("language")
 _REPORTS_A_BLOCK = "poireau_record_alloc"
 NOWHERE = Frame("[no stack]")
 _PROCESS_START = re.compile(r"_start$|__libc_start_|start_thread$|_*(?:GI_+)?clone3?$")
@@ -82,20 +84,21 @@ def _qualified_name(function: str) -> str:
 
 
 @lru_cache(maxsize=65536)
-def _is_pool(frame: Frame) -> bool:
-    return bool(_POOL.match((frame.function or "")[:200]))
+def _is_pool(function: str | None) -> bool:
+    return bool(_POOL.match((function or "")[:200]))
 
 
 def pool(frames: Frames) -> Frame | None:
     """The outermost frame of a pool or a linked-in allocator, if the memory is for one."""
-    return next(filter(_is_pool, reversed(frames[:_DEEPEST_POOL])), None)
+    outer = frames[:_DEEPEST_POOL][::-1]
+    return next(compress(outer, map(_is_pool, map(_function, outer))), None)
 
 
 @lru_cache(maxsize=65536)
 def _distance(frame: Frame) -> int:
     """0 for the program's own code, 1 for its runtime's, 2 for a wrapper or a blank."""
     function = (frame.function or "")[:200]
-    if _WRAPPER.match(function) or _is_pool(frame):
+    if _WRAPPER.match(function) or _is_pool(function):
         return 2
     if not (function or (frame.address and frame.module)):
         return 2
@@ -131,8 +134,9 @@ def may_hide_users_code(frames: Frames) -> bool:
 
 def lead(frames: Frames) -> int:
     """The index of the frame to look at. In a language, it is the innermost of the user's own."""
-    ranked = [(author(frame), index) for index, frame in enumerate(frames) if frame.language]
-    return min(ranked)[1] if ranked else _native_lead(frames)
+    if not any(map(_language, frames)):
+        return _native_lead(frames)
+    return min((author(frame), index) for index, frame in enumerate(frames) if frame.language)[1]
 
 
 def interpreter_frames(frames: Frames) -> set[int]:
@@ -179,10 +183,22 @@ def label(frame: Frame, beside: Frame | None) -> str:
     )
 
 
+def _plain_lead(frames: Frames) -> int | None:
+    """The usual case, in which the frames further out need no look."""
+    for index, frame in enumerate(frames[:-1][:_DEEPEST_LEAD]):
+        if frame.function == _REPORTS_A_BLOCK:
+            break
+        if not _distance(frame):
+            return index if frame.function and not _is_start(frame) else None
+    return None
+
+
 def _native_lead(frames: Frames) -> int:
     """The index of the innermost frame that is neither a wrapper nor, if possible, the runtime."""
     if (entry := pool(frames[:-1])) and (inside := frames.index(entry)):
         return inside + _native_lead(frames[inside:])  # all that a pool calls is part of it
+    if (index := _plain_lead(frames)) is not None:
+        return index
     distances = [_distance(frame) for frame in without_start(frames)[:_DEEPEST_LEAD]]
     for inner in reversed(range(len(distances) - 1)):
         if frames[inner].function == _REPORTS_A_BLOCK:  # so its caller is an allocator
@@ -255,6 +271,7 @@ def inside_call(frames: Frames, index: int) -> Frames:
     return tuple(frame for frame in near if frame.function and not _distance(frame))
 
 
+@lru_cache(maxsize=65536)
 def _is_start(frame: Frame) -> bool:
     """A stripped libc has no names for some of them."""
     is_unnamed = not frame.function and (frame.module or "").endswith("/libc.so.6")

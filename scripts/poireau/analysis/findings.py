@@ -25,7 +25,8 @@ _BETWEEN = 7 / 16  # of the time, from the first sixteenth of its second half to
 def _by_frame(members: Sequence[Member]) -> list[list[Member]]:
     found: defaultdict[Hashable, list[Member]] = defaultdict(list)
     for member in members:
-        found[blame.lead_key(member.frames[0]) if member.frames else None].append(member)
+        frames = member.frames
+        found[blame.lead_key(frames[0]) if frames else None].append(member)
     return list(found.values())
 
 
@@ -111,7 +112,7 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
         for each in counts
     )
     for group in groups:
-        group.verdict = verdicts.judge(group.series if group.may_tell else None, comparisons)
+        group.verdict = verdicts.judge_tracks(group.tracks if group.may_tell else (), comparisons)
     gatherer = _Regrouper(comparisons)
     wholes = (
         gatherer.candidate(m) for m in by_frame if any(each.group.amount.samples for each in m)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 
 from poireau.analysis import sites
@@ -11,8 +12,8 @@ from poireau.analysis.sites import Group, Windows
 from poireau.model import periods
 from poireau.model.estimates import Amount
 from poireau.model.process import Process
-from poireau.model.samples import HeapState, Sample, by_stack, column
-from poireau.model.stacks import Namer, Stack
+from poireau.model.samples import HeapState, Sample, by_stack, column, owner
+from poireau.model.stacks import Frame, Namer, Stack
 from poireau.units import DEFAULT_PERIOD
 
 
@@ -28,7 +29,19 @@ class Selection:
     with_frees: bool = False
     with_emptied: bool = False
     with_levels: bool = True
+    with_ages: bool = True
     period: int = DEFAULT_PERIOD  # for when no process says
+
+
+class _Identities(dict[Frame, int]):
+    """A number for each frame's identity, which is far quicker to hash."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def __missing__(self, frame: Frame) -> int:
+        self[frame] = number = self._numbers.setdefault(frame.identity, len(self._numbers))
+        return number
 
 
 class Groups:
@@ -64,16 +77,17 @@ class Groups:
         uses = self.periods[process] = state.periods()
         self.by_process[process].allow_for(periods.longest(uses))
         is_whole = not selection.hidden and not selection.min_age
+        longest = cache(lambda size: periods.longest(uses, size=size))
         for stack, samples in by_stack(state.live.values() if held is None else held).items():
+            group, sizes = self.of(stack), column(samples, "size")
             self._add_samples(
-                stack, samples, samples if is_whole else [*filter(self._shows, samples)]
+                group, samples, samples if is_whole else [*filter(self._shows, samples)]
             )
-            sizes = column(samples, "size")
-            self.of(stack).amount.allow_for(periods.longest(uses, size=max(sizes)), min(sizes))
+            group.amount.allow_for(longest(max(sizes)), min(sizes))
         for stack, amount in state.sums.items():
             self.add_sum(process, stack, amount)
             self.of(stack).live.merge(amount)
-            self.of(stack).summed_in.add(process)
+            self.of(stack).summed_in |= {process}
         if selection.view == "live":
             for stack, track in sites.tracks(process, self._windows[process], state).items():
                 self.of(stack).tracks.append(track)
@@ -83,20 +97,20 @@ class Groups:
         everything = self._selection.view == "allocated"
         for stack, turnover in state.turnover.items():
             if everything or self._selection.with_emptied or stack in self.by_stack:
-                self.of(stack).turnover.merge(turnover)
+                self.of(stack).add_freed(turnover)
             if everything:
                 self.add_sum(process, stack, turnover.freed)
 
     def _add_samples(
-        self, stack: Stack, samples: Sequence[Sample], shown: Sequence[Sample]
+        self, group: Group, samples: Sequence[Sample], shown: Sequence[Sample]
     ) -> None:
-        group, amount = self.of(stack), sites.add_up(samples)
+        amount = sites.sum_of(samples)
         group.live.merge(amount)
         if shown:
-            amount = amount if shown is samples else sites.add_up(shown)
+            amount = amount if shown is samples else sites.sum_of(shown)
             group.shown.append(shown)
             group.amount.merge(amount)
-            self.by_process[shown[0].process].merge(amount)
+            self.by_process[owner(shown)].merge(amount)
 
     def add_sum(self, process: Process | None, stack: Stack, amount: Amount) -> None:
         self.of(stack).amount.merge(amount)
@@ -107,9 +121,10 @@ class Groups:
     def merged(self, name: Namer) -> list[Group]:
         named = name(self.by_stack.keys())
         merged: dict[Hashable, Group] = {}
+        number = _Identities().__getitem__
         for stack, group in self.by_stack.items():
             group.stack = named[stack]
-            first = merged.setdefault(tuple(f.identity for f in group.stack.frames), group)
+            first = merged.setdefault(tuple(map(number, group.stack.frames)), group)
             if first is not group:
                 first.merge(group)
         return list(merged.values())

@@ -13,7 +13,7 @@ from poireau.analysis.sites import Group
 from poireau.model import retention
 from poireau.model.profile import NamedHolder
 from poireau.model.retention import Root
-from poireau.model.samples import Sample
+from poireau.model.samples import Sample, column, owner
 
 _SHARED = 0.1  # of a stack's bytes, for a second holder to be given its part
 _MOST_JUDGED = 200  # holders
@@ -30,17 +30,33 @@ def _variable(sample: Sample) -> str | None:
 
 
 def _samples(groups: Iterable[Group]) -> Iterator[Sample]:
-    shown = (each for group in groups for each in group.shown if each[0].process.retention)
+    shown = (each for group in groups for each in group.shown if owner(each).retention)
     return (sample for samples in shown for sample in samples)
+
+
+def _weighed_roots(groups: Iterable[Group]) -> Iterator[tuple[Root, float]]:
+    """The first root of each sample that has one, with the sample's weight."""
+    for samples in (each for group in groups for each in group.shown):
+        if known := owner(samples).retention:
+            for found, weight in zip(
+                map(known.get, column(samples, "id")), column(samples, "weight"), strict=True
+            ):
+                if found and found.roots:
+                    yield found.roots[0], weight
+
+
+def _scanned_bytes(groups: Iterable[Group]) -> float:
+    shown = (each for group in groups for each in group.shown)
+    return sum(sites.sum_of(each).bytes for each in shown if owner(each).retention)
 
 
 def _shares(groups: Sequence[Group]) -> list[tuple[str, float]]:
     """The largest first. Empty unless variables hold most of it, in the processes scanned."""
     held: Counter[str] = Counter()
-    for sample in _samples(groups):
-        if name := _variable(sample):
-            held[name] += round(sample.weight)
-    is_known = 2 * held.total() > sum(sample.weight for sample in _samples(groups))
+    for root, weight in _weighed_roots(groups):
+        if root.kind == retention.VARIABLE and root.name:
+            held[root.name] += round(weight)
+    is_known = 2 * held.total() > _scanned_bytes(groups)
     return [(name, size / held.total()) for name, size in held.most_common()] if is_known else []
 
 
@@ -76,7 +92,7 @@ def _divided(member: Member, usual: str | None, comparisons: int) -> dict[str | 
 
 
 def _table_bytes(member: Member) -> float:
-    return sum(s.weight for s in _samples([member.group]) if (root := _root(s)) and root.tables)
+    return sum(weight for root, weight in _weighed_roots([member.group]) if root.tables)
 
 
 def _summed(found: Sequence[Verdict]) -> Verdict:
@@ -104,7 +120,8 @@ def _joined(judge: Judge, members: list[Member], before: Sequence[Verdict]) -> C
 
 def regroup(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     """Those that no growing holder has a share in stay as they are."""
-    if not any(map(_variable, _samples(g for each in candidates for g in each.groups))):
+    weighed = _weighed_roots(group for each in candidates for group in each.groups)
+    if not any(root.kind == retention.VARIABLE and root.name for root, _ in weighed):
         return candidates
     by_holder: defaultdict[str | None, list[Member]] = defaultdict(list)
     before: defaultdict[str | None, list[Verdict]] = defaultdict(list)
@@ -135,20 +152,16 @@ def regroup(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
 
 def of(candidate: Candidate) -> NamedHolder | None:
     """The variable, or the native global, that alone holds most of it."""
-    samples = list(_samples(candidate.groups))
+    weighed = list(_weighed_roots(candidate.groups))
     held: Counter[str] = Counter()
-    for sample in samples:
-        if (
-            (root := _root(sample))
-            and root.kind in (retention.VARIABLE, "global")
-            and not root.rival
-        ):
-            held[root.name] += round(sample.weight)
-    scanned = sum(sample.weight for sample in samples)
+    for root, weight in weighed:
+        if root.kind in (retention.VARIABLE, "global") and not root.rival:
+            held[root.name] += round(weight)
+    scanned = _scanned_bytes(candidate.groups)
     if not held or not (candidate.is_holder or 2 * max(held.values()) > scanned):
         return None
     name = held.most_common(1)[0][0]
-    roots = [root for sample in samples if (root := _root(sample)) and root.name == name]
+    roots = [root for root, _ in weighed if root.name == name]
     longest = max(roots, key=lambda root: root.length or 0)
     if not (candidate.verdict.growing or longest.length):  # such as a function, by its own name
         return None

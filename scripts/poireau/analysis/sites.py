@@ -1,10 +1,8 @@
 """Sums up the samples that share a stack."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import pairwise
 from operator import mul, sub, truediv
 
 from poireau.analysis.growth import trends
@@ -14,13 +12,14 @@ from poireau.model.estimates import Amount, total
 from poireau.model.events import Turnover
 from poireau.model.process import Process
 from poireau.model.profile import AGE_BINS, Block, Site
-from poireau.model.samples import HeapState, PackedStack, Sample, by_stack, column
+from poireau.model.samples import HeapState, PackedStack, Sample, by_stack, column, owner
 from poireau.model.stacks import Stack
 
 Windows = dict[Process, Window | None]
+_NOTHING_FREED = Turnover()  # shared, so never added to
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     """All that is known of one site."""
 
@@ -29,9 +28,9 @@ class Group:
     shown: list[Sequence[Sample]] = field(default_factory=list)  # each list is of one process
     amount: Amount = field(default_factory=Amount)
     live: Amount = field(default_factory=Amount)  # shown or not
-    turnover: Turnover = field(default_factory=Turnover)
+    turnover: Turnover = field(default_factory=lambda: _NOTHING_FREED)
     is_summed: bool = False
-    summed_in: set[Process] = field(default_factory=set)
+    summed_in: frozenset[Process] = frozenset()
     may_be_filling: bool = False  # it is address space, and not all resident yet
     tracks: list[Track] = field(default_factory=list)
     verdict: trends.Verdict = trends.Verdict(trends.UNKNOWN)  # noqa: RUF009
@@ -41,27 +40,38 @@ class Group:
         self.shown += other.shown
         self.amount.merge(other.amount)
         self.live.merge(other.live)
-        self.turnover.merge(other.turnover)
+        self.add_freed(other.turnover)
         self.is_summed |= other.is_summed
         self.summed_in |= other.summed_in
         self.may_be_filling |= other.may_be_filling
         self.tracks += other.tracks
+
+    def add_freed(self, turnover: Turnover) -> None:
+        if self.turnover is _NOTHING_FREED:
+            self.turnover = Turnover()
+        self.turnover.merge(turnover)
 
     @property
     def may_tell(self) -> bool:
         """A stray sample or two say nothing, unless they were certain to be taken."""
         return self.live.samples >= 4 or self.live.variance < self.live.bytes**2 / 10
 
-    @cached_property
+    @property
     def series(self) -> LiveSeries | None:
+        """Made afresh, since it is larger than all the rest."""
         return LiveSeries(self.tracks) if self.tracks else None
 
 
 def add_up(samples: Sequence[Sample]) -> Amount:
-    if not isinstance(samples, PackedStack):
+    return total([sum_of(samples)])
+
+
+def sum_of(samples: Sequence[Sample]) -> Amount:
+    """The same, for a caller that will not add to it."""
+    if type(samples) is not PackedStack:
         return _sum(samples)
     samples.amount = samples.amount or _sum(samples)
-    return total([samples.amount])  # a copy, which the caller may add to
+    return samples.amount
 
 
 def _sum(samples: Sequence[Sample]) -> Amount:
@@ -72,7 +82,7 @@ def _sum(samples: Sequence[Sample]) -> Amount:
 
 
 def held_by(process: Process) -> Amount:
-    return total(map(add_up, by_stack(process.malloc.live.values()).values()))
+    return total(map(sum_of, by_stack(process.malloc.live.values()).values()))
 
 
 def age(sample: Sample, windows: Windows) -> float | None:
@@ -96,7 +106,7 @@ def tracks(process: Process, window: Window | None, state: HeapState) -> dict[St
         if is_collected := state.settled is not None:
             births = Births(*(each[: bisect_right(births.times, window.end)] for each in births))
         turnover, histories = (
-            state.turnover.get(stack) or Turnover(),
+            state.turnover.get(stack) or _NOTHING_FREED,
             state.histories.get(stack, ()),
         )
         found[stack] = Track(
@@ -105,11 +115,14 @@ def tracks(process: Process, window: Window | None, state: HeapState) -> dict[St
     return found
 
 
-def _oldest(group: Group, windows: Windows) -> Iterator[float]:
+def _oldest(group: Group, windows: Windows) -> float | None:
+    oldest = None
     for samples in group.shown:
-        times = [time for time in column(samples, "time") if time is not None]
-        if times and (window := windows[samples[0].process]):
-            yield max(window.end - min(times), 0.0)
+        if None in (times := column(samples, "time")):
+            times = [time for time in times if time is not None]
+        if times and (window := windows[owner(samples)]):
+            oldest = max(window.end - min(times), oldest or 0.0)
+    return oldest
 
 
 def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) -> Site:
@@ -120,14 +133,15 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
             for samples in group.shown
             for sample in samples
         )
-    holders = group.summed_in.union(each[0].process for each in group.shown)
+    holders = group.summed_in.union(map(owner, group.shown))
     site.pids = tuple(sorted({process.pid for process in holders if process.pid}))
-    scanned = (samples for samples in group.shown if samples[0].process.retention)
-    site.holding = retention.total(
-        s.process.retention.get(s.id) for samples in scanned for s in samples
-    )
+    found: list[retention.Retention | None] = []
+    for samples in group.shown:
+        if known := owner(samples).retention:
+            found += map(known.get, column(samples, "id"))
+    site.holding = retention.total(found) if found else None
     site.may_be_filling = group.may_be_filling
-    site.oldest_seconds = max(_oldest(group, windows), default=None)
+    site.oldest_seconds = _oldest(group, windows)
     freed = group.turnover.freed
     site.freed_samples = freed.samples
     if group.turnover.lifetime > 0 and freed.samples:
@@ -141,16 +155,18 @@ def add_allocated(site: Site, group: Group) -> None:
     site.allocated_objects = round(live.objects + freed.objects)
 
 
-def add_verdict(site: Site, group: Group) -> None:
+def add_ages(site: Site, group: Group) -> None:
     """Young samples count too, even when the report leaves them out."""
-    site.verdict, site.growing, site.growth_bytes_per_second, _ = group.verdict
     holders = [track for track in group.tracks if track.births.times]
     if not holders:
         return
     longest, by_age = max(track.window.seconds for track in holders), [0.0] * AGE_BINS
     for _, (end, _), (times, weights, _), *_ in holders:
-        edges = (bisect_right(times, end - longest * n / AGE_BINS) for n in range(1, AGE_BINS))
-        for n, (last, first) in enumerate(pairwise([len(times), *edges, 0])):
-            if first < last:
-                by_age[AGE_BINS - 1 - n] += sum(weights[first:last])
+        edges = [end - longest * n / AGE_BINS for n in range(AGE_BINS - 1, 0, -1)]
+        first = 0
+        while first < len(times):
+            n = bisect_left(edges, times[first])
+            last = bisect_right(times, edges[n]) if n < len(edges) else len(times)
+            by_age[n] += sum(weights[first:last])
+            first = last
     site.observed_seconds, site.bytes_by_age = longest, tuple(map(round, by_age))

@@ -204,7 +204,9 @@ def _add_heap(
         if group.may_be_filling and not group.verdict.growing:
             group.verdict = Verdict(UNKNOWN)
         if is_live:
-            sites.add_verdict(site, group)
+            site.verdict, site.growing, site.growth_bytes_per_second, _ = group.verdict
+        if is_live and selection.with_ages:
+            sites.add_ages(site, group)
         if into is listed:
             indexes[id(group)] = len(listed) - 1
     # Address space that stands still is seldom news.

@@ -61,7 +61,8 @@ class Amount:
         self.bytes += other.bytes
         self.variance += other.variance
         self.objects += other.objects
-        self.step = max(self.step, other.step)
+        if other.step > self.step:  # a call to max would double the time
+            self.step = other.step
 
     def allow_for(self, period: int, size: float = 1) -> "Amount":
         """Blocks of this size may have come at that period, and drawn no sample."""

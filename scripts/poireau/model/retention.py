@@ -114,11 +114,37 @@ def _counted(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
     return tuple(Doubt(*each) for each in reasons.most_common())
 
 
+def _is_summed(part: Retention) -> bool:
+    """Whether it is plainly its own total."""
+    if part.roots[1:] or part.reasons[1:] or part.causes[1:]:
+        return False
+    through = part.roots[0].through if part.roots else ()
+    return not through[1:] or len({h.frames for h in through}) == len(through) <= MOST_HOLDERS
+
+
+def _times(part: Retention, count: int) -> Retention:
+    if count == 1:
+        return part
+    return Retention(
+        count * part.lost,
+        count * part.unknown,
+        tuple(replace(r, samples=count * r.samples, tables=count * r.tables) for r in part.roots),
+        tuple(Doubt(each.reason, count * each.samples) for each in part.reasons),
+        part.unread_bytes,
+        tuple(Doubt(each.reason, count * each.samples) for each in part.causes),
+    )
+
+
 def total(parts: Iterable[Retention | None]) -> Retention | None:
     """None if nobody has looked."""
-    known = [part for part in parts if part]
-    if not known:
+    listed = [part for part in parts if part]
+    if not listed:
         return None
+    if len(listed) == 1 and _is_summed(listed[0]):
+        return listed[0]
+    # Many samples share one object.
+    repeats = Counter(map(id, listed))
+    known = [_times(part, repeats[key]) for key, part in {id(p): p for p in listed}.items()]
     roots: defaultdict[_RootKey, list[Root]] = defaultdict(list)
     for part in known:
         for root in part.roots:

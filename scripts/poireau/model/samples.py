@@ -17,7 +17,7 @@ from collections.abc import (
 )
 from dataclasses import dataclass, field
 from itertools import chain, compress, repeat
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from poireau.model.estimates import Amount
@@ -161,15 +161,17 @@ class SampleTable:
 class PackedStack(Sequence[Sample]):
     """The samples of one stack, each made as it is asked for."""
 
+    __slots__ = ("_stack", "amount", "columns", "process")
+
     def __init__(self, process: "Process", stack: Stack, columns: Columns) -> None:
-        self._process, self._stack, self.columns = process, stack, columns
+        self.process, self._stack, self.columns = process, stack, columns
         self.amount: Amount | None = None  # their sum, once it has been taken
 
     def __len__(self) -> int:
         return len(self.columns.ids)
 
     def __iter__(self) -> Iterator[Sample]:
-        return map(Sample._make, self.columns.rows(self._stack, self._process))
+        return map(Sample._make, self.columns.rows(self._stack, self.process))
 
     @overload
     def __getitem__(self, index: int) -> Sample: ...
@@ -178,8 +180,8 @@ class PackedStack(Sequence[Sample]):
     def __getitem__(self, index: int | slice) -> Sample | Sequence[Sample]:
         if isinstance(index, slice):
             return list(self)[index]
-        *before, period = (column[index] for column in self.columns)
-        return Sample._make((self._process, *before, self._stack, period))
+        *before, period = map(itemgetter(index), self.columns.each)
+        return Sample._make((self.process, *before, self._stack, period))
 
 
 class Packed(MutableMapping[int, Sample]):
@@ -191,6 +193,9 @@ class Packed(MutableMapping[int, Sample]):
 
     def __len__(self) -> int:
         return sum(map(len, self.by_stack.values()))
+
+    def __bool__(self) -> bool:
+        return any(self.by_stack.values())
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(samples.columns.ids for samples in self.by_stack.values())
@@ -234,8 +239,16 @@ def by_stack(samples: Iterable[Sample]) -> Mapping[Stack, Sequence[Sample]]:
     return found
 
 
+def owner(samples: Sequence[Sample]) -> "Process":
+    """Of some samples of one process."""
+    return samples.process if type(samples) is PackedStack else samples[0].process
+
+
+_COLUMNS = {name.removesuffix("s"): index for index, name in enumerate(Columns._fields)}
+
+
 def column(samples: Sequence[Sample], name: str) -> Sequence[Any]:
-    """The size, weight, time or period of each."""
-    if isinstance(samples, PackedStack):
-        return getattr(samples.columns, f"{name}s")  # type: ignore[no-any-return]
+    """The id, size, weight, time or period of each. The caller must not change it."""
+    if type(samples) is PackedStack:
+        return samples.columns[_COLUMNS[name]]
     return list(map(attrgetter(name), samples))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from itertools import chain
 from pathlib import Path
 
 from poireau import runtimes
@@ -55,7 +56,7 @@ def hints_from_stacks(sites: Collection[Site]) -> list[str]:
 
     An interpreter's start-up has no such frames either, so there only growth counts as work.
     """
-    frames = {frame for site in sites for frame in site.frames}
+    frames = set(chain.from_iterable(site.frames for site in sites))
     present, languages = set(map(runtimes.of_frame, frames)), {f.language for f in frames}
     has_generated = any(frame.module == GENERATED.module for frame in frames)
     grows = any(site.growing for site in sites)

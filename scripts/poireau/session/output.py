@@ -3,12 +3,12 @@
 import os
 import shutil
 import sys
+from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import TextIO
 
 from poireau.messages import PoireauError
 from poireau.model.profile import Profile
-from poireau.render.export import json_profile, lines, pprof
-from poireau.render.html import profile_page
 from poireau.render.text import full_report, one_screen
 from poireau.render.text.terminal import Style
 from poireau.session.config import OutputConfig
@@ -21,12 +21,12 @@ _BY_EXTENSION = {
     "folded": (".folded", ".collapsed"),
     "samples": (".samples",),
 }
-_RENDERERS = {
-    "json": json_profile.render,
-    "html": profile_page.render,
-    "pprof": pprof.render,
-    "folded": lines.folded,
-    "samples": lines.samples,
+_RENDERERS = {  # by name, so that a command loads only the one that it uses
+    "json": "poireau.render.export.json_profile:render",
+    "html": "poireau.render.html.profile_page:render",
+    "pprof": "poireau.render.export.pprof:render",
+    "folded": "poireau.render.export.lines:folded",
+    "samples": "poireau.render.export.lines:samples",
 }
 _NARROWEST = 40
 
@@ -38,6 +38,10 @@ class Output:
         name = (self.path or "").lower()
         implied = (form for form, ends in _BY_EXTENSION.items() if name.endswith(ends))
         self.format: str = config.format or next(implied, "text")
+        renderer = _RENDERERS.get(self.format)
+        self._render: Callable[[Profile], bytes] | None = (
+            resolve_name(renderer) if renderer else None
+        )
         self._has_written, self._is_brief = False, config.is_brief
         terminal = not self.path and self._stream.isatty()
         if self.path:
@@ -85,5 +89,5 @@ class Output:
         self._has_written = True
 
     def show(self, profile: Profile) -> None:
-        renderer, text = _RENDERERS.get(self.format), one_screen if self._is_brief else full_report
-        self.write(renderer(profile) if renderer else text.render(profile, self.style))
+        text = one_screen if self._is_brief else full_report
+        self.write(self._render(profile) if self._render else text.render(profile, self.style))

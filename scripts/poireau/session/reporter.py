@@ -72,7 +72,7 @@ class Profiler:
         profile.time, profile.host = time.time(), os.uname().nodename
         used = {
             frame.module or ""
-            for sites in profile.sites_by_kind.values()
+            for sites in (profile.sites_by_kind.values() if self.symbols.unresolved else ())
             for site in sites
             for frame in site.frames
             if not frame.function
@@ -101,7 +101,11 @@ class Reporter(Profiler):
         has_blocks = self.output.format not in ("text", "folded", "html")
         has_levels = self.output.format in ("json", "html")
         self.selection = replace(
-            self.selection, with_emptied=whole, with_blocks=has_blocks, with_levels=has_levels
+            self.selection,
+            with_emptied=whole,
+            with_blocks=has_blocks,
+            with_levels=has_levels,
+            with_ages=has_levels,
         )
         self._fails_on_growth = config.fails_on_growth
         self.most_bytes = config.most_bytes

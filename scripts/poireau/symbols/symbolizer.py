@@ -1,5 +1,6 @@
 """Names the frames of stacks, remembering each answer."""
 
+import itertools
 import os
 import time
 from bisect import bisect_right
@@ -199,10 +200,14 @@ class Symbolizer:
         return module.names.get(frame.address, (frame,))
 
     def __call__(self, stacks: Collection[Stack]) -> dict[Stack, Stack]:
-        new = [stack for stack in stacks if stack not in self._held]
-        frames = {frame for stack in new for frame in stack.frames}
+        found = {stack: self._held.get(stack, stack) for stack in stacks}
+        new = [stack for stack, named in found.items() if named is stack]
+        frames = set(itertools.chain.from_iterable(stack.frames for stack in new))
         self._learn(frame for frame in frames if not frame.function)
-        named = {frame: self._named(frame) for frame in frames}
+        chains = {frame: self._named(frame) for frame in frames}
+        has_generated = (GENERATED,) in chains.values()
         for stack in new:
-            self._held[stack] = Stack(_joined(named[raw] for raw in stack.frames), stack.cut)
-        return {stack: self._held[stack] for stack in stacks}
+            each = map(chains.__getitem__, stack.frames)
+            named = _joined(each) if has_generated else tuple(itertools.chain.from_iterable(each))
+            self._held[stack] = found[stack] = Stack(named, stack.cut)
+        return found

@@ -40,9 +40,13 @@ class Births(NamedTuple):
         return _in_order(times, weights, array("d", map(mul, weights, map(sub, weights, sizes))))
 
 
+def _doubles(values: Sequence[float]) -> Sequence[float]:
+    return values if type(values) is array else array("d", values)
+
+
 def _in_order(times: Sequence[float], *others: Sequence[float]) -> Births:
-    if all(map(le, times, islice(times, 1, None))):
-        return Births(*(array("d", each) for each in (times, *others)))
+    if len(times) < 2 or all(map(le, times, islice(times, 1, None))):
+        return Births(_doubles(times), *map(_doubles, others))
     order = array("L", sorted(range(len(times)), key=times.__getitem__))
     return Births(*(array("d", [each[at] for at in order]) for each in (times, *others)))
 
@@ -105,7 +109,8 @@ class LiveSeries:
         self.variance = max(sum(variances), 0.0)
         self.turnover = Turnover()
         for track in tracks:
-            self.turnover.merge(track.turnover)
+            if track.turnover.freed.samples:
+                self.turnover.merge(track.turnover)
 
     def _on_axis(self, window: Window, times: Iterable[float]) -> Sequence[float]:
         end, seconds = window.end, self.seconds
@@ -139,7 +144,7 @@ class LiveSeries:
         beyond[0] = max(beyond[0], self.turnover.freed.bytes)
         unsorted = Turnover()
         for track in self.tracks:
-            if not track.histories:
+            if not track.histories and track.turnover.freed.samples:
                 unsorted.merge(track.turnover)
         if unsorted.lifetime > 0 and unsorted.freed.samples:
             mean = unsorted.lifetime / unsorted.freed.samples

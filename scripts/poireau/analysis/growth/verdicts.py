@@ -57,6 +57,20 @@ def _describe(series: LiveSeries, shortest: float) -> Verdict:
     return Verdict(word, False, 0.0)
 
 
+def _describe_lone(track: Track) -> Verdict:
+    """What `_describe` makes of one sample with no past. Most stacks of a large heap are such."""
+    (end, seconds), ([time], [weight], [variance]) = track.window, track.births
+    if variance >= (Rules.exact * weight) ** 2:
+        return Verdict(UNKNOWN)
+    born = seconds - (end - time)
+    if born >= seconds - max(floor.shortest_growth(seconds), Rules.young * seconds):
+        return Verdict(trends.RECENT)
+    if born >= seconds * (Rules.bins - 1) / Rules.bins:
+        return Verdict(trends.STEADY, False, 0.0)
+    is_early = born < seconds * Rules.early_bins / Rules.bins
+    return Verdict(trends.START_UP if is_early else trends.ONE_OFF, False, 0.0)
+
+
 def _floors(series: LiveSeries, shortest: float) -> Iterator[Iterator[Rise | None]]:
     yield readings.survivors(series, shortest)
     if any(series.freed):
@@ -159,3 +173,14 @@ def judge(series: LiveSeries | None, comparisons: int = 1) -> Verdict:
         _may_be_replacing(series.tracks) or attach_artifacts.is_attach_artifact(series.tracks)
     )
     return Verdict(UNCLEAR) if is_doubtful else verdict
+
+
+def judge_tracks(tracks: Sequence[Track], comparisons: int) -> Verdict:
+    """The same, without making a series where none is needed."""
+    if not tracks:
+        return Verdict(UNKNOWN)
+    first = tracks[0]
+    has_past = first.histories or first.turnover.freed.samples
+    if len(tracks) == len(first.births.times) == 1 and not has_past:
+        return _describe_lone(first)
+    return judge(LiveSeries(tracks), comparisons)

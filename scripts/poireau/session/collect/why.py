@@ -7,15 +7,16 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from poireau import runtimes
 from poireau.analysis import sites
-from poireau.messages import say
+from poireau.messages import PoireauError, say
 from poireau.model import retention
 from poireau.model.events import Birth
 from poireau.model.process import Process
 from poireau.model.retention import Holder, Retention, Root
+from poireau.model.stacks import StackTable
 from poireau.model.store import Store
 from poireau.runtimes.base import Inquiry
 from poireau.session.collect import collections
@@ -23,6 +24,8 @@ from poireau.session.collect.ledgers import Ledgers
 from poireau.session.progress import Progress
 from poireau.session.reporter import Profiler
 from poireau.sources.ledger import access
+from poireau.sources.ledger.decoder import MALLOC_NUMBER
+from poireau.sources.ledger.reader import Reader
 from poireau.sources.pointers import origins, verdicts
 from poireau.sources.pointers.origins import Origin
 from poireau.sources.pointers.scan import Path
@@ -50,11 +53,18 @@ def _read_again(process: Process) -> Process:
 
 
 def _read_live_blocks(process: Process) -> verdicts.LiveBlocks:
-    now = _read_again(process)
-    is_whole = not (now.lineage.is_forked or now.source.damaged or now.declined)
-    return verdicts.LiveBlocks(
-        {each.id: each.address for each in now.malloc.live.values()}, is_whole
-    )
+    reading = None
+    with contextlib.suppress(OSError, PoireauError):
+        if ledger := access.in_process(process.pid or 0):
+            with contextlib.closing(ledger):
+                reading = Reader(ledger, StackTable()).read_records(with_stacks=False)
+    if not reading or not reading.records or reading.ending or reading.header.image != process.key:
+        raise ProcessLookupError
+    addresses: dict[int, int] = {}
+    for columns in reading.records.tables[MALLOC_NUMBER].by_stack.values():
+        addresses.update(zip(columns.ids, columns.addresses, strict=True))
+    is_whole = not (process.lineage.is_forked or reading.damaged or reading.header.declined)
+    return verdicts.LiveBlocks(addresses, is_whole)
 
 
 def _global_names(
@@ -83,21 +93,27 @@ def _retentions(
     roots = {each for path in paths.values() if path for each in (path.origin, path.rival) if each}
     names = _global_names(process, roots, directories)
     stacks = profiler.symbols({sample.stack for sample in samples})
+
+    @cache  # so that samples which are held alike share one
+    def retention_of(path: Path | None) -> Retention:
+        if not path:
+            return replace(retention.LOST, unread_bytes=answer.unread)
+        if (origin := path.origin).kind == origins.DOUBT:
+            return retention.unknown(origin.name)
+        through = tuple(Holder(each.size, stacks[each.stack].frames) for each in path.through)
+        module = origin.module and origin.module.path.removesuffix(procfs.DELETED)
+        name = names[origin.address] if module else origin.name
+        rival = names.get(path.rival.address, path.rival.name) if path.rival else None
+        rival = None if rival == name else rival
+        root = Root(name, 1, origin.kind, module and os.path.basename(module), through, rival)
+        return Retention(roots=(root,))
+
     found = {}
     for sample in samples:
-        if not (path := paths[sample.id]):
-            found[sample.id] = replace(retention.LOST, unread_bytes=answer.unread)
-        elif (origin := path.origin).kind == origins.DOUBT:
-            found[sample.id] = retention.unknown(origin.name)
-        else:
-            others = (each for each in path.through if each.stack is not sample.stack)
-            through = tuple(Holder(each.size, stacks[each.stack].frames) for each in others)
-            module = origin.module and origin.module.path.removesuffix(procfs.DELETED)
-            name = names[origin.address] if module else origin.name
-            rival = names.get(path.rival.address, path.rival.name) if path.rival else None
-            rival = None if rival == name else rival
-            root = Root(name, 1, origin.kind, module and os.path.basename(module), through, rival)
-            found[sample.id] = Retention(roots=(root,))
+        if path := paths[sample.id]:
+            others = [each for each in path.through if each.stack is not sample.stack]
+            path = Path(path.origin, tuple(others), path.rival)
+        found[sample.id] = retention_of(path)
     return found
 
 

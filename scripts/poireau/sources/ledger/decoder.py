@@ -92,7 +92,8 @@ class Decoder(Protocol):
 
     def header(self) -> Header: ...
 
-    def records(self, header: Header) -> Records: ...
+    def records(self, header: Header, *, with_stacks: bool = True) -> Records:
+        """Without stacks, only the tables need be whole, and any sample may have NO_STACK."""
 
     def events(self, first: int, end: int) -> list[Entry | None]:
         """By number. None stands for one that is not yet written, or is overwritten."""

@@ -89,15 +89,15 @@ class Reader:
             reading.lost_events = lost
         return reading
 
-    def read_records(self) -> Reading | None:
+    def read_records(self, *, with_stacks: bool = True) -> Reading | None:
         decoder = self._decoder
         if not (before := self.read_header()):
             return None
-        records = decoder.records(before.header)
+        records = decoder.records(before.header, with_stacks=with_stacks)
         if not (reading := self.read_header()):
             return None
         if reading.ending and not before.ending:  # there will be no later look
-            return self.read_records()
+            return self.read_records(with_stacks=with_stacks)
         first, end = before.header.events, reading.header.events
         oldest = max(end - decoder.ring_events, 0)
         ring = decoder.events(oldest, end)

@@ -45,7 +45,7 @@ class Version1:
             has_stacks=not raw.flags & layout.NO_STACKS,
         )
 
-    def records(self, header: Header) -> Records:
+    def records(self, header: Header, *, with_stacks: bool = True) -> Records:
         samples: list[_Words] = []
         tallies: list[_Words] = []
         faults: list[_Words] = []

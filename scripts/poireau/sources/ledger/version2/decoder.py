@@ -2,7 +2,10 @@
 
 import struct
 from array import array
+from collections import defaultdict
+from collections.abc import Iterable
 from math import inf
+from operator import sub
 
 from poireau.model import history
 from poireau.model.estimates import Amount
@@ -27,15 +30,19 @@ _ONE_OBJECT = 2**16
 _HISTORY_HEAD = struct.Struct("<2Q")
 
 
-def _amount(totals: Words, less: Words = (0,) * 6) -> Amount:
+def _amount(totals: Iterable[int]) -> Amount | None:
     """Totals that were read in mid-change, or are damaged, may make no sense, and count as none."""
-    samples, sampled_bytes, weight, objects, low, high = (
-        a - b for a, b in zip(totals, less, strict=True)
-    )
+    samples, sampled_bytes, weight, objects, low, high = totals
     if not 0 < samples <= sampled_bytes <= weight < 2**63:
-        return Amount()
+        return None
     variance = min(max(high * 2**64 + low, 0), weight**2)
-    return Amount(samples, sampled_bytes, weight, variance, max(objects / _ONE_OBJECT, samples))
+    return Amount(
+        samples,
+        sampled_bytes,
+        float(weight),
+        float(variance),
+        max(objects / _ONE_OBJECT, float(samples)),
+    )
 
 
 class Version2:
@@ -91,7 +98,7 @@ class Version2:
             ),
         )
 
-    def records(self, header: Header) -> Records:
+    def records(self, header: Header, *, with_stacks: bool = True) -> Records:
         self.stacks.begin_reading()
         is_short = header.length > layout.RING_OFFSET and not self._read(header.length - 1, 1)
         heaps = agents.entries(self._read)  # before the table, so that its samples are settled
@@ -104,8 +111,12 @@ class Version2:
             PeriodUse(period, smallest, self._time(end) if end else inf)
             for period, smallest, end in layout.periods(self._read)
         )
-        for offset, words in scan.stacks:
-            self._take_stack(found, offset, words, header.peaks)
+        if not with_stacks:
+            self._take_samples_alone(found, scan)
+            return found
+        scan.stacks.reverse()
+        while scan.stacks:  # so that the memory of each serves what is made from it
+            self._take_stack(found, *scan.stacks.pop(), header.peaks)
         while scan.samples:
             reference, samples = scan.samples.popitem()
             stack = self.stacks.at(reference)
@@ -117,6 +128,14 @@ class Version2:
             if number != MALLOC_NUMBER and entry.status == agents.SAMPLED:
                 self._take_agent(found.heaps[number], entry)
         return found
+
+    def _take_samples_alone(self, found: Records, scan: layout.Scan) -> None:
+        by_heap: defaultdict[int, array[int]] = defaultdict(lambda: array("Q"))
+        for samples in scan.samples.values():
+            cells = array("Q", samples)
+            by_heap[cells[5] >> layout.KIND_SHIFT] += cells
+        for number, cells in by_heap.items():
+            found.tables[number].extend(NO_STACK, self._columns(cells))
 
     def _take_agent(self, state: HeapState, entry: agents.Entry) -> None:
         state.period, state.collections = entry.period or None, entry.collections
@@ -157,11 +176,11 @@ class Version2:
         state = found.heaps[(tag & layout.LOW) >> layout.STACK_KIND_SHIFT]
         if tag & layout.MISSED_FREE:
             state.missed_frees.add(stack)
-        if (gone := _amount(freed)).samples:
+        if gone := _amount(freed):
             state.turnover[stack].merge(Turnover(gone, lifetime / 1e6))
-        held = _amount(then) if peak == peaks else _amount(allocated, freed)
-        if held.samples:
-            state.peak.setdefault(stack, Amount()).merge(held)
+        held = _amount(then if peak == peaks else map(sub, allocated, freed))
+        if held and state.peak.setdefault(stack, held) is not held:
+            state.peak[stack].merge(held)
         if history_offset:
             self._take_history(state, stack, reference, history_offset)
 

@@ -60,13 +60,14 @@ class LedgerStacks:
 
     def _read_stack(self, offset: int, generation: int) -> Stack | None:
         self._frames_left -= _COST_OF_A_STACK
-        tag, found, check = struct.unpack("<3Q", self._read(offset, 24).ljust(24))
+        size = layout.STACK_HEAD.size + 8 * _DEEPEST
+        data = self._read(offset, size).ljust(size)
+        tag, found, check = struct.unpack_from("<3Q", data)
         depth = tag % _CUT
         if tag >> 32 != layout.STACK or found != generation or depth > _DEEPEST:
             return None
         self._frames_left -= depth
-        data = self._read(offset + layout.STACK_HEAD.size, 8 * depth)
-        words = struct.unpack(f"<{depth}Q", data.ljust(8 * depth))
+        words = struct.unpack_from(f"<{depth}Q", data, layout.STACK_HEAD.size)
         if not self._adds_up(words, check - generation):
             # What is remembered of its names may be from before their cells were reused.
             self._frames_left -= depth * _COST_OF_A_STACK
@@ -82,9 +83,12 @@ class LedgerStacks:
         if len(self._frames) > MAX_DISTINCT_FRAMES or len(self._names) > MAX_NAMES:
             self._frames, self._generations, self._names = {}, {}, {}
             self._frames_left -= MAX_FRAMES // 2  # so a hostile ledger cannot do this for long
-        for word in set(words).difference(self._frames):
-            self._learn(word)
-        generations = sum(map(self._generations.__getitem__, words))
+        try:
+            generations = sum(map(self._generations.__getitem__, words))
+        except KeyError:
+            for word in set(words).difference(self._frames):
+                self._learn(word)
+            generations = sum(map(self._generations.__getitem__, words))
         return (sum(words) + generations - check) % 2**64 == 0
 
     def _learn(self, word: int) -> None:
