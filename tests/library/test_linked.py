@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from poireau.allocators import linked_in
 from tests.support import (
     LIBRARY,
     ROOT,
@@ -116,6 +117,12 @@ def test_only_a_program_that_lacks_it_is_told_to_link_it(spawn):
     said = poireau("doctor", host.pid, status=1).stdout
     assert "poireau lib --link-flags --wrap malloc" in said
     assert "MALLOC_CONF=prof:true" in said
+
+
+def test_a_rust_program_is_given_the_lines_to_add(scratch):
+    need("rustc")
+    run(["rustc", "-Ctarget-feature=+crt-static", "-o", scratch / "host", "-"], input="fn main(){}")
+    assert "poireau::Sampled::new(System)" in linked_in.advice(str(scratch / "host"), "It")
 
 
 def test_the_crate_passes_clippy_and_its_tests_and_counts_once(scratch):

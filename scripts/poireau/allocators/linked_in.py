@@ -39,15 +39,16 @@ def advice(path: str, subject: str) -> str | None:
     kind = next((kind for kind in obstacles.in_program(path) if kind != "setuid"), None)
     constants = _constants(path)
     name = next((name for name, mark in _MARKS.items() if mark.text in constants), None)
-    # A C program may have a Rust library in it, but then its allocator defines malloc.
-    if _RUST in constants and kind != "own_allocator" and (kind or name):
+    if _RUST in constants and (kind or name):
         inner = _MARKS[name].rust_type if name else "System"
-        reason = f"built with its own {name}" if name else obstacles.KINDS["static"][0]
+        reason = f"built with its own {name}" if name else obstacles.KINDS[kind or ""][0]
         text = (
             f"{subject} is {reason}. Add the `poireau` crate, as docs/linking.md shows, and: "
             f"`#[global_allocator] static A: poireau::Sampled<{inner}> = "
             f"poireau::Sampled::new({inner});`"
         )
+        if kind:  # it may be a C program with a Rust library in it
+            text += " That page also covers C and C++."
     elif kind:
         text = obstacles.sentence(kind, subject)
     else:
