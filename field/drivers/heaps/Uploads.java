@@ -11,7 +11,7 @@ class Uploads {
         for (;; Thread.sleep(20)) {
             for (int i = 0; i < 20; i++) {
                 var request = new DefaultHttpRequest(HttpVersion.HTTP_1_1, HttpMethod.POST, "/");
-                factory.createAttribute(request, "comment", "a form's field");
+                factory.createAttribute(request, "comment").setValue("a form's field");
                 factory.cleanRequestHttpData(request);
             }
         }
