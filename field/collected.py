@@ -34,7 +34,7 @@ LEAKS = (
     Leak(
         "org.eclipse.jetty:jetty-server",
         "9.4.55.v20240627",
-        "9.4.58.v20250814",
+        "9.4.56.v20240826",
         "ThreadLimitHandler",
         "Visitors",
     ),
