@@ -1,4 +1,6 @@
+import gc
 import random
+import weakref
 from math import expm1
 
 import pytest
@@ -6,10 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poireau.analysis import blame
+from poireau.analysis.grouping import Selection
 from poireau.model.estimates import Amount, weigh
-from poireau.model.events import Birth, Release
+from poireau.model.events import Birth, Module, Release
+from poireau.model.samples import SampleTable
 from poireau.model.stacks import GENERATED, NO_STACK, Frame, Stack
 from poireau.model.store import Store
+from poireau.session.config import ProfileConfig
+from poireau.session.reporter import Profiler
 from poireau.units import interval_text, parse_duration, parse_size
 
 STEPS = st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(1, 12), st.integers(1, 9)))
@@ -42,6 +48,32 @@ def test_the_heap_agrees_with_a_naive_one(steps):
         sum(t.freed.bytes for process in processes for t in process.malloc.turnover.values())
         == freed
     )
+
+
+@pytest.mark.parametrize("view", ["live", "allocated"])
+def test_a_follower_keeps_an_ended_workers_stacks_and_code_only_for_the_allocated_view(view):
+    profiler = Profiler(ProfileConfig(Selection(view), [], []))
+    store = profiler.store
+    process = store.process(1, None, None, 1, "recorded")
+    process.modules.append(Module(GENERATED.module, "1", 0))
+    frame = GENERATED._replace(build_id="1", address=4096)
+    store.restate(process, SampleTable([Birth(1, 0, 9, 9, 1, 1, store.stacks.get((frame,)), 1)]))
+    stack = weakref.ref(store.stacks.get((frame,)))
+
+    def knows_its_code():
+        profiler.maintain()
+        [named] = profiler.symbols([Stack((frame,))]).values()
+        return named.frames == (GENERATED,)
+
+    assert knows_its_code()
+    store.retire(process)
+    del process
+    store.apply(
+        [(store.process(2, None, None, 1, "recorded"), Birth(1, 0, 99, 99, 2, 1, Stack(), 1))]
+    )
+    gc.collect()
+    assert bool(stack()) == knows_its_code() == (view == "allocated")
+    assert sum(turnover.freed.bytes for turnover in store.retired.values()) == 9
 
 
 def test_the_totals_of_ended_processes_are_bounded_and_keep_their_sum(monkeypatch):

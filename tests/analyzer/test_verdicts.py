@@ -1,6 +1,7 @@
 """The verdicts that users get, on simulated lives and on real ledgers that were once misjudged."""
 
 import gzip
+from itertools import product
 from statistics import fmean
 
 import pytest
@@ -9,7 +10,7 @@ from bench import verdicts
 from poireau.analysis import sites
 from poireau.analysis.growth import sensitivity
 from poireau.analysis.growth.series import LiveSeries, Window
-from poireau.analysis.growth.verdicts import judge
+from poireau.analysis.growth.verdicts import judge, judge_tracks
 from poireau.model.events import Birth, Release
 from poireau.model.stacks import Frame
 from poireau.model.store import Store
@@ -62,6 +63,19 @@ def collected(keeps_one_in):
     store.apply((process, Release(n, 0, 99, False, 100.5, None, stack)) for n in dead)
     process.malloc.settled = 100
     return judge(LiveSeries([*sites.tracks(process, Window(130, 130), process.malloc).values()]))
+
+
+def test_a_lone_sample_gets_the_verdict_that_its_series_would():
+    store, words = Store(), set()
+    process = store.process(1, 1, "service", PERIOD, "recorded")
+    for n, (born, size) in enumerate(product(range(-1, 102), (99, PERIOD - 99, PERIOD))):
+        stack = store.stacks.get((Frame(str(n)),))
+        store.apply([(process, Birth(n, 0, size, PERIOD, born, None, stack, PERIOD))])
+    for window in (Window(100, 100), Window(100, 7), Window(100, 0.01)):
+        for track in sites.tracks(process, window, process.malloc).values():
+            words.add((verdict := judge_tracks([track], 1)).word)
+            assert verdict == judge(LiveSeries([track]))
+    assert words == {"too few samples", "recent", "steady", "start-up", "one-off"}
 
 
 def test_garbage_that_piled_up_before_a_full_collection_is_no_growth():

@@ -56,7 +56,8 @@ def _followed(process: Process, sample: Sample) -> Followed | None:
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_retired_stacks: bool = True) -> None:
+        self.keeps_retired_stacks = keeps_retired_stacks  # else only their sum
         self.processes: dict[Hashable, Process] = {}
         self.unseen: dict[int, Unseen] = {}  # by pid
         self.unread_files: set[str] = set()
@@ -193,11 +194,13 @@ class Store:
 
     def retire(self, process: Process) -> None:
         """Forgets a process, except for what it adds to the allocated view."""
+        keeps = self.keeps_retired_stacks
         for sample in process.malloc.live.values():
             self._drop(sample)
-            self.retired[sample.stack].freed.add(sample.size, sample.weight)
+            self.retired[sample.stack if keeps else NO_STACK].freed.add(sample.size, sample.weight)
         for stack, turnover in process.malloc.turnover.items():
-            self.retired[stack].freed.merge(turnover.freed)
+            self.retired[stack if keeps else NO_STACK].freed.merge(turnover.freed)
+        process.malloc.live.clear()  # its columns are in a cycle, which would wait for a collection
         process.malloc = HeapState()
         process.heaps = {MALLOC.kind: process.malloc}
         process.recent.clear()

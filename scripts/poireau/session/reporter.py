@@ -32,7 +32,7 @@ def status_for(has_grown: bool, spots: list[BlindSpot]) -> int:
 
 class Profiler:
     def __init__(self, config: ProfileConfig) -> None:
-        self.store = Store()
+        self.store = Store(keeps_retired_stacks=config.selection.view == "allocated")
         self.symbols = Symbolizer(config.debug_directories)
         self._sweeper = Sweeper()
         self.rss_poller = RssPoller()
@@ -53,6 +53,8 @@ class Profiler:
         """For each turn of a loop that may run for weeks."""
         self.hold_modules()
         self._sweeper.sweep_if_due()
+        if not self.store.keeps_retired_stacks:
+            self.symbols.drop_unused_code()
         self.rss_poller.take_baselines(self.store.processes.values())
 
     def profile(self, selection: Selection | None = None) -> Profile:

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from poireau import runtimes
 from poireau.model.events import Module
@@ -73,6 +73,7 @@ class Symbolizer:
         self._directories = debug_directories
         self._modules: dict[_Key, _Module] = {}
         self._held: WeakKeyDictionary[Stack, Stack] = WeakKeyDictionary()
+        self._makers: dict[_Key, ref[Process]] = {}  # of generated code
         self.unresolved: set[str] = set()
 
     def hold(self, process: Process, modules: Iterable[Module]) -> None:
@@ -80,6 +81,7 @@ class Symbolizer:
         for module in modules:
             known = self._modules.setdefault((module.path, module.build_id), _Module())
             if module.path == GENERATED.module:
+                self._makers[module.path, module.build_id] = ref(process)
                 self._make_room()
                 for runtime in runtimes.ALL:
                     known.runtime, known.code_map = (
@@ -93,6 +95,12 @@ class Symbolizer:
                 known.binary = locate.binary(process, module, self._directories)
                 root = "" if process.is_over else f"/proc/{process.pid}/root"
                 known.view = locate.View(root, process.source.owner)
+
+    def drop_unused_code(self) -> None:
+        """Forgets the generated code of processes that nothing refers to any more."""
+        for key in [key for key, maker in self._makers.items() if not maker()]:
+            del self._makers[key]
+            self._modules.pop(key).close()
 
     def _make_room(self) -> None:
         held = [m for m in self._modules.values() if m.binary or m.debug or m.code_map]
