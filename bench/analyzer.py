@@ -1,13 +1,14 @@
 """The analyzer's speed and memory."""
 
+import compileall
 import os
 import re
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from bench import harness
@@ -16,6 +17,10 @@ from poireau.target import procfs
 
 _EVENTS = 300_000
 _MILLION = 1_000_000
+_STACKS = 100_000
+_OURS = "now"
+_SERVICE = [sys.executable, str(harness.ROOT / "bench/work/service.py")]
+_OWN_DIRECTORY = {"POIREAU_LEDGER_DIR": harness.SCRATCH.name}
 _BARE_LOOP = "import sys\nfor line in open(sys.argv[1]): pass"
 
 
@@ -69,12 +74,9 @@ def _cpu_seconds(pids: list[int]) -> float:
     return sum(int(path.read_text().split()[0]) for path in files) / 1e9
 
 
-@contextmanager
-def _holding(samples: int, library: str) -> Iterator[int]:
+def _holding(samples: int, library: str) -> AbstractContextManager[int]:
     command = [harness.built("holder", "-O0", "-g"), str(samples)]
-    with harness.start(command, harness.poireau("1", library)) as host:
-        os.read(host.stdout.fileno() if host.stdout else 0, 1)
-        yield host.pid
+    return _started(command, harness.poireau("1", library))
 
 
 def _snapshot(cli: list[str], pid: int) -> tuple[float, float, float]:
@@ -109,6 +111,83 @@ def snapshots(plan: Plan) -> None:
         for name in {other.library for other in plan.others}
     ]
     targets(rows)
+
+
+def checkouts() -> dict[str, Path]:
+    return {_OURS: harness.ROOT, harness.RELEASE: harness.release()}
+
+
+@cache
+def cli(root: Path) -> list[str]:
+    """With its bytecode, as any start but the first has it."""
+    compileall.compile_dir(root / "scripts", quiet=2)
+    return [sys.executable, str(root / "scripts/poireau.py")]
+
+
+@contextmanager
+def _started(command: list[str], settings: harness.Settings) -> Iterator[int]:
+    """A host that writes once it is ready, and ends with its input."""
+    with harness.start(command, settings) as host:
+        os.read(host.stdout.fileno() if host.stdout else 0, 1)
+        yield host.pid
+
+
+def with_stacks(root: Path, *arguments: str) -> AbstractContextManager[int]:
+    settings = harness.poireau("1", str(root / "libpoireau.so"))
+    return _started([harness.built("stacks", "-O0", "-g"), *arguments], settings)
+
+
+def _usage_table(title: str, runs: dict[str, list[harness.Usage]]) -> None:
+    rows = [
+        [name, spread([each.cpu for each in found]), spread([each.peak_rss for each in found], 0)]
+        for name, found in runs.items()
+    ]
+    table(title, ["", "seconds of CPU", "peak MiB"], rows)
+
+
+def many_stacks(plan: Plan) -> None:
+    """Each release reads a host that has its own library."""
+    with ExitStack() as stack:
+        setups = {}
+        for name, root in checkouts().items():
+            pid = str(stack.enter_context(with_stacks(root, str(_STACKS))))
+            for command in ("snapshot", "why"):
+                setups[f"{command}, {name}"] = partial(harness.run, [*cli(root), command, pid])
+        runs = harness.share_a_core(setups, plan.rounds or 2)
+    _usage_table(f"{_STACKS:,} stacks, each with one block", runs)
+    ours, why, before = (
+        [usage.cpu for usage in runs[name]]
+        for name in (f"snapshot, {_OURS}", f"why, {_OURS}", f"snapshot, {harness.RELEASE}")
+    )
+    memory, why_memory = (
+        [usage.peak_rss for usage in runs[f"{name}, {_OURS}"]] for name in ("snapshot", "why")
+    )
+    targets(
+        [
+            target(f"snapshot's time, over that of {harness.RELEASE}", ratios(ours, before), 0.25),
+            target("its peak MiB", memory, 300, 0),
+            target("why's time, over snapshot's", ratios(why, ours), 2),
+            target("why's memory, over snapshot's", ratios(why_memory, memory), 2),
+        ]
+    )
+
+
+def start_and_answer(plan: Plan) -> None:
+    """The service is Python's own web server, with the recommended settings."""
+    setups = {}
+    with ExitStack() as stack:
+        for name, root in checkouts().items():
+            pid = str(
+                stack.enter_context(_started([*cli(root), "exec", "--", *_SERVICE], _OWN_DIRECTORY))
+            )
+            commands = {"start": ["snapshot", "--help"], "snapshot": ["snapshot", pid]}
+            for title, words in (
+                commands | ({"PID": [pid, "--for", "1s"]} if name == _OURS else {})
+            ).items():
+                setups[f"{title}, {name}"] = partial(harness.run, [*cli(root), *words])
+        runs = interleave(dict(sorted(setups.items())), plan.rounds or 3)
+    _usage_table("The start, and the answer on a small service", runs)
+    targets([target("poireau PID, seconds of CPU", [u.cpu for u in runs[f"PID, {_OURS}"]], 1)])
 
 
 def idle_watch(plan: Plan) -> None:
