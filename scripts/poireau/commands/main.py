@@ -71,6 +71,7 @@ _PACKAGES = {
     "prometheus_client": "prometheus-client",
     "uvicorn": "uvicorn",
 }
+_ONE_LOOK = ("explain", "snapshot", "why")
 _PEAK_FLAG = "--track-high-water-mark"
 
 
@@ -134,6 +135,8 @@ def _dispatch(words: list[str]) -> int:
         return 0
     name, words = _split(words)
     command, parser = _module(name), parser_for(name)
+    if name in _ONE_LOOK:
+        gc.set_threshold(10_000_000)  # nearly all that they make is kept to the end
     if name in ("exec", "run", "trace"):
         return int(command.main(parser.parse_args(words)))
     return int(command.main(parser.parse_intermixed_args(_with_peak_value(words))))
@@ -167,4 +170,5 @@ def main() -> int:
             "may say why."
         )
         return 2
+    gc.freeze()  # or Python would search all of it for garbage on the way out
     return status
