@@ -49,7 +49,8 @@ def pairs(plan: Plan) -> None:
         "poireau.h": _built("inlined", "cc", "pairs.c", *inlined, *jemalloc),
         "--wrap malloc": _built("wrap", "cc", "pairs.c", *_link_flags("--wrap=malloc"), *jemalloc),
     }
-    setups = {"jemalloc": (plain, {})} | {name: (ours[name], _PERIOD) for name in ours}
+    setups: dict[str, tuple[str, Settings]] = {"jemalloc": (plain, {})}
+    setups |= {name: (program, _PERIOD) for name, program in ours.items()}
     setups[_PROFILER] = (plain, {"MALLOC_CONF": "prof:true,lg_prof_sample:25"})
     added = _show("A pair of 128 B over a linked-in jemalloc, at 32 MiB", _times(plan, setups))
     most = max(1, median(added[_PROFILER]))

@@ -40,7 +40,7 @@ def _passes(claim: str, command: Sequence[str | Path], place: Path) -> Check:
 
 def cpython() -> Iterator[Check]:
     python = musl_builds.cpython() / "python"
-    tests = [python, "-m", "test", *_PYTHON_TESTS.split()]
+    tests = [str(python), "-m", "test", *_PYTHON_TESTS.split()]
     yield _passes("CPython passes some of its own tests", tests, python.parent)
     with tempfile.TemporaryDirectory() as ledgers:
         process = subprocess.Popen(
