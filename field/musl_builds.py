@@ -24,6 +24,16 @@ mkdir source
 tar -xf ./*.orig.tar.?z -C source --strip-components=1
 rm -r lists
 """
+# CPython's own build of these would add glibc's headers. They are those that its tests need.
+_PYTHON_MODULES = """
+for module in math:mathmodule _struct select:selectmodule _posixsubprocess _random:_randommodule \\
+    _sha512:sha512module _socket:socketmodule binascii array:arraymodule fcntl:fcntlmodule _json \\
+    mmap:mmapmodule unicodedata _opcode _contextvars:_contextvarsmodule \\
+    _testcapi:_testcapimodule; do
+    $CC -w -shared -fPIC -DNDEBUG -I. -IInclude -IInclude/internal "Modules/${module#*:}.c" \\
+        -o "$(cat pybuilddir.txt)/${module%:*}.so"
+done
+"""
 
 
 def _built(package: str, script: str) -> Path:
@@ -43,7 +53,7 @@ def _built(package: str, script: str) -> Path:
 def cpython() -> Path:
     # As a musl build it would stop, because the compiler beneath says that it is for glibc.
     configure = "./configure OPT=-O0 --build=$(uname -m)-linux-gnu --without-static-libpython"
-    return _built("python3.11", f"{configure} && make")
+    return _built("python3.11", f"{configure}\nmake python pybuilddir.txt{_PYTHON_MODULES}")
 
 
 def redis() -> Path:
