@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from tests.support import TESTS, build, preloaded, profile, run
+from tests.support import TESTS, build, poireau, preloaded, profile, run
 
 STORED = TESTS / "data/formats/ledger-2-collected.gz"  # of toy_agent 215 200 215
 
@@ -61,3 +61,10 @@ def test_with_no_recent_collection_there_are_only_candidates(toy, last_collectio
 
 def test_growth_that_ended_with_the_last_collection_has_stopped(toy):
     assert findings(toy(300, 160, 160))["Toy.leak"]["verdict"] == "stopped"
+
+
+def test_the_full_report_lists_the_stacks_of_a_runtimes_heap():
+    text = poireau("report", STORED, "--top", "20").stdout
+    assert "No sampled block is live" not in text
+    assert "Java heap:\n" in text
+    assert all(name in text for name in findings(profile("report", STORED)))

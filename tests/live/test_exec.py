@@ -107,3 +107,19 @@ def test_a_directory_stays_bounded_while_workers_are_killed(puppet, scratch):
     left = [path.name for path in scratch.glob("poireau-*.ledger")]
     assert 5 <= len(left) < 200
     assert any(name.startswith(f"poireau-{running.pid}-") for name in left)
+
+
+@pytest.mark.parametrize("command", ["exec", "run"])
+def test_scripts_start_or_fail_as_under_a_shell(command, scratch):
+    for name, text in {"bare": "echo hi\n", "orphan": "#!/nonexistent\n"}.items():
+        (scratch / name).write_text(text)
+        (scratch / name).chmod(0o755)
+    assert poireau(command, "--", scratch / "bare").stdout == "hi\n"
+    assert "interpreter" in poireau(command, "--", scratch / "orphan", status=127).stderr
+
+
+def test_a_runtime_in_a_library_of_the_program_is_found():
+    flags = ("-shared", "-fPIC", "-Wl,-soname,libjvm.so")
+    library = build("systems/nothing.c", *flags, name="libjvm.so")
+    host = build("programs/puppet.c", "-Wl,--no-as-needed", library)
+    assert launch.examine(str(host))[0].name == "java"

@@ -119,6 +119,17 @@ def _unexplained_gain(profile: Profile, processes: list[Process]) -> Iterator[Bl
         yield BlindSpot.of(UNEXPLAINED_MEMORY, what, "" if is_watched else step)
 
 
+def _unexplained_rise(profile: Profile) -> Iterator[BlindSpot]:
+    """RSS was seen to rise, so no verdict on the samples can clear the process."""
+    if profile.rss_growth_bytes_per_second and profile.findings:
+        what = "Not explained: no stack's samples show that growth yet."
+        if unsettled := [each for each in profile.findings if each.verdict not in _SETTLED]:
+            largest = max(unsettled, key=lambda finding: finding.estimate.bytes)
+            title, size = blame.label(largest.lead, largest.native), largest.estimate.bytes
+            what += f" The largest that may be growing is {title}, with {size_text(size)}."
+        yield BlindSpot.of(UNEXPLAINED_MEMORY, what, "Watch for longer, with --for 2m.")
+
+
 def _too_early(processes: list[Process]) -> Iterator[BlindSpot]:
     waits = []
     for process in processes:
@@ -152,4 +163,5 @@ def find(profile: Profile, processes: list[Process]) -> list[BlindSpot]:
     if not profile.growing:
         found += (*_unexplained(profile, sampled), *_unexplained_gain(profile, sampled))
         found += _too_early(sampled)
+        found = found or [*_unexplained_rise(profile)]
     return found

@@ -23,7 +23,8 @@ def main(arguments: argparse.Namespace) -> int:
     settings = {"LD_PRELOAD": library.for_preload(), PERIOD_VARIABLE: AUTO} | RECOMMENDED
     if runtime := CHOICES.get(arguments.runtime):
         settings = with_settings(settings, runtime, library.for_preload)
-        say(runtime.remark)
+        if runtime.remark:
+            say(runtime.remark)
     for name, value in settings.items():
         print(f"{name}={value}")
     return 0

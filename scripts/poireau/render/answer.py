@@ -32,9 +32,12 @@ def opening(profile: Profile) -> list[str]:
     """Which process, whether it grows, and how near its limit is."""
     if not profile.processes:
         return [*headline.ending(profile), "Cannot rule out a leak."]
-    state = _state(profile, findings.subject(profile))
-    state = state.replace(",:", ":")
-    return [*headline.ending(profile), state, *findings.about_rss(profile)]
+    ending, subject = headline.ending(profile), findings.subject(profile)
+    is_named = ending and ending[0].startswith(subject)
+    state = _state(profile, "It" if is_named else subject).replace(",:", ":")
+    if state.startswith("It: "):
+        state = state[4].upper() + state[5:]
+    return [*ending, state, *findings.about_rss(profile)]
 
 
 def sites_of(finding: Finding, profile: Profile) -> list[Site]:
@@ -92,7 +95,8 @@ def explanation(profile: Profile) -> list[str]:
         found = [f"{name} {_holds(finding, profile)}", f"{verb} by {title}."]
     else:
         known = holders.sentences(finding, profile) if holders.of(finding, profile) else []
-        found = [f"{title} {_holds(finding, profile)}", *known[:2]]
+        gains = [_gain(gain) for gain in profile.gains if gain.is_container]
+        found = [f"{title} {_holds(finding, profile)}", *(known[:2] or gains[:1])]
     return found + findings.about_pool(finding, profile)
 
 

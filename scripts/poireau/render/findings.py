@@ -5,12 +5,21 @@ from poireau.analysis import blame
 from poireau.analysis.growth import trends
 from poireau.model.estimates import Estimate
 from poireau.model.heaps import MALLOC
-from poireau.model.profile import FaultSummary, Finding, FreeSummary, ProcessSummary, Profile, Site
+from poireau.model.profile import (
+    FaultSummary,
+    Finding,
+    FreeSummary,
+    HeapProfile,
+    ProcessSummary,
+    Profile,
+    Site,
+)
 from poireau.model.stacks import Frames
 from poireau.units import counted, duration_text, interval_text, rate_text, size_text
 
 _TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
 NO_GROWTH = "No site is growing."
+_FAR_OFF = 7 * 86400
 _STATES = {"killed": "killed or crashed", "recorded": ""}
 
 
@@ -90,11 +99,12 @@ def _doubt(profile: Profile) -> str | None:
     doubts = (f for f in ranked if f.verdict in (trends.UNCLEAR, trends.LEVELLING, trends.RECENT))
     if (doubt := next(doubts, None)) and 50 * doubt.estimate.bytes > held:
         return (
-            f"No site is clearly growing, but one may be: {_holds(doubt)}.{bound} Look again later."
+            f"No site is clearly growing, but one may be: {_holds(doubt)}.{bound}"
+            + " Look again later." * (profile.is_running or not profile.processes)
         )
     if 2 * sum(f.estimate.bytes for f in ranked if f.growing is None) > held:
         opening = "No growth can be seen." if bound else "Cannot tell yet whether anything grows."
-        return f"{opening}{bound} The largest site: {_holds(largest)}."
+        return f"{opening}{bound} The largest: {_holds(largest)}."
     return None
 
 
@@ -124,14 +134,20 @@ def verdict(profile: Profile) -> str:
         if heap.is_address_space and profile.is_address_space:
             where += " (address space, which may not have been resident)"
         return f"{opening} {_holds(found[0])}{where} and has been {growing(found[0], profile)}."
-    if not profile.sites:
+    firsts = [heap.sites[0] for heap in profile.sampled_heaps if heap.sites]
+    if not firsts:
         return _nothing(profile) + (_bound(profile) if profile.processes else "")
-    largest = profile.sites[0]
+    largest = max(firsts, key=lambda site: site.estimate.bytes)
     if profile.view == "peak":
         return f"At the peak of {size_text(profile.estimate.bytes)}, {_holds(largest)}."
     if profile.view == "allocated":
         return f"{blame.title(largest.frames)} allocated the most: {amount(largest.estimate)}."
     return _no_growth(profile)
+
+
+def heap_title(heap: HeapProfile) -> str:
+    known = runtimes.HEAPS.get(heap.kind)
+    return known.title if known and known is not MALLOC else f"{heap.kind} heap"
 
 
 def totals(profile: Profile) -> str:
@@ -144,7 +160,10 @@ def totals(profile: Profile) -> str:
         # The breakdown, which counts a shared page once, has a line of its own.
         rss = "" if profile.memory else rss.replace("RSS", "Sum of RSS")
     samples = counted(profile.estimate.samples, "sample")
-    return f"{label}: {amount(profile.estimate)}, from {samples} at {sites}.{rss}"
+    parts = [f"{heap_title(heap)}: {amount(heap.estimate)}." for heap in profile.heaps]
+    if profile.sites or profile.ignored_sites or not parts:
+        parts.insert(0, f"{label}: {amount(profile.estimate)}, from {samples} at {sites}.")
+    return " ".join(parts) + rss
 
 
 def process_name(process: ProcessSummary) -> str:
@@ -168,15 +187,15 @@ def about_rss(profile: Profile) -> list[str]:
     if not size:
         return []
     text, growth = f"RSS is {size_text(size)}", profile.growth_bytes_per_second
-    if profile.rss_growth_bytes_per_second == 0:
+    if profile.rss_growth_bytes_per_second == 0 and not growth:
         watched = duration_text(profile.rss_watched_seconds or 0)
         text += f", and did not keep rising in the {watched} that it was watched"
     if limit and growth:
-        left = duration_text((limit.room + limit.swap_room) / growth)
+        left = (limit.room + limit.swap_room) / growth
         if limit.cgroup:
-            text += f"; its {size_text(limit.limit_bytes)} limit is {left} away"
-        else:
-            text += f"; the machine would run out of memory in {left}"
+            text += f"; its {size_text(limit.limit_bytes)} limit is {duration_text(left)} away"
+        elif left < _FAR_OFF:
+            text += f"; the machine would run out of memory in {duration_text(left)}"
     elif limit and limit.cgroup:
         share = limit.used_bytes / (limit.limit_bytes or 1)
         text += f"; its cgroup uses {share:.0%} of {size_text(limit.limit_bytes)}"

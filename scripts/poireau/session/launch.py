@@ -49,7 +49,8 @@ def examine(program: str) -> tuple[Runtime | None, bool]:
     with contextlib.suppress(OSError), open(files.open_regular(program), "rb") as file:
         elf = Elf(file.fileno())
         is_sanitized = any(elf.mentions(f"__{tool}san_init") for tool in ("a", "t", "m", "hwa"))
-        return next(iter(runtimes.detect.in_file(file.fileno())), None), is_sanitized
+        linked = (each for name in elf.libraries for each in runtimes.detect.by_name(name))
+        return next(iter([*runtimes.detect.in_file(file.fileno()), *linked]), None), is_sanitized
     return None, False
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 _LARGEST_TABLE = 64 * 2**20  # of symbols, which take six times that once read
 _LARGEST_STRINGS = 256 * 2**20
 _LARGEST_NOTES = 2**20
+_DT_NEEDED = 1
 _PT_LOAD, _PT_INTERP, _PT_NOTE = 1, 3, 4
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 2, 8, 11
 _NT_BUILD_ID = _NT_STAPSDT = 3
@@ -189,6 +190,14 @@ class Elf:
     def _exported_names(self) -> bytes:
         tables = (section for _, section in self._section_list if section.type == _SHT_DYNSYM)
         return next((self._content(table.link) for table in tables), b"")
+
+    @property
+    def libraries(self) -> list[str]:
+        """The files that it asks the dynamic linker for."""
+        rows = struct.iter_unpack(
+            "<qQ", (table := self._small_section(".dynamic"))[: len(table) & ~15]
+        )
+        return [_string(self._exported_names, name) for tag, name in rows if tag == _DT_NEEDED]
 
     def mentions(self, function: str) -> bool:
         """Whether it exports or imports a name that ends so."""

@@ -33,23 +33,36 @@ def locate(command: Sequence[str]) -> str:
     raise PoireauError(f"{command[0]} was not found. Check its name, and PATH.", _NOT_FOUND)
 
 
-def _restore_signals() -> None:
+def _restore_signals(parent: int) -> None:
     """Python ignores these two as it starts, and forgets how it found them. A systemd service is
     started with SIGPIPE ignored, and may rely on that."""
-    ignored = int(procfs.status(os.getppid()).get("SigIgn", ["0"])[0], 16)
+    ignored = int(procfs.status(parent).get("SigIgn", ["0"])[0], 16)
     if not ("INVOCATION_ID" in os.environ and ignored >> signal.SIGPIPE - 1 & 1):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 
 
-def become(path: str, command: Sequence[str], environment: dict[str, str]) -> NoReturn:
-    _restore_signals()
+def _execute(path: str, command: Sequence[str], environment: dict[str, str]) -> NoReturn:
     try:
         os.execve(path, list(command), environment)
     except OSError as error:
         if error.errno == errno.ENOEXEC and b"\0" not in Path(path).read_bytes()[:80]:
             os.execve("/bin/sh", ["sh", path, *command[1:]], environment)  # as a shell would
-        raise PoireauError(f"cannot run {command[0]}: {error.strerror}.", _NOT_RUNNABLE) from error
+        raise
+
+
+def _failure(name: str, number: int) -> PoireauError:
+    if number == errno.ENOENT:  # though the file itself was found
+        return PoireauError(f"cannot run {name}: its interpreter is missing.", _NOT_FOUND)
+    return PoireauError(f"cannot run {name}: {os.strerror(number)}.", _NOT_RUNNABLE)
+
+
+def become(path: str, command: Sequence[str], environment: dict[str, str]) -> NoReturn:
+    _restore_signals(os.getppid())
+    try:
+        _execute(path, command, environment)
+    except OSError as error:
+        raise _failure(command[0], error.errno or 0) from error
 
 
 def _start_witness() -> subprocess.Popen[bytes]:
@@ -67,17 +80,18 @@ class Job:
         self._errors, errors = os.pipe()
         self._name = command[0]
         self._status: int | None = None
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        parent = os.getppid()
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 os.close(self._gate)
-                for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                    signal.signal(number, signal.SIG_DFL)
+                signal.signal(signal.SIGCHLD, on_child)
+                _restore_signals(parent)
                 if os.read(gate, 1):
-                    os.execve(path, list(command), environment(os.getpid()))
+                    _execute(path, command, environment(os.getpid()))
             except OSError as error:
-                os.write(errors, (error.strerror or "").encode())
+                os.write(errors, bytes([error.errno or 0]))
             finally:
                 os._exit(_NOT_RUNNABLE)
         os.close(gate)
@@ -87,8 +101,8 @@ class Job:
         signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         self._witness = _start_witness()
         os.write(self._gate, b"!")
-        if problem := os.read(self._errors, 200).decode():
-            raise PoireauError(f"cannot run {self._name}: {problem}.", _NOT_RUNNABLE)
+        if problem := os.read(self._errors, 1):
+            raise _failure(self._name, problem[0])
 
     def runs_on(self, seconds: float) -> bool:
         """Waits for up to this long, and passes signals on."""

@@ -1,6 +1,6 @@
 """The report for people: the verdict, the numbers, then the stacks."""
 
-from poireau.model.profile import Finding, FreeSummary, Profile, Site
+from poireau.model.profile import Finding, FreeSummary, HeapProfile, Profile, Site
 from poireau.render import findings, headline, holders, memory
 from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style
 from poireau.units import counted, duration_text, moment_text, size_text
@@ -63,7 +63,7 @@ def _site(page: Page, rank: int, site: Site, finding: Finding | None, profile: P
     heading = f"#{rank} {findings.amount(site.estimate)}"
     shares_growth = bool(finding and finding.growing and site.growing is None)
     if site.growing:
-        alone = finding if finding and len(finding.sites) == 1 else site
+        alone = finding if finding and len(finding.members) == 1 else site
         heading += f", growing by {findings.growth(alone, profile)}"
     elif site.verdict:
         heading += (
@@ -80,16 +80,20 @@ def _site(page: Page, rank: int, site: Site, finding: Finding | None, profile: P
     page.stack(site.frames, cut=site.cut, lead=findings.lead(site, finding))
 
 
-def _sites(page: Page, profile: Profile) -> list[Site]:
+def _sites(page: Page, profile: Profile, heap: HeapProfile) -> list[Site]:
     """A growing finding has a stack shown, however small it is."""
-    top = page.style.top or len(profile.sites)
-    owners = profile.owners()
+    top = page.style.top or len(heap.sites)
+    found = [finding for finding in profile.findings if finding.kind == heap.kind]
+    owners = {index: finding for finding in found for index in finding.members}
     growing = {
-        min(finding.sites, key=lambda index: not profile.sites[index].growing, default=None)
-        for finding in profile.growing[:top]
+        min(finding.members, key=lambda index: not heap.sites[index].growing, default=None)
+        for finding in [each for each in found if each.growing][:top]
     }
+    if profile.heaps and heap.sites:
+        page.gap()
+        page.line(f"{findings.heap_title(heap)}:", DIM)
     shown, rest = [], []
-    for index, site in enumerate(profile.sites):
+    for index, site in enumerate(heap.sites):
         if index < top or index in growing:
             _site(page, index + 1, site, owners.get(index), profile)
             shown.append(site)
@@ -147,10 +151,12 @@ def render(profile: Profile, style: Style) -> bytes:
         for note in headline.other_notes(profile):
             page.prose(note, YELLOW)
         _growing(page, profile)
-        leads = bool(profile.growing and profile.growing[0].stacks)
+        first = profile.growing[0].kind if profile.growing else None
+        leads = first in memory.TITLES
         if leads:
             memory.add_stacks(page, profile)
-        shown = _sites(page, profile)
+        for heap in sorted(profile.sampled_heaps, key=lambda each: each.kind != first):
+            shown += _sites(page, profile, heap)
         if not leads:
             memory.add_stacks(page, profile)
     if profile.recent_frees or profile.occasion == FREES_ONLY:

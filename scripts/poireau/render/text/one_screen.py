@@ -14,6 +14,7 @@ from poireau.render.text.terminal import BOLD, DIM, RED, YELLOW, Page, Style, sh
 from poireau.units import duration_text, size_text
 
 LINES, COLUMNS = 40, 100
+_RESTART_HINTS = {runtime.restart_hint for runtime in runtimes.ALL}
 _LEAST_SHARE = 0.01  # of the largest row
 
 
@@ -103,6 +104,8 @@ def _notes(profile: Profile) -> list[str]:
     told = " ".join(answer.explanation(profile))
     spots = [spot.message for spot in profile.blind_spots if spot.finding not in told]
     notes = [note for note in headline.other_notes(profile) if not note.startswith("malloc does")]
+    if any(spot.kind == "late" for spot in profile.blind_spots):  # whose step shows all
+        notes = [note for note in notes if note not in _RESTART_HINTS]
     return [*spots, *notes, *findings.caveats(profile)]
 
 

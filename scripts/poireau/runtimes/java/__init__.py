@@ -46,9 +46,9 @@ class Java(Runtime):
     remark = (
         "this gives Java's heap, and its lines for native memory. POIREAU_COLLECTED_HEAP=0 leaves "
         "the heap's one sampler to another profiler. "
-        "A JVM will not start if the agent's file is missing."
+        "A JVM will not start if the agent's file is missing, or if it is to dump a CDS archive."
     )
-    gain = "the Java heap, with methods and lines,"
+    gain = "Java's heap and lines"
     proofs = (r"libpoireau-java\.so",)
     language_number = 2
     runs_as_generated_code = True

@@ -38,7 +38,7 @@ class Node(Runtime):
         "POIREAU_COLLECTED_HEAP=0 leaves the heap's one sampler to another profiler. "
         "Node will not start if preload.cjs is missing, or if --permission forbids reading it."
     )
-    gain = "the JavaScript heap, with its functions,"
+    gain = "JavaScript's heap and functions"
     proofs = (r"libpoireau-v8\.so",)
     language_number = 5
     heaps = (

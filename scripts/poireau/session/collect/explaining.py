@@ -163,25 +163,27 @@ class _Explainer:
         pause, sites = self._plan.longest_pause, profile.sites_by_kind
         pids = {p for f in profile.growing[:1] for n in f.members for p in sites[f.kind][n].pids}
         chosen = [p for p in self._running if p.pid in pids or (pause and not pids)]
-        chosen = sorted(chosen, key=lambda process: process.memory or (0, 0))[
-            -1:
-        ]  # one worker will do
-        if not chosen or not (pause or profile.growing[0].sites):
+        worker = max(chosen, key=lambda process: process.memory or (0, 0), default=None)
+        if not worker or not (pause or profile.growing[0].sites):
             return False
-        if not pause and (chosen[0].memory or Memory(0, 0)).anonymous > _CHEAP_SCAN:
+        if not pause and (worker.memory or Memory(0, 0)).anonymous > _CHEAP_SCAN:
             return False
+        self._reporter.rss_poller.seconds = 0  # so that RSS stays that of the samples' moment
         try:
             arrays.require()
             from poireau.session.collect import why
 
-            why.scan(self._reporter, chosen, pause, self._plan.debug_directories)
+            why.scan(self._reporter, [worker], pause, self._plan.debug_directories, logs=False)
         except PoireauError as error:
             if pause:
                 raise
             say(f"not looking for what holds it: {error}")
         except KeyboardInterrupt:
             return False
-        return bool(chosen[0].retention or pause)
+        if not procfs.memory(worker.pid or 0):
+            self._ledgers.reload()
+            return True
+        return bool(worker.retention or pause)
 
 
 def explain(reporter: Reporter, pids: Sequence[int], plan: Plan) -> Profile:

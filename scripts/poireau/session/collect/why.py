@@ -117,12 +117,14 @@ def _retentions(
     return found
 
 
-def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> verdicts.Answer:
+def _judge(
+    process: Process, samples: Sequence[Birth], pause: float | None, progress: Progress
+) -> verdicts.Answer:
     pid = process.pid or 0
     if not process.source.has_history:
         return verdicts.Answer({sample.id: Path(origins.OLD_LIBRARY) for sample in samples})
     try:
-        with Progress(log_every=5.0) as progress:
+        with progress:
             answer = verdicts.judge(
                 pid,
                 samples,
@@ -144,10 +146,12 @@ def _judge(process: Process, samples: Sequence[Birth], pause: float | None) -> v
     return answer
 
 
-def _ask_runtimes(process: Process, pause: float | None) -> dict[int, Retention]:
+def _ask_runtimes(
+    process: Process, pause: float | None, progress: Progress
+) -> dict[int, Retention]:
     pid, named = process.pid or 0, dict[int, Retention]()
     # The scan for pointers meets the same errors, and reports them.
-    with contextlib.suppress(OSError), Progress(log_every=5.0) as progress:
+    with contextlib.suppress(OSError), progress:
         inquiry = Inquiry(
             process,
             pause,
@@ -173,6 +177,8 @@ def scan(
     processes: Sequence[Process],
     longest_pause: float | None,
     directories: Sequence[str],
+    *,
+    logs: bool = True,
 ) -> None:
     """One process after another. None is stopped if `longest_pause` is None."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
@@ -184,14 +190,16 @@ def scan(
     if longest_pause:
         collections.collect(profiler.store, processes, longest_pause)
     profiler.hold_modules()
+    progress = Progress(log_every=5.0) if logs else Progress()
     for process in processes:
         if process.is_over or not any(heap.live for heap in process.heaps.values()):
             continue
-        named = _ask_runtimes(process, longest_pause) | collections.holders(process, longest_pause)
+        named = _ask_runtimes(process, longest_pause, progress)
+        named |= collections.holders(process, longest_pause)
         samples = [Birth(*sample[1:]) for sample in process.malloc.live.values()]
         unnamed = [sample for sample in samples if sample.id not in named]
         if unnamed and (longest_pause or _is_worth_a_scan(process, unnamed)):
-            answer = _judge(process, samples, longest_pause)
+            answer = _judge(process, samples, longest_pause, progress)
             process.retention = _retentions(profiler, process, samples, answer, directories)
         else:
             process.retention = {sample.id: _TOO_FEW for sample in unnamed}
