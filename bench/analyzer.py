@@ -20,7 +20,6 @@ _MILLION = 1_000_000
 _STACKS = 100_000
 _OURS = "now"
 _SERVICE = [sys.executable, str(harness.ROOT / "bench/work/service.py")]
-_OWN_DIRECTORY = {"POIREAU_LEDGER_DIR": harness.SCRATCH.name}
 _BARE_LOOP = "import sys\nfor line in open(sys.argv[1]): pass"
 
 
@@ -177,9 +176,8 @@ def start_and_answer(plan: Plan) -> None:
     setups = {}
     with ExitStack() as stack:
         for name, root in checkouts().items():
-            pid = str(
-                stack.enter_context(_started([*cli(root), "exec", "--", *_SERVICE], _OWN_DIRECTORY))
-            )
+            settings = harness.poireau("auto", str(root / "libpoireau.so"), PYTHONMALLOC="malloc")
+            pid = str(stack.enter_context(_started(_SERVICE, settings)))
             commands = {"start": ["snapshot", "--help"], "snapshot": ["snapshot", pid]}
             for title, words in (
                 commands | ({"PID": [pid, "--for", "1s"]} if name == _OURS else {})

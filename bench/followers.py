@@ -16,7 +16,6 @@ from poireau.target import procfs
 _STACKS_A_WORKER, _LOOKS, _SECONDS_A_LOOK = 1000, 5, 10
 _COMMANDS = {
     "watch": ["watch"],
-    "watch, without perf": ["watch", "--source", "ledger"],
     "top": ["top", "--every", "0.5s"],
     "serve": ["serve", "--listen", "127.0.0.1:0", "--cache", "0.5s"],
 }
