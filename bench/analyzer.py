@@ -18,7 +18,7 @@ from poireau.target import procfs
 _EVENTS = 300_000
 _MILLION = 1_000_000
 _STACKS = 100_000
-_OURS = "now"
+OURS = "now"
 _SERVICE = [sys.executable, str(harness.ROOT / "bench/work/service.py")]
 _BARE_LOOP = "import sys\nfor line in open(sys.argv[1]): pass"
 
@@ -113,7 +113,7 @@ def snapshots(plan: Plan) -> None:
 
 
 def checkouts() -> dict[str, Path]:
-    return {_OURS: harness.ROOT, harness.RELEASE: harness.release()}
+    return {OURS: harness.ROOT, harness.RELEASE: harness.release()}
 
 
 @cache
@@ -145,21 +145,21 @@ def _usage_table(title: str, runs: dict[str, list[harness.Usage]]) -> None:
 
 
 def many_stacks(plan: Plan) -> None:
-    """Each release reads a host that has its own library."""
+    """Each reads a host with its own library. The old `why` is too slow to run unasked."""
     with ExitStack() as stack:
         setups = {}
         for name, root in checkouts().items():
             pid = str(stack.enter_context(with_stacks(root, str(_STACKS))))
-            for command in ("snapshot", "why"):
+            for command in ("snapshot", "why") if name == OURS or plan.rounds else ("snapshot",):
                 setups[f"{command}, {name}"] = partial(harness.run, [*cli(root), command, pid])
         runs = harness.share_a_core(setups, plan.rounds or 2)
     _usage_table(f"{_STACKS:,} stacks, each with one block", runs)
     ours, why, before = (
         [usage.cpu for usage in runs[name]]
-        for name in (f"snapshot, {_OURS}", f"why, {_OURS}", f"snapshot, {harness.RELEASE}")
+        for name in (f"snapshot, {OURS}", f"why, {OURS}", f"snapshot, {harness.RELEASE}")
     )
     memory, why_memory = (
-        [usage.peak_rss for usage in runs[f"{name}, {_OURS}"]] for name in ("snapshot", "why")
+        [usage.peak_rss for usage in runs[f"{name}, {OURS}"]] for name in ("snapshot", "why")
     )
     targets(
         [
@@ -180,12 +180,12 @@ def start_and_answer(plan: Plan) -> None:
             pid = str(stack.enter_context(_started(_SERVICE, settings)))
             commands = {"start": ["snapshot", "--help"], "snapshot": ["snapshot", pid]}
             for title, words in (
-                commands | ({"PID": [pid, "--for", "1s"]} if name == _OURS else {})
+                commands | ({"PID": [pid, "--for", "1s"]} if name == OURS else {})
             ).items():
                 setups[f"{title}, {name}"] = partial(harness.run, [*cli(root), *words])
         runs = interleave(dict(sorted(setups.items())), plan.rounds or 3)
     _usage_table("The start, and the answer on a small service", runs)
-    targets([target("poireau PID, seconds of CPU", [u.cpu for u in runs[f"PID, {_OURS}"]], 1)])
+    targets([target("poireau PID, seconds of CPU", [u.cpu for u in runs[f"PID, {OURS}"]], 1)])
 
 
 def idle_watch(plan: Plan) -> None:

@@ -10,10 +10,11 @@ import time
 from collections.abc import Iterator
 
 from bench import analyzer
-from bench.harness import Plan, table
+from bench.harness import Plan, table, target, targets
 from poireau.target import procfs
 
 _STACKS_A_WORKER, _LOOKS, _SECONDS_A_LOOK = 1000, 5, 10
+_MOST_MIB = 128
 _COMMANDS = {
     "watch": ["watch"],
     "top": ["top", "--every", "0.5s"],
@@ -67,3 +68,5 @@ def memory(plan: Plan) -> None:
     times = [f"{_SECONDS_A_LOOK * (n + 1)} s" for n in range(len(looks))]
     rows = [[*key, *(f"{look[key]:.0f}" for look in looks)] for key in sorted(pids)]
     table("Peak MiB so far, with a thousand new stacks a second", ["", "", *times], rows)
+    last = {title: [look[title, analyzer.OURS] for look in looks[-2:]] for title in _COMMANDS}
+    targets([target(f"{title}, peak MiB", last[title], _MOST_MIB, 0) for title in _COMMANDS])

@@ -109,6 +109,9 @@ if [ ${#missing[@]} -gt 0 ]; then
     exit 1
 fi
 
+# Under PYTHONDONTWRITEBYTECODE, each start of the analyzer would compile it again.
+python3 -m compileall -qq scripts/poireau || true
+
 # scripts/poireau.py finds .venv by the version of python3, so a change of either renews it.
 lists='^dependencies'
 [[ $purpose != @(test|bench|field) ]] || lists='^(dependencies|test) '
