@@ -29,7 +29,7 @@ library_link_flags=(
     -nostartfiles -static-libgcc "-Wl,--exclude-libs,ALL,--hash-style=both,-z,separate-code"
     "${unwinder_link_flags[@]}"
 )
-# See libpoireau/replay/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
+# See libpoireau/base/old_glibc.h. Before 2.34, these two libraries had the functions that libc has now.
 replayer_link_flags=(
     -pthread "-Wl,--wrap=__libc_start_main,--no-as-needed" -l:libpthread.so.0 -l:libdl.so.2
 )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../base/base.h"
+#include "../base/old_glibc.h"
 #include "agent.h"
 
 #include <malloc.h>
@@ -10,6 +11,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#ifdef __GLIBC__
+USE_FIRST_VERSION(pthread_create);
+USE_FIRST_VERSION(pthread_detach);
+USE_FIRST_VERSION(pthread_mutex_trylock);
+USE_FIRST_VERSION(pthread_once);
+USE_FIRST_VERSION(pthread_sigmask);
+USE_FIRST_VERSION(sem_init);
+USE_FIRST_VERSION(sem_post);
+USE_FIRST_VERSION(sem_timedwait);
+USE_FIRST_VERSION(sem_trywait);
+USE_VERSION(pthread_setname_np, VERSION_OF_THREAD_NAMES);
+#endif
 
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND (1000 * MILLISECOND)

@@ -27,6 +27,13 @@ def test_every_import_is_known_to_be_safe_and_old():
     assert all(tuple(map(int, (version or "2").split("."))) <= (2, 17) for _, _, version in found)
 
 
+def test_everything_that_a_host_loads_runs_on_old_glibc():
+    found = {name for file in ROOT.glob("*.so") for name in symbols(file, "-D", "--undefined-only")}
+    minors = {name: name.partition("@GLIBC_2.")[2].partition(".")[0] for name in found}
+    assert "pthread_create" in " ".join(found)
+    assert [name for name, minor in minors.items() if int(minor or 0) > 17] == []
+
+
 def test_each_layer_uses_only_those_before_it_and_no_objects_form_a_cycle(tmp_path):
     need("clang")
     flags = [*run([ROOT / "make.sh", "flags"]).stdout.split(), "-O0", "-g0"]

@@ -4,7 +4,7 @@
 #include "writer.h"
 
 #include "../../base/symbols.h"
-#include "../old_glibc.h"
+#include "../../base/old_glibc.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 //
 // There is no conductor. Whichever thread finishes a round last reads the next and wakes its lanes,
 // and the clock runs only in between.
-#include "../old_glibc.h"
+#include "../../base/old_glibc.h"
 #include "script.h"
 #include "support.h"
 

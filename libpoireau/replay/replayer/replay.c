@@ -1,5 +1,5 @@
 // The helper of `poireau replay`, which runs `convert` into `play` once for each allocator.
-#include "../old_glibc.h"
+#include "../../base/old_glibc.h"
 #include "script.h"
 #include "support.h"
 
