@@ -89,14 +89,32 @@ static uint64_t key_of(const struct module *module) {
     return hash_step(hash_step(key, 0), 0);
 }
 
-const struct module *modules_find(uintptr_t address, struct module *scratch) {
-    const struct module *candidate = startup.modules;
+static ALWAYS_INLINE bool holds(const struct module *module, uintptr_t address) {
+    return address >= module->start && address < module->end &&
+           address - module->gap_start >= module->gap_length;
+}
+
+const struct module *modules_find_at_startup(uintptr_t address) {
+    // The module that was last found near each address. Only a guess, so it orders nothing.
+    static _Atomic uint16_t guesses[512];
+    _Atomic uint16_t *guess = &guesses[address / (64 * KIB) % COUNT(guesses)];
+    const struct module *candidate = &startup.modules[LOAD(guess, RELAXED)];
+    if (holds(candidate, address))
+        return candidate;
+    candidate = startup.modules;
     for (size_t count = startup.count; count > 1; count -= count / 2)
         if (candidate[count / 2].start <= address)
             candidate += count / 2;
-    if (address >= candidate->start && address < candidate->end &&
-        address - candidate->gap_start >= candidate->gap_length)
-        return candidate;
+    if (!holds(candidate, address))
+        return NULL;
+    STORE(guess, (uint16_t)(candidate - startup.modules), RELAXED);
+    return candidate;
+}
+
+const struct module *modules_find(uintptr_t address, struct module *scratch) {
+    const struct module *module = modules_find_at_startup(address);
+    if (module)
+        return module;
     if (!objects_find(address, startup.last, scratch))
         return NULL;
     scratch->key = key_of(scratch);

@@ -33,6 +33,9 @@ void modules_loading(const char *path);
 // object stays loaded, which it does while one of its frames is on this thread's stack.
 const struct module *modules_find(uintptr_t address, struct module *scratch);
 
+// The same, but only of those that were loaded at start-up.
+const struct module *modules_find_at_startup(uintptr_t address);
+
 // This library's module, unless a sampler that is linked into a program has set it before the
 // start.
 extern HIDDEN struct own_code { uintptr_t start, length; } modules_own_code;

@@ -15,6 +15,7 @@
 // A larger step means that the unwind information is wrong.
 #define LARGEST_FRAME (64 * MIB)
 #define LARGEST_V8_FRAME MIB
+#define LARGEST_OWN_FRAME (4 * KIB)
 // The kernel keeps other mappings at least this far below the top of the main stack.
 #define MAIN_STACK_ROOM (8 * MIB)
 
@@ -145,23 +146,33 @@ static NOINLINE struct rule read_rule(const struct module *module, uintptr_t ret
     return epilogue_rule(return_address, start, round_up(start + code->p_filesz, page_size));
 }
 
+static ALWAYS_INLINE size_t place_of(uint64_t frame) { return frame * GOLDEN >> (64 - CACHE_BITS); }
+
+static ALWAYS_INLINE bool find_rule(uint64_t frame, struct rule *rule) {
+    _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "a rule is cached as one word");
+    uint64_t bits;
+    size_t place = place_of(frame);
+    if (UNLIKELY(!is_cached(&cache[place], frame, &bits)) &&
+        !is_cached(&cache[place ^ 1], frame, &bits))
+        return false;
+    memcpy(rule, &bits, sizeof *rule);
+    return true;
+}
+
 static ALWAYS_INLINE struct rule rule_for(const struct module *module, uint64_t frame,
                                           uintptr_t return_address) {
-    _Static_assert(sizeof(struct rule) == sizeof(uint64_t), "a rule is cached as one word");
     struct rule rule;
-    uint64_t bits;
-    size_t place = frame * GOLDEN >> (64 - CACHE_BITS);
-    struct entry *first = &cache[place], *second = &cache[place ^ 1];
-    if (UNLIKELY(!is_cached(first, frame, &bits)) && !is_cached(second, frame, &bits)) {
-        rule = read_rule(module, return_address);
+    if (find_rule(frame, &rule))
+        return rule;
+    rule = read_rule(module, return_address);
+    if (module->is_stable) {
+        uint64_t bits;
         memcpy(&bits, &rule, sizeof bits);
-        if (module->is_stable) {
-            if (LOAD(&first->check, RELAXED))
-                fill(second, LOAD(&first->check, RELAXED), LOAD(&first->rule, RELAXED));
-            fill(first, frame ^ bits, bits);
-        }
+        struct entry *first = &cache[place_of(frame)], *second = &cache[place_of(frame) ^ 1];
+        if (LOAD(&first->check, RELAXED))
+            fill(second, LOAD(&first->check, RELAXED), LOAD(&first->rule, RELAXED));
+        fill(first, frame ^ bits, bits);
     }
-    memcpy(&rule, &bits, sizeof rule);
     return rule;
 }
 
@@ -210,6 +221,14 @@ static ALWAYS_INLINE bool capture(struct registers *now) {
 #if defined(__x86_64__)
     __asm__ volatile("mov %%rbp, %2\n mov %%rsp, %1\n lea 0(%%rip), %0"
                      : "=a"(now->return_address), "=c"(now->stack), "=d"(now->frame));
+    // Our own frames have frame pointers (make.sh), which are quicker than rules. The outermost is
+    // left to its rule, which also knows where the stack was before any realignment.
+    const uintptr_t *frame = __builtin_frame_address(0);
+    while (modules_is_own_code(frame[1] - 1) &&
+           frame[0] - (uintptr_t)&frame[2] < LARGEST_OWN_FRAME) {
+        *now = (struct registers){frame[1], (uintptr_t)&frame[2], frame[0]};
+        frame = (const uintptr_t *)frame[0];
+    }
     return true;
 #elif defined(__aarch64__)
     __asm__ volatile("mov %2, x29\n mov %1, sp\n adr %0, . + 4"
@@ -230,14 +249,14 @@ static ALWAYS_INLINE uintptr_t without_signature(uintptr_t address) {
 #endif
 }
 
-static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule,
-                                    struct range *readable) {
+static ALWAYS_INLINE bool to_caller(struct registers *now, struct rule rule, struct range *readable,
+                                    bool may_reach) {
     uintptr_t cfa =
         (rule.kind == RULE_FROM_STACK_POINTER ? now->stack : now->frame) + rule.cfa_offset;
     size_t deepest = sizeof cfa * larger(rule.return_address_depth, rule.frame_pointer_depth);
     if (UNLIKELY(cfa - deepest - now->stack > LARGEST_FRAME || cfa % sizeof cfa != 0))
         return false;
-    if (UNLIKELY(cfa > readable->end) && !reach(readable, cfa - sizeof cfa))
+    if (UNLIKELY(cfa > readable->end) && !(may_reach && reach(readable, cfa - sizeof cfa)))
         return false;
     const uintptr_t *words = (const uintptr_t *)cfa;
     now->return_address = without_signature(
@@ -264,7 +283,7 @@ static ALWAYS_INLINE bool to_caller_in_v8(struct registers *now, const struct mo
     if (!v8_is_frame(module, (const uintptr_t *)now->frame, now->stack, now->stack != *last_stack))
         return false;
     *last_stack = now->frame + by_frame_pointer.cfa_offset;
-    return to_caller(now, by_frame_pointer, readable);
+    return to_caller(now, by_frame_pointer, readable, true);
 }
 
 // Go's code has no unwind information, so the native walk ends at its call into C.
@@ -295,6 +314,35 @@ static ALWAYS_INLINE bool step_without_rule(struct walk *walk, struct registers 
     return has_caller;
 }
 
+// Hashes frames as the loop below would, but in registers, for as long as nothing is special: each
+// lies in a start-up module, has a cached rule and has a caller on stack that is known to be there.
+static NOINLINE void add_plain_frames(struct walk *walk, struct registers *from,
+                                      struct range readable) {
+    struct registers now = *from;
+    uint64_t hash = walk->hash;
+    uint32_t depth = walk->depth;
+    for (const struct module *module = NULL; depth < walk->limit;) {
+        uintptr_t call = now.return_address - 1;
+        if ((!module || !holds((struct range){module->start, module->end}, call)) &&
+            !(module = modules_find_at_startup(call)))
+            break;
+        uint64_t frame = modules_frame(module, now.return_address);
+        struct registers caller = now;
+        struct rule rule;
+        if (!find_rule(frame, &rule) || rule.kind == RULE_LAST || rule.kind == RULE_UNUSUAL ||
+            !to_caller(&caller, rule, &readable, false))
+            break;
+        if (!modules_is_own_code(call)) {
+            hash = hash_step(hash, frame);
+            depth++;
+        }
+        now = caller;
+    }
+    *from = now;
+    walk->hash = hash;
+    walk->depth = depth;
+}
+
 NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     restart(walk);
     if (UNLIKELY(walk->given)) {
@@ -316,6 +364,8 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
     struct range code = {0};
     uintptr_t after_v8 = 0;
     for (;;) {
+        if (!walk->runtime && !walk->visit && module != &scratch)
+            add_plain_frames(walk, &now, readable);
         if (!holds(code, now.return_address - 1)) {
             module = enter_module(walk, now.return_address - 1, &scratch);
             if (!module) {
@@ -338,7 +388,7 @@ NOINLINE bool unwinder_walk_quickly(struct walk *walk) {
             break;
         if (rule.kind == RULE_UNUSUAL)
             return false;
-        if (!to_caller(&now, rule, &readable))
+        if (!to_caller(&now, rule, &readable, true))
             break;
     }
     finish(walk);

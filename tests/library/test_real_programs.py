@@ -55,9 +55,8 @@ def test_cached_unwind_rules_give_libgccs_stacks(name, scratch):
     parts = library_sources("base", "stacks")
     wraps = "--wrap=_Unwind_Find_FDE,--wrap=pthread_once,--wrap=abort"
     link = ["-static-libgcc", f"-Wl,--exclude-libs,ALL,{wraps},-z,now"]
-    shim = build(
-        "library/compare_walks.c", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", *parts, *link
-    )
+    flags = ["-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-omit-frame-pointer"]
+    shim = build("library/compare_walks.c", *flags, *parts, *link)
     environment = os.environ | {
         "REAL": str(TESTS / "real"),
         "LD_PRELOAD": str(shim),
