@@ -53,6 +53,12 @@ static ALWAYS_INLINE bool owned_maybe_diverted(const void *pointer) {
                     LOAD(&owned_diverted_range.length, RELAXED));
 }
 
+// After owned_maybe, which in guard mode is true of every pointer. Of those that are no sample,
+// only one into the window is checked for a bad free.
+static ALWAYS_INLINE bool owned_concerns_free(const void *pointer) {
+    return LOAD(owned_count(pointer), RELAXED) || owned_maybe_diverted(pointer);
+}
+
 // Lets other pointers take the hot paths, except that free may go on looking for invalid ones.
 void owned_start(bool checks_strays);
 

@@ -25,9 +25,8 @@ static NOINLINE void free_if_ours(void *pointer) {
         NEXT(free)(pointer);
 }
 
-// In guard mode every call comes here. Only a pointer into the window is checked for a bad free.
 static NOINLINE void free_slowly(void *pointer) {
-    if (LOAD(owned_count(pointer), RELAXED) || owned_maybe_diverted(pointer))
+    if (owned_concerns_free(pointer))
         free_if_ours(pointer);
     else
         NEXT(free)(pointer);

@@ -7,8 +7,15 @@
 #include <malloc.h>
 #include <string.h>
 
-static NOINLINE void free_slowly(word block, word second, word third, enum next_index index) {
+static NOINLINE void free_if_ours(word block, word second, word third, enum next_index index) {
     if (!free_if_diverted((void *)block))
+        FORWARD(index)(block, second, third, 0, 0, 0);
+}
+
+static NOINLINE void free_slowly(word block, word second, word third, enum next_index index) {
+    if (owned_concerns_free((void *)block))
+        free_if_ours(block, second, third, index);
+    else
         FORWARD(index)(block, second, third, 0, 0, 0);
 }
 
