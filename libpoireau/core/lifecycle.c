@@ -26,6 +26,8 @@
 // RUNNING. Meanwhile the others do not wait, and do not sample.
 enum stage { UNSTARTED, STARTING, RUNNING };
 
+enum { NO_SUCH_ADVICE = -1 };
+
 #define LOW_ADDRESSES (256 * GIB)
 
 static struct {
@@ -33,7 +35,7 @@ static struct {
     // In a page that the kernel zeroes in a child, so that even _Fork and raw clone are noticed.
     _Atomic enum stage *image_stage;
     bool kernel_wipes; // since Linux 4.14
-    bool hides_exits;
+    bool begins_at_fork;
     uint64_t seed;
     _Atomic int noted_status;
     _Atomic uint64_t exited_image; // a static program's `exit` ends in its wrapped `_exit`
@@ -59,6 +61,14 @@ static bool should_divert(struct host_allocator allocator) {
     return settings.divert && allocator.accepts_diverting && !address_space_is_counted();
 }
 
+// Otherwise a child begins at its first allocation, and one that only execs or exits pays nothing.
+// A file is made while the child has its parent's rights, and can still count a failure in the
+// parent's ledger; but not if an exec would go unheard, and leave the file behind. A sampler that
+// is linked in hears of no vfork, so later it could not tell which child it is in.
+static bool must_begin_at_fork(struct host_allocator allocator) {
+    return !allocator.hides_exits && (*settings.ledger_directory || allocator.only_reports);
+}
+
 void lifecycle_start(struct host_allocator allocator) {
     if (!claim(&life.library_stage) || !(life.image_stage = system_map_anywhere(page_size)))
         return;
@@ -67,9 +77,11 @@ void lifecycle_start(struct host_allocator allocator) {
         settings_warn("POIREAU_GUARD", "a sampler that is linked in cannot move blocks");
         settings.guard = false;
     }
-    life.hides_exits = allocator.hides_exits;
+    life.begins_at_fork = must_begin_at_fork(allocator);
     period_choose(settings.period);
-    life.kernel_wipes = system_advise((void *)life.image_stage, page_size, MADV_WIPEONFORK) == 0;
+    // An emulator may accept all advice and follow none.
+    life.kernel_wipes = system_advise((void *)life.image_stage, page_size, MADV_WIPEONFORK) == 0 &&
+                        system_advise((void *)life.image_stage, page_size, NO_SUCH_ADVICE) != 0;
     life.seed = process_begin_image(system_random() ^ (uintptr_t)life.image_stage);
     window_choose(allocator.needs_low_addresses ? LOW_ADDRESSES : (uintptr_t)life.image_stage,
                   life.seed);
@@ -113,10 +125,9 @@ void lifecycle_stop_diverting(void) {
 
 static void after_fork(void) {
     process_vforked = false;
-    if (process.id != process_present_id())
+    if (!life.kernel_wipes && process.id != process_present_id())
         STORE(life.image_stage, UNSTARTED, RELAXED);
-    // Otherwise it begins at its first allocation, so that fork and exec leave no file behind.
-    if (!life.hides_exits)
+    if (life.begins_at_fork)
         lifecycle_ready();
     sampler_restart();
 }
@@ -135,13 +146,12 @@ void lifecycle_exiting(int status) {
     }
 }
 
-static void at_exit(int status, void *unused) {
-    if (!process_vforked)
-        lifecycle_ready();
-    lifecycle_exiting(status);
-}
+static void at_exit(int status, void *unused) { lifecycle_exiting(status); }
 
-void lifecycle_note_status(int status) { STORE(&life.noted_status, status, RELAXED); }
+void lifecycle_note_status(int status) {
+    if (!libc.on_exit)
+        STORE(&life.noted_status, status, RELAXED);
+}
 
 static void at_exit_without_status(void *unused) {
     at_exit(LOAD(&life.noted_status, RELAXED), NULL);

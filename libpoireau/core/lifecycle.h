@@ -20,7 +20,7 @@ void lifecycle_start(struct host_allocator allocator);
 // Asks libc to tell us of fork and exit. That can allocate and lock, so it is for the constructor.
 void lifecycle_register(void);
 
-// Notices a fork that ran no handlers. False means that nothing may be sampled yet.
+// Begins a child's image, if that is still to do. False means that nothing may be sampled yet.
 bool lifecycle_ready(void);
 
 // Whether new samples may go to the tracked heap. Once stopped, diverting never resumes.

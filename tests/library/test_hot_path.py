@@ -46,3 +46,20 @@ def test_unsampled_and_warm_sampled_calls_make_no_system_call(period, size, scra
     log = (scratch / "log").read_text()
     second_round = log[log.rindex('"begin"') : log.index('"end"')]
     assert second_round.count("\n") == 1, second_round[:1000]
+
+
+def test_a_child_that_never_allocates_maps_nothing(scratch):
+    need("strace")
+    settings = preloaded("auto")
+    strace = [
+        "strace",
+        "-f",
+        "-o",
+        scratch / "log",
+        "-E",
+        f"LD_PRELOAD={settings.pop('LD_PRELOAD')}",
+    ]
+    run([*strace, build("programs/idle_child.c", "-O0")], input="", env=settings)
+    calls = re.findall(r"^(\d+) +(\w+)\(", (scratch / "log").read_text(), re.MULTILINE)
+    by_child = {name for pid, name in calls if pid != calls[0][0]}
+    assert by_child - {"set_robust_list"} == {"read", "getpid", "exit_group"}

@@ -67,6 +67,16 @@ def test_children_are_changed_on_request_and_later_forks_inherit(puppet):
     assert all("2.0 MiB once" in line for line in lines)
 
 
+def test_a_child_that_has_not_allocated_has_a_period_but_not_its_parents_samples(spawn):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    parent = spawn([build("programs/idle_child.c", "-O0")], env=preloaded("4K"), **pipes)
+    child = int(parent.stdout.readline())
+    alone = profile("snapshot", child)
+    assert (alone["bytes"], alone["period_bytes"]) == (0, 4 * KIB)
+    assert "2.0 MiB once" in poireau("period", child, "2M").stdout
+    assert poireau("period", parent.pid).stdout.endswith(": 4.0 KiB\n")
+
+
 def test_one_word_is_written_and_no_other(puppet, scratch):
     host = puppet("32M", LEDGER_DIR=scratch)  # for the smallest file
     [path] = scratch.glob("*.ledger")

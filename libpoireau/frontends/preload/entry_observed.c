@@ -57,7 +57,8 @@ __attribute__((used)) HIDDEN void *observe(const word *argument, enum next_index
 void *observe(const word *argument, enum next_index index) {
     start_library();
     // A child that is only leaving need not begin an image first.
-    if (observers[index] == before_exit || lifecycle_ready())
+    if (observers[index] == before_exit || observers[index] == before_exit_handlers ||
+        lifecycle_ready())
         observers[index](argument);
     return next_functions[index];
 }

@@ -62,7 +62,7 @@ class _Watched:
 
 def _is_sampled(pid: int) -> bool | None:
     try:
-        if not (ledger := access.in_process(pid)):
+        if not (ledger := access.in_process(pid, or_parents=True)):
             return False
         with contextlib.closing(ledger):
             return not versions.header(ledger.read, ledger.label).is_detached

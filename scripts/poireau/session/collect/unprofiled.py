@@ -12,14 +12,15 @@ from poireau.model.store import Store, Unseen
 from poireau.session.collect.ledgers import Ledgers
 from poireau.session.config import PERIOD_VARIABLE
 from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger import period as ledger_period
 from poireau.target import library, obstacles, procfs
 
 _LOADING_SECONDS = 0.1  # that a new program may need before it has mapped the library
 
 
 class UnprofiledProcesses:
-    """A process that has the library but no ledger is listed with no samples. Up to version 1, a
-    ledger began at the first sample. Any other is listed as unseen."""
+    """A process that has the library but no ledger is listed with no samples. A child's may begin
+    at its first allocation, and up to version 1 at its first sample. Any other is unseen."""
 
     def __init__(self, store: Store, ledgers: Ledgers | None, *, lists_idle: bool = True) -> None:
         self._store = store
@@ -91,6 +92,9 @@ class UnprofiledProcesses:
 
 
 def _period_of(pid: int) -> int:
+    with contextlib.suppress(OSError, PoireauError):
+        if header := ledger_period.header(pid, or_parents=True):
+            return header.period
     with contextlib.suppress(ValueError):
         return max(units.parse_size(procfs.environment(pid).get(PERIOD_VARIABLE, "")), 1)
     return units.DEFAULT_PERIOD

@@ -22,9 +22,7 @@ def _period_text(period: Period) -> str:
 
 
 def _header(pid: int) -> Header | None:
-    """An attached process's child obeys its copy of the parent's ledger, until it has its own."""
-    header = ledger_period.header(pid, or_parents=True)
-    return header if header and header.began_late else ledger_period.header(pid)
+    return ledger_period.header(pid, or_parents=True)
 
 
 def _load(pid: int, period: Period, options: loading.Options) -> str:

@@ -38,7 +38,7 @@ def _pending(header: Header) -> Period | None:
 def _visit(pid: int, period: Period | None) -> Header | None:
     """Its header from before the request. None if it has not loaded the library."""
     try:
-        header = ledger_period.header(pid)
+        header = ledger_period.header(pid, or_parents=True)
         if header and period:
             if header.is_detached:
                 raise PoireauError(f"process {pid} is detached. Use `poireau attach --period`.")
@@ -56,7 +56,7 @@ def _latest(before: dict[int, Header], deadline: float) -> Iterator[tuple[int, H
     """Gives busy processes a moment to take a request up. Leaves out those that have gone."""
     for pid in before:
         with contextlib.suppress(OSError, PoireauError):
-            while (header := ledger_period.header(pid)) and _pending(header):
+            while (header := ledger_period.header(pid, or_parents=True)) and _pending(header):
                 if time.monotonic() >= deadline:
                     break
                 time.sleep(0.02)

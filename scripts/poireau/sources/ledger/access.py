@@ -117,7 +117,11 @@ def in_file(path: str, *, follow: bool = True) -> Access:
 
 
 def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
-    """None if the process has no ledger. Raises OSError if it is gone, or refuses us."""
+    """None if the process has no ledger. Raises OSError if it is gone, or refuses us.
+
+    With `or_parents`, a child's private copy of its parent's ledger will do. It obeys that copy
+    until it has a ledger of its own.
+    """
     for mapping in liveness.marked(pid):
         descriptor = library.open_mapped(pid, mapping) if mapping.inode else None
         label = f"the ledger of process {pid}"
@@ -129,7 +133,7 @@ def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(access.close)
             if access.read(0, len(MAGIC)) == MAGIC and (
-                or_parents or not _is_inherited(access, pid)
+                (or_parents and not mapping.inode) or not _is_inherited(access, pid)
             ):
                 cleanup.pop_all()
                 return access
@@ -137,7 +141,7 @@ def in_process(pid: int, *, or_parents: bool = False) -> Access | None:
 
 
 def _is_inherited(access: Access, pid: int) -> bool:
-    """The child of a raw clone, or of an attached process, starts with its parent's ledger."""
+    """A child may keep its parent's ledger until its first allocation."""
     return versions.header(access.read, access.label).pid != procfs.own_pid(pid)
 
 
