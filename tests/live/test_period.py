@@ -59,7 +59,7 @@ def test_children_are_changed_on_request_and_later_forks_inherit(puppet):
     host = puppet("32M")
     early = host.tell("child")
     assert "leaves out 1 child process" in poireau("period", host.pid, "1M").stderr
-    late = host.tell("child")
+    late = host.tell("child", 1, 100)
     assert poireau("period", early).stdout.endswith(": 32 MiB\n")
     assert poireau("period", late).stdout.endswith(": 1.0 MiB\n")
     lines = poireau("period", host.pid, "2M", "--children").stdout.splitlines()
