@@ -12,14 +12,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from bench import harness
-from bench.harness import CLI, LIBRARY, Plan, interleave, ratios, spread, table, target, targets
+from bench.harness import LIBRARY, Plan, interleave, ratios, spread, table, target, targets
 from poireau.target import procfs
+from tools.support import CLI, ROOT
 
 _EVENTS = 300_000
 _MILLION = 1_000_000
 _STACKS = 100_000
 OURS = "now"
-_SERVICE = [sys.executable, str(harness.ROOT / "bench/work/service.py")]
+_SERVICE = [sys.executable, str(ROOT / "bench/work/service.py")]
 _BARE_LOOP = "import sys\nfor line in open(sys.argv[1]): pass"
 
 
@@ -113,7 +114,7 @@ def snapshots(plan: Plan) -> None:
 
 
 def checkouts() -> dict[str, Path]:
-    return {OURS: harness.ROOT, harness.RELEASE: harness.release()}
+    return {OURS: ROOT, harness.RELEASE: harness.release()}
 
 
 @cache

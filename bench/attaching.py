@@ -10,6 +10,7 @@ from functools import partial
 
 from bench import harness
 from bench.harness import PERIODS, Plan, built, poireau, ratios, spread, table, target, targets
+from tools.support import CLI, ROOT
 
 _SECONDS = 0.15
 _PAIRS = [*((128, label) for label in PERIODS), (2**14, "512 KiB")]
@@ -25,7 +26,7 @@ def _pairs(size: int, seconds: float, threads: int = 1) -> list[str]:
 
 def _attach(pid: int, period: str = "auto") -> float:
     """The milliseconds for which it held a thread."""
-    command = [*harness.CLI, "attach", str(pid), "--period", period]
+    command = [*CLI, "attach", str(pid), "--period", period]
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return float(re.findall(r"held for ([\d.]+) ms", said)[0])
 
@@ -67,7 +68,7 @@ def attach(plan: Plan) -> None:
         f"ns for a pair of {size:,} B, at {label}": ([*_pairs(size, _SECONDS), "wait"], label)
         for size, label in _PAIRS
     }
-    script = str(harness.ROOT / "bench/work/hashes.pl")
+    script = str(ROOT / "bench/work/hashes.pl")
     works["seconds of perl, at 512 KiB"] = (["perl", "-e", _PERL, script, "2"], "512 KiB")
     rows = []
     for work, (command, label) in works.items():

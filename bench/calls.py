@@ -23,6 +23,7 @@ from bench.harness import (
     target,
     targets,
 )
+from tools.support import CLI
 
 _SECONDS = 0.12
 _SIZES = {"128 B": 128, "16 KiB": 2**14, "1 MiB": 2**20}
@@ -116,22 +117,20 @@ def _preloaded(command: list[str]) -> float:
 
 
 def _with_probes(command: list[str]) -> float:
-    subprocess.run([*harness.CLI, "probes", "add"], check=True, capture_output=True)
+    subprocess.run([*CLI, "probes", "add"], check=True, capture_output=True)
     try:
         return _preloaded(command)
     finally:
-        subprocess.run([*harness.CLI, "probes", "remove"], check=True, capture_output=True)
+        subprocess.run([*CLI, "probes", "remove"], check=True, capture_output=True)
 
 
 def _while_tracing(command: list[str]) -> float:
-    tracer = [*harness.CLI, "run", "--source", "perf", "--period", "32M", "--"]
+    tracer = [*CLI, "run", "--source", "perf", "--period", "32M", "--"]
     return _nanoseconds([*tracer, *command], {})
 
 
 def probes(plan: Plan) -> None:
-    if subprocess.run(
-        [*harness.CLI, "probes", "list"], check=False, capture_output=True
-    ).returncode:
+    if subprocess.run([*CLI, "probes", "list"], check=False, capture_output=True).returncode:
         print("\nperf cannot be used here, so the probes are not timed.")
         return
     setups: dict[str, Callable[[list[str]], float]] = {

@@ -7,9 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from bench import harness
-from bench.harness import CLI, Plan, target, targets
+from bench.harness import Plan, target, targets
 from poireau.model.store import Store
 from poireau.session.collect.own_profiles import OwnProfiles
+from tools.support import CLI
 
 _STACKS, _LINES, _DEPTH, _BALLAST = 5000, 10, 12, 100_000_000
 _MAIN = """package main

@@ -4,21 +4,20 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from glob import glob
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any, NamedTuple, TypeVar
 
-ROOT = Path(__file__).resolve().parents[1]
-LIBRARY = str(ROOT / "libpoireau.so")
-CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
+from tools import support
+from tools.support import ROOT
+
+LIBRARY = str(support.LIBRARY)
 SCRATCH = tempfile.TemporaryDirectory(prefix="poireau-bench-")
 os.chmod(SCRATCH.name, 0o755)  # PostgreSQL does not run as root
 PERIODS = {"32 MiB": "32M", "512 KiB": "512K", "auto": "auto"}
@@ -62,15 +61,8 @@ def scratch(name: str) -> str:
 
 @cache
 def built(name: str, *flags: str) -> str:
-    target = scratch(name + "".join(flags))
-    source = ROOT / f"bench/{name}.c"
-    subprocess.run(
-        ["cc", "-O2", "-fno-builtin", "-pthread", *flags, source, "-o", target], check=True
-    )
-    return target
-
-
-_USAGE = built("usage")
+    command = ["cc", "-O2", "-fno-builtin", "-pthread", *flags, ROOT / f"bench/{name}.c"]
+    return str(support.compiled(command, SCRATCH.name, name))
 
 
 @cache
@@ -92,7 +84,7 @@ def released_library() -> str:
 
 
 def installed(pattern: str) -> str:
-    return sorted(glob(f"/usr/lib/*/{pattern}"))[0]
+    return support.system_libraries(pattern)[0]
 
 
 @cache
@@ -141,7 +133,7 @@ def start(
 def measured(command: Sequence[str], settings: Settings | None = None) -> list[str]:
     """The command line that finish() needs."""
     return [
-        _USAGE,
+        built("usage"),
         *(f"{key}={value}" for key, value in (settings or {}).items()),
         "--",
         *command,

@@ -6,7 +6,8 @@ from functools import partial
 from statistics import median
 
 from bench import harness
-from bench.harness import CLI, ROOT, Plan, Settings, differences, ratios, spread, table, target
+from bench.harness import Plan, Settings, differences, ratios, spread, table, target
+from tools.support import CLI, ROOT
 
 _PERIOD = {"POIREAU_SAMPLE_PERIOD_BYTES": "32M"}
 _PROFILER = "jemalloc's profiler"

@@ -9,9 +9,10 @@ from functools import partial
 from time import perf_counter
 
 from bench import harness
-from bench.harness import CLI, ROOT, Plan, ratios, target
+from bench.harness import Plan, ratios, target
 from poireau.target import procfs
 from poireau.units import MIB
+from tools.support import CLI, ROOT
 
 _SHAPES = {"records": "a dict of records", "chain": "one chain of instances"}
 _WHOLE, _PART = 10_000_000, 1_000_000

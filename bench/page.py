@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 from bench import harness
-from bench.harness import CLI, Plan, spread, table, target, targets
+from bench.harness import Plan, spread, table, target, targets
+from tools.support import CLI
 
 _SITES, _DEPTH = 10_000, 24
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"

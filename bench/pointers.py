@@ -8,7 +8,8 @@ from functools import partial
 from time import perf_counter
 
 from bench import harness, objects
-from bench.harness import CLI, Plan, built, ratios, target, targets
+from bench.harness import Plan, built, ratios, target, targets
+from tools.support import CLI
 
 _SHAPES = {
     "list": "one list of 32-byte blocks",

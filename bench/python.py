@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from bench import harness
-from bench.harness import ROOT, Plan, Settings, Usage
+from bench.harness import Plan, Settings, Usage
 from poireau.target import procfs
+from tools.support import ROOT
 
 _PYTHON = "/usr/bin/python3"
 _PACKAGES = ("flask==3.1.2", "gunicorn==23.0.0", "memray==1.19.1")

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from bench import harness
-from bench.harness import ROOT, Plan, Settings, Usage, built, ratios, share_a_core, target, targets
+from bench.harness import Plan, Settings, Usage, built, ratios, share_a_core, target, targets
 from bench.workloads import PROGRAMS
+from tools.support import ROOT
 
 _SHAPES = {
     "4 KiB blocks, 131,000 of them free": ["malloc", "4080"],

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from bench import harness
-from bench.harness import ROOT, Plan, Usage, interleave, ratios, spread, table
+from bench.harness import Plan, Usage, interleave, ratios, spread, table
 from bench.workloads import run_briefly
+from tools.support import CLI, ROOT
 
 
 def trace_and_replay(plan: Plan) -> None:
@@ -37,7 +38,7 @@ def trace_and_replay(plan: Plan) -> None:
             {"traced": partial(record, name), "plain": partial(run_briefly, name, {})}, rounds
         )
         slowdown = ratios(*([usage.cpu for usage in runs[k]] for k in ("traced", "plain")))
-        result = json.loads(harness.run([*harness.CLI, "replay", trace, "--format", "json"]).output)
+        result = json.loads(harness.run([*CLI, "replay", trace, "--format", "json"]).output)
         calls, glibc = result["calls"], result["allocators"][0]
         converting = [calls / 1e6 / harness.seconds(convert) for _ in range(rounds)]
         speeds = [calls / 1e6 / glibc[key] for key in ("seconds_low", "seconds", "seconds_high")]

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
-from bench.harness import ROOT, scratch, table
+from bench.harness import scratch, table
 from poireau.analysis import sites
 from poireau.analysis.grouping import Selection
 from poireau.analysis.growth import readings
@@ -26,6 +26,7 @@ from poireau.model.process import Source
 from poireau.model.profile import Profile
 from poireau.model.stacks import Frame
 from poireau.model.store import Store
+from tools.support import ROOT
 
 # The method was tuned on seeds below this.
 _FIRST_SEED = 3_000_000

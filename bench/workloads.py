@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from bench import harness
-from bench.harness import ROOT, Settings, Usage
+from bench.harness import Settings, Usage
 from poireau.target import procfs
+from tools.support import ROOT
 
 _WORK = ROOT / "bench/work"
 _REPEATABLE = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}

@@ -32,7 +32,8 @@ from field import (
     systemd,
     uptime,
 )
-from field.harness import Check, FieldError
+from field.harness import Check
+from tools.support import TrialError
 
 SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "programs": sweep.over_glibc,
@@ -77,7 +78,7 @@ def _failures_of(name: str) -> int:
             failures += not check.held
             seen = f": {check.seen}" if check.seen else ""
             print(f"  {'ok  ' if check.held else 'FAIL'}  {check.claim}{seen}", flush=True)
-    except FieldError as error:
+    except TrialError as error:
         failures += 1
         print(f"  FAIL  {error}")
     print(f"  took {time.monotonic() - began:.0f} s")
@@ -91,7 +92,7 @@ def _sections_to_run() -> tuple[list[str], str]:
     try:
         if not sys.argv[1:]:
             debian.unpacked("sid", "debian-archive-keyring")
-    except FieldError as error:
+    except TrialError as error:
         rest = [name for name in SECTIONS if name != "sid"]
         return rest, f"\nLeft out sid, since apt cannot use it from this mirror: {error}"
     return sys.argv[1:] or list(SECTIONS), ""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from field import conda, debian
-from field.harness import ROOT
 from field.sandbox import SHARED, Sandbox, sandbox
+from tools.support import ROOT
 
 FILES = {
     "jemalloc": "libjemalloc.so.2",

@@ -19,10 +19,11 @@ from typing import Any
 
 from field import busy_hosts
 from field.busy_hosts import NOBODY, Load, Starter, Yard
-from field.harness import ROOT, Check, FieldError
+from field.harness import Check
 from field.reports import profile
 from poireau.sources.ledger import period
 from poireau.target import library, procfs
+from tools.support import ROOT, TrialError
 
 # Of each thousand. Those that take long to start get fewer.
 _HOSTS: dict[str, tuple[Callable[[Yard, ExitStack], Starter], int]] = {
@@ -95,16 +96,16 @@ class _Trial:
         process = analyzer.start(pid)
         said = process.communicate()[0]
         if process.returncode:
-            raise FieldError(said)
+            raise TrialError(said)
         self.held += map(float, re.findall(r"held for ([\d.]+) ms", said))
         for rounds in count():
             load.check()
             if (header := period.header(pid)) and header.events:
                 break
             if rounds == 1000:
-                raise FieldError("it gave no sample")
+                raise TrialError("it gave no sample")
         if not task or not task.is_alive():
-            raise FieldError("it died")
+            raise TrialError("it died")
         self.tally["attaches"] += 1
 
     def take_all(self, load: Load, root: int) -> None:
@@ -112,11 +113,11 @@ class _Trial:
         process = self._analyzers[0].start(root, "--children")
         said = process.communicate()[0]
         if process.returncode:
-            raise FieldError(said)
+            raise TrialError(said)
         load.check()
         kinds = {spot["kind"] for spot in profile("snapshot", root, "--children")["blind_spots"]}
         if "late" not in kinds or "copied_free" in kinds:
-            raise FieldError(f"its report has the blind spots {kinds}")
+            raise TrialError(f"its report has the blind spots {kinds}")
 
     def run(self, start: Starter, wanted: int) -> None:
         while self.tally["attaches"] < wanted:
@@ -139,7 +140,7 @@ def at_random_moments() -> Iterator[Check]:
     """ATTACHES is how many in all."""
     total, kills = int(os.environ.get("ATTACHES", "1000")), 0
     if os.geteuid():
-        raise FieldError("this section needs root")
+        raise TrialError("this section needs root")
     with ExitStack() as folders:
 
         def folder() -> Path:
@@ -151,7 +152,7 @@ def at_random_moments() -> Iterator[Check]:
             try:
                 with ExitStack() as shared:
                     trial.run(set_up(yard, shared), max(total * share // 1000, 2))
-            except FieldError as error:
+            except TrialError as error:
                 failure = f"; then {error} {yard.log.read_text()[-300:]}"
             failure += "".join(f"; {line}" for line in _CRASH.findall(yard.log.read_text()))
             kills += trial.tally["kills"]

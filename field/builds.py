@@ -4,9 +4,10 @@ import shutil
 from collections.abc import Iterator
 
 from field import debian
-from field.harness import ROOT, Check
+from field.harness import Check
 from field.sandbox import SHARED, sandbox
 from tools.glibc import OLDEST, needed_by
+from tools.support import ROOT
 
 _SOURCES = ("libpoireau",)
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from field import debian
-from field.harness import ROOT, FieldError, wait_for
 from field.sandbox import SHARED, only_child, sandbox
+from tools.support import ROOT, TrialError, wait_for
 
 NOBODY: dict[str, Any] = {"user": 65534, "group": 65534, "extra_groups": []}
 _SOURCES = ROOT / "field/busy"
@@ -50,7 +50,7 @@ class Load:
         if not select.select([self._output], [], [], seconds)[0]:
             return None
         if not (data := os.read(self._output, 1 << 20)):
-            raise FieldError("it ended")
+            raise TrialError("it ended")
         *lines, self._rest = (self._rest + data).split(b"\n")
         return lines
 
@@ -64,7 +64,7 @@ class Load:
             self._right = self._right or line
             self.answers += 1
             if line != self._right:
-                raise FieldError(f"it answered {line[:200]!r}, and not {self._right[:200]!r}")
+                raise TrialError(f"it answered {line[:200]!r}, and not {self._right[:200]!r}")
 
     def check(self) -> None:
         """Waits for a whole round that begins after this call."""
@@ -72,7 +72,7 @@ class Load:
         wanted = self.answers + 2
         while self.answers < wanted:
             if (lines := self._lines(_HUNG_SECONDS)) is None:
-                raise FieldError("it hung")
+                raise TrialError("it hung")
             self._judge(lines)
 
 
@@ -131,7 +131,7 @@ class Yard:
     def prepare(self, *words: str) -> None:
         with ExitStack() as stack:
             if self.start(stack, *words, stdout=subprocess.DEVNULL).wait():
-                raise FieldError(f"{words[0]} failed: {self.log.read_text()[-300:]}")
+                raise TrialError(f"{words[0]} failed: {self.log.read_text()[-300:]}")
 
 
 # Each sets up what its hosts share, and gives a function that starts a fresh one.

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from field import looks, releases, reports, web_services
-from field.harness import Check, FieldError
+from field.harness import Check
 from field.looks import DRIVERS, MIB, Json
+from tools.support import TrialError
 
 _LEAK_SECONDS, _LEAST_FOUND = 180, 5
 _WARM_UP_SECONDS, _LOOKS, _SECONDS_BETWEEN_LOOKS = 60, 14, 60
@@ -63,7 +64,7 @@ def _try(leak: Leak, version: str) -> tuple[Json, Json]:
         looks.running(*_host(leak, version), stdout=subprocess.PIPE, cwd=folder, **_QUIET) as host,
     ):
         if not (host.stdout and host.stdout.readline()):
-            raise FieldError(f"the driver of {leak.package} did not start")
+            raise TrialError(f"the driver of {leak.package} did not start")
         time.sleep(_LEAK_SECONDS)
         return looks.look(host.pid), reports.profile("why", host.pid, "--pause")
 
@@ -148,7 +149,7 @@ def _serve(name: str) -> Check:
             due = began + _WARM_UP_SECONDS + number * _SECONDS_BETWEEN_LOOKS
             time.sleep(max(due - time.monotonic(), 0))
             if load.poll() is not None:
-                raise FieldError(f"{name} gave a wrong reply")
+                raise TrialError(f"{name} gave a wrong reply")
             is_last = number == _LOOKS
             profiles.append(
                 reports.profile("why", host.pid, "--pause") if is_last else looks.look(host.pid)

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from field import conda, looks, reports
-from field.harness import CACHE, LIBRARY, ROOT, Check, wait_for
+from field.harness import CACHE, Check
 from field.looks import DRIVERS, Json
 from poireau.target import procfs
+from tools.support import LIBRARY, ROOT, wait_for
 
 _DEBIAN = "/usr/bin/python3"
 _VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15")

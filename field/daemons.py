@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from field import debian
-from field.harness import ROOT, Check, FieldError, wait_for
+from field.harness import Check
 from field.reports import Json, profile, sites_under
 from field.sandbox import PRELOAD, SHARED, Sandbox, only_child, sandbox
+from tools.support import ROOT, TrialError, wait_for
 
 _SECONDS = 6
 _NGINX = """daemon off; pid /tmp/nginx.pid; error_log stderr; worker_processes 2; events {}
@@ -112,7 +113,7 @@ def _started(box: Sandbox, daemon: Daemon) -> Iterator[_Running]:
         30,
     )
     if outer.poll() is not None:
-        raise FieldError(f"it did not start: {(box.shared / 'log').read_text()[-300:]}")
+        raise TrialError(f"it did not start: {(box.shared / 'log').read_text()[-300:]}")
     yield _Running(outer, only_child(outer.pid))
 
 
@@ -130,9 +131,9 @@ def _watched(box: Sandbox, daemon: Daemon, pid: int) -> tuple[int, Json]:
         output.seek(0)
         reports = output.readlines()
     if watcher.returncode or not reports:
-        raise FieldError(f"poireau.sh failed: {(box.shared / 'said').read_text()}")
+        raise TrialError(f"poireau.sh failed: {(box.shared / 'said').read_text()}")
     if re.search(r"Socket errors|Non-2xx|failed transactions: [1-9]", said):
-        raise FieldError(f"some requests failed: {said}")
+        raise TrialError(f"some requests failed: {said}")
     return sum(map(int, re.findall(daemon.served, said))), json.loads(reports[-1])
 
 
@@ -185,6 +186,6 @@ def under_load() -> Iterator[Check]:
             try:
                 with sandbox(debian.system(release)) as box:
                     held, seen = _serves(box, daemon) if daemon else _prepared_statements(box)
-            except FieldError as error:
+            except TrialError as error:
                 held, seen = False, str(error)
             yield Check(f"{name} on Debian {release}", held, seen)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from field.harness import CACHE, FieldError, building
+from field.harness import CACHE, building
+from tools.support import TrialError
 
 SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "sid": "sid"}
 
@@ -33,7 +34,7 @@ def mirror() -> str:
     asked = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     if found := subprocess.run(asked, capture_output=True, text=True, check=False).stdout.split():
         return found[0]
-    raise FieldError("apt knows no Debian mirror. On Debian, run apt-get update first.")
+    raise TrialError("apt knows no Debian mirror. On Debian, run apt-get update first.")
 
 
 def _step(command: Sequence[str | Path], log: Path) -> None:
@@ -49,13 +50,13 @@ def _step(command: Sequence[str | Path], log: Path) -> None:
         )
     if done.returncode:
         last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise FieldError(f"an installation failed ({last}); see {log}")
+        raise TrialError(f"an installation failed ({last}); see {log}")
 
 
 def system(release: str, *only: str) -> Path:
     """The root of that release, with its usual packages; or one apart, with `only` these."""
     if os.geteuid():
-        raise FieldError("debootstrap and namespaces need root: run this under sudo")
+        raise TrialError("debootstrap and namespaces need root: run this under sudo")
     root = CACHE / (f"debian-{release}-with-{only[0]}" if only else f"debian-{release}")
     stamp, packages = root / ".packages", list(only) or _PACKAGES[release].split()
     # What is mounted or started during an installation ends with it.

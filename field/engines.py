@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from field import conda, looks, reports
-from field.harness import Check, FieldError
+from field.harness import Check
 from field.looks import DRIVERS
 from poireau import runtimes
 from poireau.model.samples import by_stack
 from poireau.model.stacks import GENERATED, Stack
 from poireau.model.store import Store
 from poireau.session.collect.ledgers import Ledgers
+from tools.support import TrialError
 
 _JDKS, _RUBIES = (11, 17, 21, 25), ("3.2", "3.3", "3.4", "4.0")
 _NODES = (22, 24, 25, 26)
@@ -52,7 +53,7 @@ def _survives(name: str, runtime: str, command: Sequence[str]) -> Iterator[Check
                 try:
                     status = host.wait(_MOST_SECONDS)
                 except subprocess.TimeoutExpired:
-                    raise FieldError(f"{name}, {mode}: it did not end") from None
+                    raise TrialError(f"{name}, {mode}: it did not end") from None
             stacks, collected = _stacks(ledgers)
         named = sum(map(_goes_through_the_language, stacks))
         seen = f"status {status}; {named:,} of {len(stacks):,} live stacks have its frames"

@@ -4,9 +4,10 @@ import shutil
 from collections.abc import Iterator
 
 from field import allocators
-from field.harness import ROOT, Check
+from field.harness import Check
 from field.reports import bytes_under, profile
 from field.sandbox import PRELOAD, SHARED, Sandbox
+from tools.support import ROOT
 
 _ABSENT = 77
 _TOTAL = 100 * 100_000  # what extensions.cc allocates

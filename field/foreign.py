@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from field import conda, looks
-from field.harness import CACHE, LIBRARY, Check, FieldError, building
+from field.harness import CACHE, Check, building
 from field.reports import Json, profile
+from tools.support import LIBRARY, TrialError
 
 _DRIVERS = looks.DRIVERS / "ffi"
 _KOFFI = "koffi@2.9.0"
@@ -21,7 +22,7 @@ def _koffi(node: Path) -> Path:
             npm = node / "lib/node_modules/npm/bin/npm-cli.js"
             words = ["install", "--silent", "--ignore-scripts", "--prefix", str(place), _KOFFI]
             if subprocess.run([node / "bin/node", npm, *words], check=False).returncode:
-                raise FieldError(f"npm could not install {_KOFFI}")
+                raise TrialError(f"npm could not install {_KOFFI}")
     return place / "node_modules/koffi"
 
 

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from field import releases
-from field.harness import CACHE, ROOT, Check, FieldError, wait_for
+from field.harness import CACHE, Check
 from field.reports import Json, profile
 from poireau.runtimes.go.versions import version_of
 from poireau.target.elf import Elf
+from tools.support import ROOT, TrialError, wait_for
 
 _ET_DYN = 3
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -49,7 +50,7 @@ def _run(command: list[str | Path], folder: Path, **settings: str) -> None:
     environment = os.environ | settings
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
     if done.returncode:
-        raise FieldError(f"{command[0]} failed: {done.stderr.decode()[-300:]}")
+        raise TrialError(f"{command[0]} failed: {done.stderr.decode()[-300:]}")
 
 
 def _built(name: str, module: str, target: str, *flags: str, toolchain: str = "local") -> Path:

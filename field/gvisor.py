@@ -6,12 +6,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from field.harness import ROOT, Check, FieldError, checks_in
+from field.harness import Check, checks_in
+from tools.support import ROOT, TrialError
 
 
 def sandbox() -> Iterator[Check]:
     if os.geteuid():
-        raise FieldError("runsc needs root: run this under sudo")
+        raise TrialError("runsc needs root: run this under sudo")
     with tempfile.TemporaryDirectory() as state:
         command = ["runsc", f"--root={state}", "--network=none", "--ignore-cgroups", "do"]
         command += [sys.executable, str(ROOT / "field/drivers/guest.py"), "python", "sandboxed"]

@@ -17,8 +17,9 @@ from string import Template
 from typing import Any, NamedTuple
 
 from field import looks
-from field.harness import ROOT, Check, FieldError, wait_for
+from field.harness import Check
 from field.looks import DRIVERS, MIB, Json
+from tools.support import ROOT, TrialError, wait_for
 
 _REQUESTS_A_SECOND = 40
 _WARM_UP_SECONDS = 60
@@ -67,7 +68,7 @@ SERVICES = {
 def _installed(pattern: str) -> str:
     if found := sorted(glob(pattern)):
         return found[-1]
-    raise FieldError(f"there is no {pattern}; ./make.sh setup field installs it")
+    raise TrialError(f"there is no {pattern}; ./make.sh setup field installs it")
 
 
 def _free_ports(names: list[str]) -> dict[str, str]:
@@ -109,8 +110,8 @@ class _Site:
             options |= {"cwd": self.folder, "stdout": log, "stderr": log}
             return self._stack.enter_context(looks.running(words, settings, **options))
 
-    def failure(self, name: str) -> FieldError:
-        return FieldError(f"{name} failed: {(self.folder / f'{name}.log').read_text()[-600:]}")
+    def failure(self, name: str) -> TrialError:
+        return TrialError(f"{name} failed: {(self.folder / f'{name}.log').read_text()[-600:]}")
 
     def prepare(self, name: str, command: str) -> None:
         if self._start(name, command, {}, **self._user).wait():

@@ -9,8 +9,9 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from field import looks, releases
-from field.harness import ROOT, Check, FieldError, wait_for
+from field.harness import Check
 from field.looks import DRIVERS, Json
+from tools.support import ROOT, TrialError, wait_for
 
 _SECONDS = 25
 _LEAST_NAMED = 5
@@ -52,7 +53,7 @@ def _public(leak: Leak) -> Check:
         command, settings, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as host:
         if not (host.stdout and host.stdout.readline()):
-            raise FieldError(f"the driver of {leak.package} did not start")
+            raise TrialError(f"the driver of {leak.package} did not start")
         time.sleep(_SECONDS)
         found = _holders(profile := looks.why(host.pid))
     is_named = leak.holder in "".join(found[:1])

@@ -13,9 +13,10 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from field import looks, releases
-from field.harness import Check, FieldError
+from field.harness import Check
 from field.looks import DRIVERS, MIB, Json
 from poireau.units import counted
+from tools.support import TrialError
 
 _SETTLE_SECONDS, _SECONDS = 10, 20
 _LEAST_GROWTH = MIB
@@ -86,7 +87,7 @@ def _run(leak: Leak) -> list[_Run]:
 
         plain, profiled = start({}), start(looks.recommended(leak.runtime))
         if not all(host.stdout and host.stdout.readline() for host in plain + profiled):
-            raise FieldError(f"the driver of {leak.name} did not start")
+            raise TrialError(f"the driver of {leak.name} did not start")
         time.sleep(_SETTLE_SECONDS)
         before = [looks.anonymous_bytes(host.pid) for host in plain]
         time.sleep(_SECONDS)
@@ -130,7 +131,7 @@ def _verdict(name: str, claim: str, held: bool, profile: Json) -> Check:
 def _checks(leak: Leak) -> list[Check]:
     try:
         leaky, fixed = _run(leak)
-    except FieldError as error:
+    except TrialError as error:
         return [Check(f"{leak.name} can be tried", False, str(error))]
     real = leaky.plain_growth > max(_LEAST_GROWTH, 4 * fixed.plain_growth)
     rates = " and ".join(_rate(run.plain_growth / _SECONDS) for run in (leaky, fixed))

@@ -13,10 +13,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from field import looks, releases, subjects
-from field.harness import CLI, Check, FieldError, wait_for
+from field.harness import Check
 from field.looks import DRIVERS, MIB
 from field.reports import profile
 from poireau.target import cgroup, procfs
+from tools.support import CLI, TrialError, wait_for
 
 _NEIGHBOURS = ("nginx", "haproxy", "memcached", "lighttpd", "sqlite3")
 _LIMIT, _CACHED = 96 * MIB, 200 * MIB
@@ -28,11 +29,11 @@ _IDLE = 2000
 def _limited() -> Iterator[tuple[str, Path]]:
     """In version 2, a cgroup that holds processes can have no limits beneath it."""
     if not (hierarchy := cgroup.hierarchy()):
-        raise FieldError("no memory cgroups are mounted")
+        raise TrialError("no memory cgroups are mounted")
     parent = cgroup.of(os.getpid()) if hierarchy.version == 1 else hierarchy.top
     name = os.path.join(parent or "/", f"poireau-field-{os.getpid()}")
     if not (folder := hierarchy.directory(name)):
-        raise FieldError("our own cgroup is out of sight")
+        raise TrialError("our own cgroup is out of sight")
     folder.mkdir()
     try:
         file = "memory.limit_in_bytes" if hierarchy.version == 1 else "memory.max"

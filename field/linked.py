@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from glob import glob
 from pathlib import Path
 
-from field.harness import CACHE, CLI, ROOT, Check, FieldError, building
+from field.harness import CACHE, Check, building
 from field.reports import profile
+from tools.support import CLI, ROOT, TrialError
 
 _SECONDS, _PAUSE_SECONDS = 8, 0.002
 
@@ -43,7 +44,7 @@ def leak_is_named(
         process.kill()
         process.wait()
     if alive.returncode:
-        raise FieldError(f"{name} gave no snapshot")
+        raise TrialError(f"{name} gave no snapshot")
     yield check("alive", "report", f"{ledgers}/alive.json")
     yield check("after SIGKILL", "report", *glob(f"{ledgers}/*.ledger"))
 
@@ -51,7 +52,7 @@ def leak_is_named(
 def _build(name: str, command: Sequence[str | Path], **settings: str) -> None:
     with building(name) as log, log.open("a") as output:
         if subprocess.call(command, env=os.environ | settings, stdout=output, stderr=output):
-            raise FieldError(f"{name} could not be built; see {log}")
+            raise TrialError(f"{name} could not be built; see {log}")
 
 
 def _serve(name: str, program: Path) -> Iterator[Check]:

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from field.harness import CACHE, CLI, ROOT, FieldError
+from field.harness import CACHE
 from poireau.target import procfs
+from tools.support import CLI, ROOT, TrialError
 
 DRIVERS = ROOT / "field/drivers"
 KEPT = CACHE / "wrong"
@@ -23,7 +24,7 @@ Json = dict[str, Any]
 def _ask(*words: str) -> str:
     done = subprocess.run([*CLI, *words], capture_output=True, text=True, check=False)
     if done.returncode:
-        raise FieldError(f"poireau {' '.join(words)} failed: {done.stderr.strip()}")
+        raise TrialError(f"poireau {' '.join(words)} failed: {done.stderr.strip()}")
     return done.stdout
 
 

@@ -18,11 +18,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from field import subjects
-from field.harness import LIBRARY, ROOT, Check, FieldError, wait_for
+from field.harness import Check
 from field.reports import Json, profile
 from field.subjects import SUBJECTS, Subject
 from poireau.target import library, procfs
 from poireau.units import counted, size_text
+from tools.support import LIBRARY, ROOT, TrialError, wait_for
 
 _PERIOD, _FRAMES = 2048, 4
 _LARGE_BYTES, _LARGE_BLOCKS = 20 * _PERIOD, 10  # such a leak is sure to have many samples
@@ -185,7 +186,7 @@ def _trial(name: str, tally: Counter[str], *, is_planted: bool) -> Iterator[Chec
         folder = Path(directory)
         build = ["cc", "-O2", "-shared", "-fPIC", f"{ROOT}/field/plant.c", f"-o{folder}/plant.so"]
         if subprocess.run(build, check=False).returncode:
-            raise FieldError("field/plant.c did not compile")
+            raise TrialError("field/plant.c did not compile")
         ours = _under_poireau(subject, folder, settings)
         check = partial(_under_checker, subject, folder, settings, ours)
         idle, busy = check(is_valgrind=False)

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from field import debian, musl_builds
-from field.harness import CACHE, LIBRARY, Check, wait_for
+from field.harness import CACHE, Check
 from field.linked import leak_is_named
 from field.releases import fetched
+from tools.support import LIBRARY, wait_for
 
 _PYTHON_TESTS = "test_gc test_dict test_list test_json test_struct test_mmap test_fork1 test_thread"
 _REDIS_TESTS = ("unit/type/incr", "unit/type/string", "unit/keyspace", "unit/type/hash")

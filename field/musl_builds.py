@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 from field import debian
-from field.harness import CACHE, FieldError, building
+from field.harness import CACHE, building
+from tools.support import TrialError
 
 # musl-gcc hides the kernel's headers with glibc's, and leaves out the index that Alpine's gcc adds.
 _PRELUDE = """
@@ -45,7 +46,7 @@ def _built(package: str, script: str) -> Path:
             steps = f"{_FETCH}{_PRELUDE}cd source\n{script}"
             command = ["sh", "-ec", steps, "sh", debian.mirror(), package]
             if subprocess.call(command, cwd=place, stdout=output, stderr=output):
-                raise FieldError(f"{package} could not be built for musl; see {log}")
+                raise TrialError(f"{package} could not be built for musl; see {log}")
             whole.touch()
     return place / "source"
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from field import debian
-from field.harness import CLI, LIBRARY, Check
+from field.harness import Check
+from tools.support import CLI, LIBRARY
 
 
 def _watch(pid: int, settings: dict[str, str]) -> tuple[str, int]:

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from field.harness import CACHE, FieldError
+from field.harness import CACHE
+from tools.support import TrialError
 
 _POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>field</groupId><artifactId>trial</artifactId><version>1</version>
@@ -22,10 +23,10 @@ def fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
         CACHE.mkdir(parents=True, exist_ok=True)
         words = command(place)
         if not shutil.which(words[0]):
-            raise FieldError(f"{name} cannot be fetched without {words[0]}")
+            raise TrialError(f"{name} cannot be fetched without {words[0]}")
         done = subprocess.run(words, cwd=CACHE, capture_output=True, text=True, check=False)
         if done.returncode:
-            raise FieldError(f"{name} could not be fetched: {(done.stdout + done.stderr)[-300:]}")
+            raise TrialError(f"{name} could not be fetched: {(done.stdout + done.stderr)[-300:]}")
         whole.touch()
     return place
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 from typing import Any
 
-from field.harness import CLI, FieldError
+from tools.support import CLI, TrialError
 
 Json = dict[str, Any]
 
@@ -13,7 +13,7 @@ def profile(command: str, *words: object) -> Json:
     asked = [*CLI, command, "--format", "json", *map(str, words)]
     done = subprocess.run(asked, capture_output=True, text=True, timeout=300, check=False)
     if done.returncode:
-        raise FieldError(f"poireau {command} failed: {done.stderr.strip()}")
+        raise TrialError(f"poireau {command} failed: {done.stderr.strip()}")
     return dict(json.loads(done.stdout))
 
 

@@ -8,9 +8,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 
 from field import debian
-from field.harness import LIBRARY, ROOT, Check, FieldError
+from field.harness import Check
 from field.reports import Json, profile
 from field.sandbox import SHARED, only_child, sandbox
+from tools.support import LIBRARY, ROOT, TrialError
 
 _MIB = 2**20
 _HOST = f"{SHARED}/mallinfo"
@@ -42,7 +43,7 @@ def _ready(command: Sequence[str], preload: str = "") -> Iterator[tuple[int, str
     ) as process:
         try:
             if not process.stdout or not (line := process.stdout.readline()):
-                raise FieldError(f"{command[-1][:40]} never got ready")
+                raise TrialError(f"{command[-1][:40]} never got ready")
             yield process.pid, line
         finally:
             os.killpg(process.pid, signal.SIGKILL)

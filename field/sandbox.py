@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from field.harness import LIBRARY, ROOT, FieldError
+from tools.support import LIBRARY, ROOT, TrialError
 
 SHARED = "/mnt"
 PRELOAD = f"{SHARED}/{LIBRARY.name}"
@@ -88,7 +88,7 @@ class Sandbox:
     def output(self, *words: str) -> str:
         outcome = self.run(words)
         if outcome.status != 0:
-            raise FieldError(f"{words[0]}: {outcome}")
+            raise TrialError(f"{words[0]}: {outcome}")
         return outcome.output
 
 
@@ -106,5 +106,5 @@ def sandbox(root: Path) -> Iterator[Sandbox]:
             stdout=subprocess.PIPE,
         ) as holder:
             if not holder.stdout or not holder.stdout.readline():
-                raise FieldError(f"could not enter {root}")
+                raise TrialError(f"could not enter {root}")
             yield Sandbox(only_child(holder.pid), Path(shared))

@@ -12,7 +12,7 @@ from string import Template
 from typing import NamedTuple
 
 from field import looks
-from field.harness import LIBRARY, FieldError, wait_for
+from tools.support import LIBRARY, TrialError, wait_for
 
 Host = subprocess.Popen[bytes]
 Request = Callable[[Host, int, int], None]  # takes the host, its port and the request's number
@@ -34,7 +34,7 @@ def _typed(text: str, last: bytes) -> Request:
             host.stdin.write(text.replace("@", str(number % 50 + 1)).encode() + b"\n")
             host.stdin.flush()
             if not any(last in line for line in host.stdout):
-                raise FieldError(f"{host.args!r} ended")
+                raise TrialError(f"{host.args!r} ended")
 
     return request
 
@@ -88,7 +88,7 @@ def _installed(name: str) -> str:
         glob(f"/usr/sbin/{name}") + glob(f"/usr/bin/{name}-[0-9]*"), default=""
     )
     if not found:
-        raise FieldError(f"there is no {name}; ./make.sh setup field installs it")
+        raise TrialError(f"there is no {name}; ./make.sh setup field installs it")
     return found
 
 

@@ -9,9 +9,10 @@ from itertools import product
 from pathlib import Path
 
 from field import allocators, debian
-from field.harness import Check, FieldError
+from field.harness import Check
 from field.reports import profile
 from field.sandbox import PRELOAD, SHARED, Outcome, Sandbox, Settings, sandbox
+from tools.support import TrialError
 
 _ESSENTIAL = {"curl", "gdb", "gpg", "ls", "psql", "wget"}
 _FEWEST_PROGRAMS, _MOST_FAULTS, _REPEATS = 400, 3, 10
@@ -89,7 +90,7 @@ def _programs(box: Sandbox) -> list[str]:
     programs = {*dict(pairs).values()}
     programs |= {box.output("which", name).strip() for name in _ESSENTIAL}
     if len(programs) < _FEWEST_PROGRAMS:
-        raise FieldError(f"only {len(programs)} programs were found")
+        raise TrialError(f"only {len(programs)} programs were found")
     return sorted(programs)
 
 

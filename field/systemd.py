@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from field import debian
-from field.harness import LIBRARY, ROOT, Check, FieldError
+from field.harness import Check
 from field.sandbox import SHARED, outcome_of
+from tools.support import LIBRARY, ROOT, TrialError
 
 _PACKAGES = ("systemd", "dbus", "nginx-light", "redis-server", "python3", "binutils")
 _HIERARCHIES = {"": "unified", "name=systemd": "systemd", "memory": "memory"}
@@ -69,7 +70,7 @@ def drop_in() -> Iterator[Check]:
         boot += ["--boot", f'systemd.run="/usr/bin/python3 {SHARED}/units.py"']
         outcome = outcome_of(["timeout", str(_SECONDS), *boot], _SECONDS + 60)
         if not (shared / "checks").exists():
-            raise FieldError(f"systemd did not boot: {outcome}")
+            raise TrialError(f"systemd did not boot: {outcome}")
         for line in (shared / "checks").read_text().splitlines():
             yield Check(*json.loads(line))
         is_down = outcome.status == 0

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from field.harness import CLI, LIBRARY, ROOT, Check
+from field.harness import Check
+from tools.support import CLI, LIBRARY, ROOT
 
 _SOURCE = ROOT / "tests/programs/uptime.c"
 _WARM_UP, _SAMPLES = 1_000_000, 10_000_000

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from field import releases
-from field.harness import ROOT, FieldError, wait_for
+from tools.support import ROOT, TrialError, wait_for
 
 _SOURCES = ROOT / "field/services"
 
@@ -49,7 +49,7 @@ def free_port() -> int:
 def wait_until_listening(poll: Callable[[], int | None], port: int) -> None:
     def listens() -> bool:
         if (status := poll()) is not None:
-            raise FieldError(f"a service ended with status {status}")
+            raise TrialError(f"a service ended with status {status}")
         with socket.socket() as probe:
             return not probe.connect_ex(("127.0.0.1", port))
 

@@ -1,25 +1,18 @@
 """What the tests share: building programs, running the product, and steering a host."""
 
-import contextlib
-import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
-import time
 import urllib.request
-from glob import glob
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+from tools.support import CLI, LIBRARY, ROOT, compiled, system_libraries
+
 TESTS = ROOT / "tests"
-LIBRARY = ROOT / "libpoireau.so"
-CLI = [sys.executable, str(ROOT / "scripts/poireau.py")]
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # At this period, a block of this size is all but sure to be sampled, and weighs its own size.
 PERIOD, SURE = 16384, 1_000_000
@@ -44,7 +37,7 @@ def need_root():
 
 def allocator(name):
     stem = {"tcmalloc": "tcmalloc_minimal"}.get(name, name)
-    found = sorted(glob(f"/usr/lib/*/lib{stem}.so.[0-9]"))
+    found = system_libraries(f"lib{stem}.so.[0-9]")
     return found[0] if found else lacks(name)
 
 
@@ -66,16 +59,7 @@ def build(source, *flags, compiler=None, name=None):
     ]
     command += [str(source), *map(str, flags), "-ldl"]
     # Readable by other users, and shared by the workers of one run.
-    root = Path(os.environ["POIREAU_TEST_BUILD"])
-    target = root / hashlib.sha256(repr(command).encode()).hexdigest()[:12] / (name or source.stem)
-    if not target.exists():
-        target.parent.mkdir(exist_ok=True)
-        draft = target.with_name(f"draft{os.getpid()}")
-        subprocess.run([*command, "-o", draft], check=True)
-        with contextlib.suppress(FileExistsError):  # another worker got there first
-            os.link(draft, target)
-        draft.unlink()
-    return target
+    return compiled(command, os.environ["POIREAU_TEST_BUILD"], name or source.stem)
 
 
 def build_library(directory, **variables):
@@ -128,14 +112,6 @@ def sites_of(report, function):
 
 def samples_in(report, function):
     return sum(site["samples"] for site in sites_of(report, function))
-
-
-def wait_for(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def get(url):

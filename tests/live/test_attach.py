@@ -20,8 +20,8 @@ from tests.support import (
     profile,
     samples_in,
     sites_of,
-    wait_for,
 )
+from tools.support import wait_for
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="attach refuses others")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -12,7 +12,8 @@ import pytest
 
 from poireau.attach import injection, loading
 from poireau.target import ptrace
-from tests.support import build, poireau, wait_for
+from tests.support import build, poireau
+from tools.support import wait_for
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="attach refuses others")
 

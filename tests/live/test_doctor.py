@@ -6,7 +6,8 @@ import pytest
 
 from poireau.target import procfs
 from tests.live.watching import need_perf
-from tests.support import CLI, build, need_root, poireau, preloaded, wait_for
+from tests.support import CLI, build, need_root, poireau, preloaded
+from tools.support import wait_for
 
 
 def line_of(check, done):

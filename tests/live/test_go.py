@@ -23,7 +23,8 @@ from poireau.runtimes.go.image import Image
 from poireau.runtimes.go.program import Program
 from poireau.target.memory import ProcessMemory
 from poireau.target.tally import Tally
-from tests.support import CLI, TESTS, get, names, need, poireau, preloaded, profile, run, wait_for
+from tests.support import CLI, TESTS, get, names, need, poireau, preloaded, profile, run
+from tools.support import wait_for
 
 SOURCE = TESTS / "programs/service.go"
 
@@ -128,7 +129,7 @@ def test_watching_names_both_leaks_and_not_the_cache_even_after_a_kill(spawn):
         watch.send_signal(signal.SIGHUP)
         return growing(json.loads(watch.stdout.readline())) >= LEAKS
 
-    wait_for(has_both, 60)
+    wait_for(has_both)
     service.process.kill()
     last = json.loads(watch.communicate(timeout=60)[0].splitlines()[-1])
     assert growing(last) == LEAKS

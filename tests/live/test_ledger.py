@@ -24,8 +24,8 @@ from tests.support import (
     run,
     samples_in,
     sites_of,
-    wait_for,
 )
+from tools.support import wait_for
 
 
 def puppet_program():

@@ -12,7 +12,8 @@ import pytest
 
 from poireau.sources.ledger import access as ledger_access
 from poireau.target import pages
-from tests.support import CLI, build, poireau, profile, samples_in, wait_for
+from tests.support import CLI, build, poireau, profile, samples_in
+from tools.support import wait_for
 
 
 def states(report):
@@ -129,6 +130,6 @@ def test_run_removes_each_childs_file_while_the_job_goes_on(spawn, scratch, tmp_
         job.stdin.write("brief 500\n")
         job.stdin.flush()
         job.stdout.readline()
-        wait_for(lambda: len(list(scratch.glob("*/*/*.ledger"))) <= 1, 15)
+        wait_for(lambda: len(list(scratch.glob("*/*/*.ledger"))) <= 1, seconds=15)
     job.communicate("a 5\n")
     assert samples_in(profile("report", tmp_path / "heap.json"), "leak_a") == 5

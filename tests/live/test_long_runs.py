@@ -5,11 +5,8 @@ import time
 import pytest
 
 from tests.live.watching import Watch, as_root, perf_children
-from tests.support import (
-    run,
-    samples_in,
-    wait_for,
-)
+from tests.support import run, samples_in
+from tools.support import wait_for
 
 # One at a time, since the kernel's list of probes is shared.
 pytestmark = pytest.mark.xdist_group("perf")

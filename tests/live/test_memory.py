@@ -9,17 +9,8 @@ import pytest
 
 from poireau.sources.memory import census
 from poireau.target import procfs
-from tests.support import (
-    LIBRARY,
-    allocator,
-    build,
-    names,
-    need,
-    poireau,
-    preloaded,
-    profile,
-    wait_for,
-)
+from tests.support import LIBRARY, allocator, build, names, need, poireau, preloaded, profile
+from tools.support import wait_for
 
 MIB = 2**20
 

@@ -23,8 +23,8 @@ from tests.support import (
     profile,
     run,
     sites_of,
-    wait_for,
 )
+from tools.support import wait_for
 
 PID_OFFSET, REQUEST = 24, slice(216, 224)
 

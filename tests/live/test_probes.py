@@ -21,8 +21,8 @@ from tests.support import (
     profile,
     run,
     samples_in,
-    wait_for,
 )
+from tools.support import wait_for
 
 # One at a time, since the kernel's list of probes is shared.
 pytestmark = pytest.mark.xdist_group("perf")

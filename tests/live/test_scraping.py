@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support import CLI, SURE, Puppet, build, get, need, preloaded, run, wait_for
+from tests.support import CLI, SURE, Puppet, build, get, need, preloaded, run
+from tools.support import wait_for
 
 
 class Scrape(NamedTuple):

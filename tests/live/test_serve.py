@@ -10,7 +10,8 @@ import urllib.error
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import ROOT, SURE, get, need, poireau, run, samples_in, wait_for
+from tests.support import ROOT, SURE, get, need, poireau, run, samples_in
+from tools.support import wait_for
 
 
 def metrics(address):
@@ -52,7 +53,7 @@ def test_prometheus_scrapes_it_and_finds_the_growing_site(puppet, serve, spawn, 
             return None
         return json.loads(reply)["data"]["result"]
 
-    assert [row["metric"]["site"] for row in wait_for(growing, 90)] == ["leak_steadily"]
+    assert [row["metric"]["site"] for row in wait_for(growing, seconds=90)] == ["leak_steadily"]
 
 
 def test_pprof_and_a_browser_can_pull(puppet, serve, tmp_path, monkeypatch):

@@ -4,15 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.library.test_hazards import CORE, command_for
-from tests.support import (
-    CLI,
-    allocator,
-    build,
-    need_root,
-    poireau,
-    profile,
-    run,
-)
+from tests.support import CLI, allocator, build, need_root, poireau, profile, run
 
 ONCE = ("--allocator", "glibc", "--runs", "1")
 ROUNDS = 10_000

@@ -28,8 +28,8 @@ from tests.support import (
     run,
     samples_in,
     sites_of,
-    wait_for,
 )
+from tools.support import wait_for
 
 # One at a time, since the kernel's list of probes is shared.
 pytestmark = pytest.mark.xdist_group("perf")

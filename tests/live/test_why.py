@@ -9,17 +9,8 @@ from collections import Counter
 import pytest
 
 from poireau.target import pause, procfs
-from tests.support import (
-    ROOT,
-    allocator,
-    build,
-    names,
-    poireau,
-    preloaded,
-    profile,
-    sites_of,
-    wait_for,
-)
+from tests.support import ROOT, allocator, build, names, poireau, preloaded, profile, sites_of
+from tools.support import wait_for
 
 LOST = ["lost_alone", "lost_in_lists", "lost_in_rings", "lost_by_a_free"]
 HELD = {

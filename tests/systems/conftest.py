@@ -1,8 +1,8 @@
 import pytest
 
 from field import debian
-from field.harness import FieldError
 from tests.support import lacks, need
+from tools.support import TrialError
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,6 @@ def debian_11():
     need("apt-get")
     try:
         debian.mirror()
-    except FieldError:
+    except TrialError:
         lacks("a Debian mirror")
     return debian.unpacked("11", "coreutils", "linux-perf-5.10")
