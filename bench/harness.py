@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ os.chmod(SCRATCH.name, 0o755)  # PostgreSQL does not run as root
 PERIODS = {"32 MiB": "32M", "512 KiB": "512K", "auto": "auto"}
 RELEASE = "84f72c1"  # the last one, which the costs are set beside
 SHIM = "a shim that only forwards"
+_BUILDING = threading.Lock()
 
 Settings = dict[str, str]
 _Result = TypeVar("_Result")
@@ -132,6 +134,8 @@ def start(
 
 def measured(command: Sequence[str], settings: Settings | None = None) -> list[str]:
     """The command line that finish() needs."""
+    with _BUILDING:  # the first calls may come from several threads
+        usage = built("usage")
     return [
         built("usage"),
         *(f"{key}={value}" for key, value in (settings or {}).items()),
