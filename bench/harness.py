@@ -137,7 +137,7 @@ def measured(command: Sequence[str], settings: Settings | None = None) -> list[s
     with _BUILDING:  # the first calls may come from several threads
         usage = built("usage")
     return [
-        built("usage"),
+        usage,
         *(f"{key}={value}" for key, value in (settings or {}).items()),
         "--",
         *command,
