@@ -43,7 +43,7 @@ def test_an_answer_is_worded_and_survives_saving(tmp_path):
         "Held by sessions (a global of auth), through a block of 4.0 KiB from rehash (auth.cc:90): "
         "7 of its 10 samples.",
         "Lost, since nothing reaches 2 of its 10 samples.",
-        "Unknown for 1 of its 10 samples, because of x.",
+        "The holder is unknown for 1 of its 10 samples, because of x.",
     ]
     (path := tmp_path / "why.json").write_bytes(json_profile.render(profile))
     again = saved.load(Input(str(path)))

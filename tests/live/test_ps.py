@@ -156,3 +156,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_gives_what_there_is(spawn, grower)
 
 def test_an_unknown_cgroup_is_refused():
     assert "cgroup" in poireau("ps", "--cgroup", "/no/such/group", status=2).stderr
+
+
+def test_an_interpreter_is_shown_with_its_script_and_no_other_argument(spawn, tmp_path):
+    (script := tmp_path / "thumbs.py").write_text("print(flush=True); input()")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    host = spawn([sys.executable, script, "--token", "hunter2"], **pipes)
+    host.stdout.readline()
+    text = poireau("ps", host.pid, "--for", "0.3s").stdout
+    assert "thumbs.py" in text
+    assert "hunter2" not in text

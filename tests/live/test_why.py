@@ -1,5 +1,6 @@
 """`poireau why` on a host whose every site has a known fate."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -8,7 +9,9 @@ from collections import Counter
 
 import pytest
 
+from poireau import allocators
 from poireau.target import pause, procfs
+from poireau.target.memory import ProcessMemory
 from tests.support import ROOT, allocator, build, names, poireau, preloaded, profile, sites_of
 from tools.support import wait_for
 
@@ -235,3 +238,12 @@ def test_python_holds_its_objects_and_the_addresses_in_its_integers(spawn):
     report = profile("why", process.pid, "--pause")
     assert share(report, "dropped", "lost") > 0.8
     assert share(report, "as_integers", "lost") == share(report, "as_objects", "lost") == 0
+
+
+def test_the_program_break_is_no_root(puppet):
+    """As the heap grows during a scan, the break that was read first comes to lie in a block."""
+    pid = puppet().pid
+    with contextlib.closing(ProcessMemory(pid)) as memory:
+        end = max(region.end for region in memory.regions if region.path == "[heap]")
+        ignored = allocators.of_libc(memory).layout(memory).lists
+        assert end in [memory.words(start, 1)[0] for start, _ in ignored]

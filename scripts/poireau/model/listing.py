@@ -19,6 +19,7 @@ class ListedProcess:
     growth: float | None  # bytes a second: 0 if it is not growing, None if read too few times
     is_sampled: bool | None  # None if we may not look
     has_ended: bool = False
+    script: str = ""  # the file name of what an interpreter runs
 
 
 class Service(NamedTuple):

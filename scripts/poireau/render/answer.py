@@ -42,8 +42,9 @@ def opening(profile: Profile) -> list[str]:
 
 def sites_of(finding: Finding, profile: Profile) -> list[Site]:
     """The one that best stands for it comes first."""
-    sites = profile.sites_of(finding.kind)
-    return sorted((sites[n] for n in finding.members), key=lambda site: not site.growing)
+    sites = [profile.sites_of(finding.kind)[n] for n in finding.members]
+    name = finding.lead.name
+    return sorted(sites, key=lambda s: (all(f.name != name for f in s.frames), not s.growing))
 
 
 def _pids(finding: Finding, profile: Profile) -> list[int]:
@@ -97,6 +98,8 @@ def explanation(profile: Profile) -> list[str]:
         known = holders.sentences(finding, profile) if holders.of(finding, profile) else []
         gains = [_gain(gain) for gain in profile.gains if gain.is_container]
         found = [f"{title} {_holds(finding, profile)}", *(known[:2] or gains[:1])]
+    if (heap := runtimes.HEAPS.get(finding.kind, MALLOC)).is_counted:
+        found.insert(0, f"{heap.title} are piling up, {finding.estimate.objects:,} so far:")
     return found + findings.about_pool(finding, profile)
 
 
@@ -106,8 +109,10 @@ def _step_for(finding: Finding, profile: Profile) -> str:
         return f"Bound or expire {finding.holder.name}."
     if retention and 2 * retention.lost > retention.samples:
         return f"Free what {title} allocates."
-    if retention and retention.roots and 2 * retention.roots[0].samples > retention.samples:
-        return f"Bound or expire what {retention.roots[0].name} keeps."
+    if root := holders.chief_root(retention):
+        return f"Bound or expire what {root.name} keeps."
+    if step := runtimes.HEAPS.get(finding.kind, MALLOC).step:
+        return step
     running = [p.pid for p in profile.processes if p.state == "running" and profile.is_current]
     pids = [pid for pid in _pids(finding, profile) or running if pid in running]
     command = runtimes.HEAPS.get(finding.kind, MALLOC).holder_command

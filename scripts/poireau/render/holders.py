@@ -21,6 +21,14 @@ def of(subject: Site | Finding, profile: Profile) -> Retention | None:
     return retention.total(site.holding for site in _sites(subject, profile))
 
 
+def chief_root(holding: Retention | None) -> Root | None:
+    """The one that holds most of it, unless another may as well."""
+    for root in holding.roots[:1] if holding else ():
+        if holding and 2 * root.samples > holding.samples and not root.rival:
+            return root
+    return None
+
+
 def root_name(root: Root) -> str:
     return f"{root.name} (a global of {root.module})" if root.module else root.name
 
@@ -76,7 +84,9 @@ def _sentences(holding: Retention) -> list[str]:
     if holding.unknown:
         because = ", chiefly because" if holding.reasons[1:] else ", because"
         reason = f"{because} {holding.reasons[0].reason}" if holding.reasons else ""
-        parts.append((holding.unknown, f"Unknown for {share(holding.unknown)}{reason}."))
+        parts.append(
+            (holding.unknown, f"The holder is unknown for {share(holding.unknown)}{reason}.")
+        )
     found = [text for count, text in sorted(parts, key=lambda part: -part[0]) if count]
     if others:
         rest = sum(root.samples for root in others)

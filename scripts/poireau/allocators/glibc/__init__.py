@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 from poireau.allocators.base import Allocator, Extent, Layout
 from poireau.allocators.glibc import arenas, threads
 from poireau.model.breakdown import Category, Details, Parts
+from poireau.target import library
+from poireau.target.elf import Elf
 from poireau.target.memory import PAGE, ProcessMemory, Region
 from poireau.target.tally import Tally
 from poireau.units import MIB, size_text
@@ -23,6 +25,17 @@ def _data(memory: ProcessMemory) -> tuple[list[Region], list[Region]]:
     """The writable data of libc, and that of every file."""
     data = [region for region in memory.regions if region.inode and region.access == "rw-p"]
     return [region for region in data if _LIBC.search(region.path)], data
+
+
+def _program_break(memory: ProcessMemory) -> list[arenas.Span]:
+    """Where libc keeps it. It points just past the heap, and so into a block once that grows."""
+    first = next((region for region in memory.regions if _LIBC.search(region.path)), None)
+    if not first or (descriptor := library.open_mapped(memory.pid, first.mapping)) is None:
+        return []
+    with open(descriptor, "rb"):
+        symbols = Elf(descriptor).symbols(exported=True, variables=True)
+    found = (each for each in symbols.functions if symbols.name(each) == "__curbrk")
+    return [(first.start + each.address, first.start + each.address + 8) for each in found]
 
 
 def _extent(memory: ProcessMemory, arena: arenas.Arena, start: int, end: int) -> Extent:
@@ -68,7 +81,8 @@ class Glibc(Allocator):
         if not found and not arenas.is_unused(memory, data):
             return None
         extents = [_extent(memory, arena, *heap) for arena in found for heap in arena.heaps]
-        return Layout([arena.lists for arena in found], extents, any(a.has_caches for a in found))
+        lists = [*(arena.lists for arena in found), *_program_break(memory)]
+        return Layout(lists, extents, any(a.has_caches for a in found))
 
     def thread_stacks(
         self, memory: ProcessMemory, below: Region, region: Region

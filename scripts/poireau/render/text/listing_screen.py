@@ -113,10 +113,10 @@ def _row(name: str, leader: ListedProcess, members: Sequence[ListedProcess]) -> 
 
 def _rows(service: Service) -> list[list[str]]:
     leader, members = service
-    name = _short(leader.name, 15) + " (ended)" * leader.has_ended
+    title = _short(f"{leader.name} {leader.script}".strip(), 24)
     if len(members) == 1:
-        return [_row(name, leader, members)]
-    rows = [_row(f"{_short(leader.name, 15)} x{len(members)}", leader, members)]
+        return [_row(title + " (ended)" * leader.has_ended, leader, members)]
+    rows = [_row(f"{title} x{len(members)}", leader, members)]
     return rows + [_row("  the fastest", members[0], members[:1])] * bool(service.growth)
 
 

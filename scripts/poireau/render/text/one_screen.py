@@ -53,8 +53,7 @@ def _holder(finding: Finding, profile: Profile) -> str:
         return ""
     if 2 * retention.lost > retention.samples:
         return "nothing: it is lost"
-    is_held = retention.roots and 2 * retention.roots[0].samples > retention.samples
-    return retention.roots[0].name if is_held else "unknown"
+    return root.name if (root := holders.chief_root(retention)) else "unknown"
 
 
 def _cells(finding: Finding, profile: Profile) -> dict[str, str]:

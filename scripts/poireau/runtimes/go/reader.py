@@ -38,6 +38,7 @@ GOROUTINES = Heap(
     has_addresses=False,
     has_births=False,
     is_counted=True,
+    step="See what those goroutines wait for, and give them a way to end.",
 )
 _TRIES = 3  # nothing is stopped, so a record can change as it is read
 _REBUILD = 'Rebuild it with import _ "net/http/pprof".'

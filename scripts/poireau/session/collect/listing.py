@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from poireau.units import counted
 _SHORTEST_GAP, _READINGS = 0.1, 50  # the gaps widen, so a long watch keeps few readings
 _REST = 3  # times the CPU that a round took, so we use at most a quarter of a core
 _RECENT_SECONDS = 86400
+_SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js|jar|rb|php|pl|sh)")
 
 
 @dataclass
@@ -32,6 +34,7 @@ class _Watched:
     cgroup: str | None
     is_sampled: bool | None
     usage: procfs.Usage
+    script: str
     levels: list[tuple[float, int]] = field(default_factory=list)
     has_ended: bool = False
 
@@ -57,6 +60,7 @@ class _Watched:
             services.growth(self.levels, comparisons) if is_enough else None,
             self.is_sampled,
             self.has_ended,
+            self.script,
         )
 
 
@@ -70,14 +74,19 @@ def _is_sampled(pid: int) -> bool | None:
         return None
 
 
+def _script(pid: int) -> str:
+    """No other argument is shown, since any might be a secret."""
+    names = map(os.path.basename, procfs.arguments(pid)[1:])
+    return next(filter(_SCRIPT.fullmatch, names), "")
+
+
 def _meet(pid: int, within: str | None) -> _Watched | None:
     """None for a kernel thread, a process that has gone, and one in another cgroup."""
     task, usage, group = procfs.task(pid), procfs.usage(pid), cgroup.of(pid)
     if not (task and usage and is_under(group, within)):
         return None
-    return _Watched(
-        task, procfs.parent(pid), procfs.name(pid) or "?", group, _is_sampled(pid), usage
-    )
+    name = procfs.name(pid) or "?"
+    return _Watched(task, procfs.parent(pid), name, group, _is_sampled(pid), usage, _script(pid))
 
 
 def _cgroup_named(text: str) -> str:
