@@ -240,10 +240,9 @@ def test_python_holds_its_objects_and_the_addresses_in_its_integers(spawn):
     assert share(report, "as_integers", "lost") == share(report, "as_objects", "lost") == 0
 
 
-def test_the_program_break_is_no_root(puppet):
+def test_the_program_break_is_no_root(host):
     """As the heap grows during a scan, the break that was read first comes to lie in a block."""
-    pid = puppet().pid
-    with contextlib.closing(ProcessMemory(pid)) as memory:
+    with contextlib.closing(ProcessMemory(host("still", dict(os.environ)).pid)) as memory:
         end = max(region.end for region in memory.regions if region.path == "[heap]")
         ignored = allocators.of_libc(memory).layout(memory).lists
         assert end in [memory.words(start, 1)[0] for start, _ in ignored]
