@@ -106,3 +106,10 @@ def test_a_crowded_report_still_takes_one_screen_and_ends_with_the_next_step():
     assert "Next: `poireau why 1`" in text
     assert "(cart.cc:2)" in text
     assert " an hour" not in text and " a second" in text
+
+
+@pytest.mark.parametrize(("module", "expected"), [("/bin/server", 2), ("/lib/libre.so.1", 0)])
+def test_an_archive_without_lines_gives_way_to_the_code_that_calls_it(module, expected):
+    inner = (Frame(name, module=module) for name in ("re_compile", "regcomp"))
+    own = (Frame(name, "server.c", 7, module="/bin/server") for name in ("match", "main"))
+    assert blame.lead((*inner, *own)) == expected

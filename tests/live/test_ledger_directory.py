@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from poireau.session.control import pruning
 from poireau.sources.ledger import access as ledger_access
+from poireau.sources.ledger.directory import LedgerFile
 from poireau.target import pages
 from tests.support import CLI, build, poireau, profile, samples_in
 from tools.support import wait_for
@@ -133,3 +135,9 @@ def test_run_removes_each_childs_file_while_the_job_goes_on(spawn, scratch, tmp_
         wait_for(lambda: len(list(scratch.glob("*/*/*.ledger"))) <= 1, seconds=15)
     job.communicate("a 5\n")
     assert samples_in(profile("report", tmp_path / "heap.json"), "leak_a") == 5
+
+
+def test_exec_keeps_the_latest_ending_of_either_kind():
+    files = [LedgerFile("old", "killed", 1.0), LedgerFile("out of heap", "exited", 2.0)]
+    assert pruning.surplus(files, 1, None, favours_deaths=False) == files[:1]
+    assert pruning.surplus(files, 1, None) == files[1:]

@@ -132,10 +132,18 @@ def may_hide_users_code(frames: Frames) -> bool:
     return bool(frames) and may_hide_callees(frames[0]) and author(frames[0]) >= Author.STANDARD
 
 
+def _beyond_linked_libraries(frames: Frames, index: int) -> int:
+    """Where a program has lines for some of its code, the rest is taken to be others' archives."""
+    if not frames or frames[index].line or _SHARED.search(module := frames[index].module or ""):
+        return index
+    outer = enumerate(frames[index:_DEEPEST_LEAD], index)
+    return next((n for n, f in outer if f.line and f.module == module and not _distance(f)), index)
+
+
 def lead(frames: Frames) -> int:
     """The index of the frame to look at. In a language, it is the innermost of the user's own."""
     if not any(map(_language, frames)):
-        return _native_lead(frames)
+        return _beyond_linked_libraries(frames, _native_lead(frames))
     return min((author(frame), index) for index, frame in enumerate(frames) if frame.language)[1]
 
 

@@ -19,6 +19,7 @@ class Heap(NamedTuple):
     is_collected: bool = False  # so its level includes garbage, but for a full collection
     seconds_to_hold: float = 0.0  # for each object, if its agent can search for holders
     is_counted: bool = False  # its members' sizes come and go, so their number is what is judged
+    has_own_limit: bool = False  # at which its runtime gives up, whatever the machine has
     step: str = ""  # what to do about its growth, if not to look for a holder
 
 

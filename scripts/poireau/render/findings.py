@@ -192,10 +192,13 @@ def about_rss(profile: Profile) -> list[str]:
         text += f", and did not keep rising in the {watched} that it was watched"
     if limit and growth:
         left = (limit.room + limit.swap_room) / growth
+        heaps = (runtimes.HEAPS.get(each.kind, MALLOC) for each in profile.growing[:1])
+        is_capped = any(heap.has_own_limit for heap in heaps)
         if limit.cgroup:
             text += f"; its {size_text(limit.limit_bytes)} limit is {duration_text(left)} away"
-        elif left < _FAR_OFF:
+        elif left < _FAR_OFF and not is_capped:
             text += f"; the machine would run out of memory in {duration_text(left)}"
+        text += "; the heap's own limit, which is not read, may come sooner" * is_capped
     elif limit and limit.cgroup:
         share = limit.used_bytes / (limit.limit_bytes or 1)
         text += f"; its cgroup uses {share:.0%} of {size_text(limit.limit_bytes)}"

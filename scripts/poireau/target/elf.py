@@ -4,6 +4,7 @@ pyelftools would do, but a production host often has only the standard library.
 """
 
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -204,10 +205,14 @@ class Elf:
         return function.encode() + b"\0" in self._exported_names
 
     def exports(self, function: str) -> bool:
-        if not self.mentions(function):  # which spares reading the table
+        name = re.escape(function.encode() + b"\0")
+        if not (places := {found.start() for found in re.finditer(name, self._exported_names)}):
             return False
-        symbols, name = self.symbols(exported=True), function.encode() + b"\0"
-        return any(symbols.strings.startswith(name, symbol.name) for symbol in symbols.functions)
+        table = next(section for _, section in self._section_list if section.type == _SHT_DYNSYM)
+        return any(
+            place in places and index and size and info & 15 in _FUNCTION_TYPES
+            for place, info, index, size in self._table("<IBxH8xQ", table.offset, table.size)
+        )
 
     def probes(self) -> list[Probe]:
         found = []

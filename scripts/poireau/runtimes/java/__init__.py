@@ -61,6 +61,7 @@ class Java(Runtime):
             ("mappings", JAVA_HEAP),
             has_addresses=False,
             is_collected=True,
+            has_own_limit=True,
             holder_command="poireau why {} --pause",
             seconds_to_hold=3.5e-7,
         ),

@@ -50,6 +50,7 @@ class Node(Runtime):
             ("mappings", V8_HEAP),
             has_addresses=False,
             is_collected=True,
+            has_own_limit=True,
         ),
     )
     collector_work = (

@@ -31,7 +31,9 @@ def prepare() -> str | None:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(path, 0o700)
             if _is_private(path) and os.access(path, os.W_OK):
-                for file in pruning.surplus([*directory.files(path)], MOST_ENDED, _MOST_BYTES):
+                # An exit leaves a ledger here only for a reason, such as a heap that ran out.
+                files = [*directory.files(path)]
+                for file in pruning.surplus(files, MOST_ENDED, _MOST_BYTES, favours_deaths=False):
                     pruning.remove(file)
                 return path
     return None

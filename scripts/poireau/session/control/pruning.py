@@ -10,10 +10,12 @@ from poireau.sources.ledger.directory import LedgerFile
 _YOUNGEST_LEFTOVER = 600.0  # seconds; a draft is not yet mapped, so nothing else shows it in use
 
 
-def surplus(files: list[LedgerFile], most_files: int, most_bytes: int | None) -> list[LedgerFile]:
+def surplus(
+    files: list[LedgerFile], most_files: int, most_bytes: int | None, *, favours_deaths: bool = True
+) -> list[LedgerFile]:
     """The files to remove. Deaths are kept first, then the newest. Size never removes the last."""
     ended = [file for file in files if file.fate in ("killed", "exited")]
-    ended.sort(key=lambda file: (file.fate != "killed", -file.time))
+    ended.sort(key=lambda file: (favours_deaths and file.fate != "killed", -file.time))
     kept, size = 0, 0
     for file in ended[:most_files]:
         size += file.disk_bytes
