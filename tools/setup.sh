@@ -25,6 +25,9 @@ field)
     wanted+=("${peers[@]}" debootstrap:/usr/sbin/debootstrap iproute2:ip nodejs:node maven:mvn
         musl-tools:musl-gcc cargo:cargo tcl:tclsh 'libjemalloc-dev:/usr/lib/*/libjemalloc.a'
         systemd-container:systemd-nspawn runsc:runsc
+        qemu-system-x86:qemu-system-x86_64 qemu-system-arm:qemu-system-aarch64 cpio:cpio
+        gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
+        libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h
         default-jdk-headless:javac 'postgresql:/usr/lib/postgresql/*/bin/postgres'
         llvm:llvm-symbolizer 'clang-tools:/usr/bin/clang-query*'
         ruby:ruby memcached:memcached nginx-light:/usr/sbin/nginx lighttpd:/usr/sbin/lighttpd

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import takewhile
 
+from poireau.attach.arm64 import ArmStop
 from poireau.attach.image import Image, Object, Symbol
 from poireau.attach.stop import Stop
 from poireau.attach.x86_64 import X86Stop
@@ -14,7 +15,7 @@ from poireau.system import files
 from poireau.target import permissions, procfs
 
 _OLDEST_LINUX = (5, 1)  # before it, ptrace gives the wrong signal mask of a thread in ppoll
-_PROCESSORS: dict[str, type[Stop]] = {"x86_64": X86Stop}
+_PROCESSORS: dict[str, type[Stop]] = {"x86_64": X86Stop, "aarch64": ArmStop}
 _RTLD_NOW, _RTLD_DLOPEN = 2, 0x80000000
 PRELOAD = "restart it with LD_PRELOAD=$(poireau lib)"
 
@@ -49,7 +50,7 @@ def processor_of(pid: int) -> type[Stop]:
         header = program.read(20)
     processor, machine = _PROCESSORS.get(platform.machine()), int.from_bytes(header[18:], "little")
     if not processor or (header[:5], machine) != (b"\x7fELF\x02", processor.ELF_MACHINE):
-        raise RefusalError(pid, "attaching works only on 64-bit x86 programs")
+        raise RefusalError(pid, "attaching works only on 64-bit x86 and Arm programs")
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _OLDEST_LINUX:
         reason = f"attaching needs Linux 5.1, and this kernel or sandbox is {os.uname().release}"
         raise RefusalError(pid, reason)
