@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from field import debian
-from field.harness import CACHE, ROOT, Check, FieldError, building, checks_in
+from field.harness import CACHE, Check, building, checks_in
+from tools.support import ROOT, TrialError
 
 _PACKAGES = ("python3-numpy", "busybox-static", "binutils", "redis-server", "ruby")
 _JAVA_AND_NODE = ("default-jre-headless", "nodejs")
@@ -68,7 +69,7 @@ def _call(*command: str | Path, cwd: Path | None = None, **settings: str) -> Non
     options = {"cwd": cwd, "env": os.environ | settings}
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)  # type: ignore[call-overload]
     if done.returncode:
-        raise FieldError(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
+        raise TrialError(f"{command[0]} failed: {done.stderr.strip()[-300:]}")
 
 
 def _compile_python(*folders: Path) -> None:
@@ -106,17 +107,14 @@ def _system(machine: Machine) -> tuple[Path, Path]:
     return next(root.glob("boot/vmlinuz-*")), archive
 
 
-def _build(machine: Machine, place: Path, headers: Path) -> None:
+def _build(machine: Machine, place: Path) -> None:
     """The product and the programs that the trials need, as a checkout."""
     for folder in ("scripts", "field/drivers"):
         shutil.copytree(ROOT / folder, place / folder, ignore=shutil.ignore_patterns("*.pyc"))
     _compile_python(place / "scripts")
-    (headers / "sys").mkdir(parents=True)
-    for header in Path("/usr/include").glob("*/sys/sdt*.h"):
-        shutil.copy(header, headers / "sys")
     compiler = f"{machine.processor}-linux-gnu-gcc"
     flags = ["-mbranch-protection=standard"] if machine is ARM64 else []
-    _call(ROOT / "make.sh", cwd=place, CC=compiler, CFLAGS=" ".join([f"-I{headers}", *flags]))
+    _call(ROOT / "make.sh", cwd=place, CC=compiler, CFLAGS=" ".join(flags))
     for name in ("borrowed", "stacks"):
         source = ROOT / f"tests/programs/{name}.c"
         _call(
@@ -141,7 +139,7 @@ def boot(machine: Machine) -> Iterator[Check]:
     kernel, system = _system(machine)
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         extra, memory_disk = Path(folder, "root"), Path(folder, "initrd")
-        _build(machine, extra / "poireau", Path(folder, "include"))
+        _build(machine, extra / "poireau")
         (extra / "init").write_text(_INIT.format(trials=os.environ.get("TRIALS", machine.trials)))
         (extra / "init").chmod(0o755)
         _archive(extra, Path(shutil.copy(system, memory_disk)))

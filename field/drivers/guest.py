@@ -80,7 +80,8 @@ def bytes_at(report: Json, file: str, line: int) -> int:
     def is_there(frame: Json) -> bool:
         return (frame.get("file") or "").endswith(file) and frame["line"] == line
 
-    return sum(site["bytes"] for site in report["sites"] if any(map(is_there, site["frames"])))
+    sites = (site for heap in (report, *report.get("heaps", ())) for site in heap["sites"])
+    return sum(site["bytes"] for site in sites if any(map(is_there, site["frames"])))
 
 
 def sites_under(report: Json, function: str) -> list[Json]:
@@ -151,8 +152,10 @@ def go() -> Results:
 def redis_server(variables: dict[str, str]) -> Iterator[int]:
     with tempfile.TemporaryDirectory() as folder:
         options = ["--port", 0, "--unixsocket", f"{folder}/socket", "--save", ""]
-        with started(["redis-server", *options], variables, cwd=folder) as host:
+        with started(["redis-server", *options], variables | {"LC_ALL": "C"}, cwd=folder) as host:
             while not os.path.exists(f"{folder}/socket"):
+                if host.poll() is not None:
+                    raise RuntimeError(f"Redis ended: {host.communicate()[0][-300:]}")
                 time.sleep(0.1)
             yield host.pid
 
