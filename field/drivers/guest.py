@@ -170,11 +170,20 @@ def fill_redis(pid: int) -> None:
                 raise RuntimeError("Redis gave a wrong answer")
 
 
+def is_about_50_mb(estimate: int) -> bool:
+    """Its standard deviation is 1.2 MB, and Redis holds about 1 MB of its own."""
+    return 4.6e7 < estimate < 5.6e7
+
+
 def redis() -> Results:
     with redis_server(PRELOAD) as pid:
         fill_redis(pid)
         report = profile("why", pid, "--pause")
-    yield "Redis's heap is sampled", 5e7 < report["bytes"] < 8e7, f"{report['bytes']:,.0f} bytes"
+    yield (
+        "Redis's heap is sampled",
+        is_about_50_mb(report["bytes"]),
+        f"{report['bytes']:,.0f} bytes",
+    )
     lost = sum(site["holding"]["lost"] for site in report["sites"])
     yield "why calls none of it lost", not lost, f"{lost} samples"
     with started([sys.executable, "leak.py", 10**4]) as host:
@@ -213,7 +222,7 @@ def attach() -> Results:
         said = poireau("attach", pid, "--period", "64K")
         fill_redis(pid)
         found = profile("snapshot", pid)["bytes"]
-        yield "attach to Redis", 5e7 < found < 8e7, said.stdout.strip() or said.stderr
+        yield "attach to Redis", is_about_50_mb(found), said.stdout.strip() or said.stderr
     with started([sys.executable, "leak.py", 10**4]) as host:
         said = poireau("attach", host.pid, "--period", "64K")
         time.sleep(1)
