@@ -9,7 +9,7 @@ import pytest
 
 from poireau import runtimes
 from poireau.runtimes.python import layouts
-from tests.support import TESTS, poireau, preloaded, profile, sites_of
+from tests.support import TESTS, poireau, preloaded, profile, samples_in, sites_of
 
 PYTHON = ["/usr/bin/python3", "-I", "-B"]
 HOST = TESTS / "programs/python_holders.py"
@@ -148,10 +148,9 @@ for n in range(60_000):
 
 def test_with_no_scan_the_line_that_fills_comes_before_one_that_fed_a_free_list(spawn):
     env = preloaded(32768, SEED=1, PYTHON_OBJECTS=1)
-    found = growing(profile("snapshot", started(spawn, [*PYTHON, "-c", _FREE_LISTS], env=env)))
-    assert found[0]["lead"]["function"] == "remember"
-    largest = max(found, key=lambda finding: finding["growth_bytes_per_second"])
-    assert largest["lead"]["function"] == "parse" or len(found) == 1
+    report = profile("snapshot", started(spawn, [*PYTHON, "-c", _FREE_LISTS], env=env))
+    assert samples_in(report, "parse") > samples_in(report, "remember")
+    assert growing(report)[0]["lead"]["function"] == "remember"
 
 
 @pytest.mark.parametrize("minor", range(9, 15))

@@ -52,7 +52,7 @@ def test_each_allocator_is_really_loaded_and_measured(trace, tmp_path):
         assert 0 < trial["seconds_low"] <= trial["seconds"] <= trial["seconds_high"]
     assert "cannot predict" in poireau("replay", trace, *ONCE).stdout
     poireau("replay", trace, *ONCE, "-o", tmp_path / "replay.html")
-    assert "Time into the replay under glibc" in (tmp_path / "replay.html").read_text()
+    assert "Share of the trace replayed" in (tmp_path / "replay.html").read_text()
     not_one = build("programs/plugin.c", "-shared", "-fPIC")
     assert (
         "was not loaded as the allocator"

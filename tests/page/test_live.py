@@ -85,7 +85,7 @@ def test_a_hidden_tab_keeps_the_reading_fresh_and_an_unseen_end_says_so(served, 
 
 def test_the_end_of_a_worker_and_of_the_master_is_told_with_no_ledger_directory(served, puppet):
     master = puppet()
-    first, _ = master.tell("child"), master.tell("child")
+    first, _ = master.tell("child", 1, 100), master.tell("child", 1, 100)
     page = served(master.pid)
     os.kill(first, signal.SIGKILL)
     expect(page.locator("section")).to_contain_text(f"(pid {first}) has ended")

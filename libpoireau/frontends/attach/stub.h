@@ -1,6 +1,6 @@
-// The stub is what a borrowed thread runs. The analyzer copies its section into the host, and points
-// the thread at ENTER. From then on the thread needs no help: it loads the object, restores itself
-// and goes back to where it was, whatever becomes of the analyzer.
+// The stub is what a borrowed thread runs. The analyzer copies its section into the host, and
+// points the thread at ENTER. From then on the thread needs no help: it loads the object, restores
+// itself and goes back to where it was, whatever becomes of the analyzer.
 //
 // Before ENTER lies `wait`, which gives the analyzer a moment to step in. It calls ppoll, which,
 // unlike other timed waits, leaves alone the kernel's record of how to resume the host's own.

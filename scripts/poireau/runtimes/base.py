@@ -92,6 +92,8 @@ class Runtime(Component):
     # Patterns that a process with the settings has in its environment, arguments or mapped files.
     proofs: Collection[str] = ()
 
+    script_suffixes = r"(?!)"  # a pattern, for the files that it runs
+
     # Frames.
     language: str | None = None
     language_number: int | None = None  # in a ledger

@@ -14,6 +14,7 @@ class Php(Runtime):
     name = language = "php"
     symbols = ("zend_execute",)
     files = r"(?:lib)?php(?:-fpm|-cgi)?[\d.]*(?:\.so)?"
+    script_suffixes = "php"
     settings: ClassVar = {"USE_ZEND_ALLOC": "0", "USE_TRACKED_ALLOC": "1"}
     is_costly = True
     remark = (

@@ -10,6 +10,7 @@ from poireau.target.elf import Elf
 class Ruby(Runtime):
     name = language = "ruby"
     files = r"(?:lib)?ruby[-\d.]*(?:\.so[\d.]*)?"
+    script_suffixes = "rb"
     plumbing = Plumbing(wrappers=r"(?:ruby|objspace)_x")
     settings: ClassVar = {"RUBYOPT": "-r{}"}
     option_lists = ("RUBYOPT",)

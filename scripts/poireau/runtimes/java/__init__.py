@@ -30,6 +30,7 @@ class Java(Runtime):
     name = language = "java"
     symbols = ("JNI_CreateJavaVM",)
     files = r"libjvm\.so"
+    script_suffixes = "jar"
     plumbing = Plumbing(
         wrappers=r"os::(?:m|re)alloc|(?:Rea|A)llocateHeap",
         pools=r"io\.netty\.buffer\.(?:Pool(?:Arena|edByteBufAllocator)|Adaptive\w+Allocator)",

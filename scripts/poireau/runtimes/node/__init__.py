@@ -23,6 +23,7 @@ _MAPS_HEAP = re.compile(r"v8::internal::(?:MemoryAllocator|CodeRange|\w*Space)::
 class Node(Runtime):
     name, language = "node", "javascript"
     files = r"node(?:js)?|libnode\.so[.\d]*"
+    script_suffixes = "[cm]?js"
     plumbing = Plumbing(
         wrappers=r"v8::(?:internal::|ArrayBuffer::New)|Builtins_|node::\w*Allocator::",
         functions=r"(?:[\w:<>,*& ]*?[ *&])?<?(?:v8|node)::|napi_",

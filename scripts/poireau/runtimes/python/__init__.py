@@ -21,6 +21,7 @@ _IS_UNKNOWN, _OBJECTS_UNSEEN, _LOADED_LATER = 2**12, 2**13, 2**14  # a ledger's 
 class Python(Runtime):
     name = language = "python"
     files = r"(?:lib)?python[\d.]*(?:\.so.*)?"
+    script_suffixes = "py"
     plumbing = Plumbing(
         wrappers=r"_?Py(?:Mem|Object|Type)_\w*(?:[aA]lloc|New|Resize|Free)\w*$",
         functions=r"_?Py[A-Z_]",

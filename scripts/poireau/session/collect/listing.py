@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
+from poireau import runtimes
 from poireau.analysis import services
 from poireau.analysis.growth import floor
 from poireau.messages import PoireauError
@@ -23,7 +24,7 @@ from poireau.units import counted
 _SHORTEST_GAP, _READINGS = 0.1, 50  # the gaps widen, so a long watch keeps few readings
 _REST = 3  # times the CPU that a round took, so we use at most a quarter of a core
 _RECENT_SECONDS = 86400
-_SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js|jar|rb|php|pl|sh)")
+_SCRIPT = re.compile(rf"[\w.-]+\.(?:{'|'.join(each.script_suffixes for each in runtimes.ALL)})")
 
 
 @dataclass
