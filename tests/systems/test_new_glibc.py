@@ -105,7 +105,9 @@ def test_a_main_arena_without_brk_is_found(host):
     parts = profile("memory", host("resident", "kinds", os.environ | tunables).pid)["memory"]
     for part, size in {"heap": 44, "mappings": 16, "unknown": 0}.items():
         assert parts[part] == pytest.approx(size * MIB, abs=2.5 * MIB), part
-    report = profile("why", host("holders", "still", preloaded(4096) | tunables).pid, "--pause")
+    report = profile(
+        "why", host("holders", "still", preloaded(4096, SEED=3) | tunables).pid, "--pause"
+    )
     for function, is_lost in {"lost_in_lists": True, "in_a_list": False}.items():
         for site in sites_of(report, function):
             assert site["holding"]["lost"] == is_lost * site["samples"]
