@@ -6,11 +6,19 @@
 
 enum { HEAP_OBJECT_TAG = 1, LARGEST_FRAME_TYPE = 127, BYTECODE_WORD = -4 };
 
+// What lies between the stack pointer that a frame records and the real one: on arm64, a copy of
+// the return address.
+#ifdef __aarch64__
+enum { BELOW_RECORDED_STACK = 8 };
+#else
+enum { BELOW_RECORDED_STACK = 0 };
+#endif
+
 static uintptr_t engine; // an address in the module that has V8, or 0
 static _Atomic v8_frame_namer namer;
 
 void v8_start(void) {
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__aarch64__)
     static const char get_version[] = "_ZN2v82V810GetVersionEv";
     if (settings.languages)
         engine = (uintptr_t)symbols_from(symbols_first_object(), get_version).address;
@@ -42,5 +50,6 @@ bool v8_is_frame(const struct module *module, const uintptr_t *frame, uintptr_t 
                  bool calls_native) {
     if (frame[-1] & HEAP_OBJECT_TAG) // only optimised code calls native code directly
         return (frame[-2] & HEAP_OBJECT_TAG) && !(calls_native && module);
-    return frame[-1] && frame[-1] <= LARGEST_FRAME_TYPE && (!calls_native || frame[-2] == stack);
+    return frame[-1] && frame[-1] <= LARGEST_FRAME_TYPE &&
+           (!calls_native || frame[-2] == stack + BELOW_RECORDED_STACK);
 }

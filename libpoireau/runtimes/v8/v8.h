@@ -1,5 +1,5 @@
 // Recognises the frames of V8, the engine of Node. Its builtins and the code that it generates have
-// no unwind information, but they keep frame pointers. Only x86-64 is known.
+// no unwind information, but they keep frame pointers. Only x86-64 and arm64 are known.
 #pragma once
 
 #include "../../stacks/modules.h"
