@@ -113,3 +113,13 @@ def test_a_leak_is_still_growing_just_after_its_load_has_stopped():
 def test_growth_that_stopped_long_ago_is_not_revived_by_a_slow_cache_beside_it():
     life = Life().stream(own("keep"), 100, 0, HOUR / 2)
     assert not life.stream(own("keep"), 300, 0, HOUR, lifetime=0.4 * HOUR).look(HOUR).growing
+
+
+def test_samples_from_a_spell_of_long_periods_do_not_hide_a_leak():
+    """The births and periods, in seconds and MiB, of a real leak of 4 MiB a second."""
+    life, busy = Life(), {0.3: 1, 0.5: 2, 2.2: 8, 2.8: 8, 3.4: 2}
+    calm = {4.2: 1, 4.3: 1, 4.8: 1, 5.0: 2, 5.8: 2, 5.9: 1, 6.0: 1, 6.1: 1, 6.8: 1, 7.8: 1}
+    for n, (born, period) in enumerate((busy | calm).items(), 1):
+        life.events.append((born, n, 8192, period * MIB, own("forget")))
+    [finding] = life.look(8).growing
+    assert finding.growth_bytes_per_second == pytest.approx(4 * MIB, rel=0.3)

@@ -29,6 +29,7 @@ class Rules:
     longest_horizon = 0.4  # of the window
     longest_lifetime = 10  # in mean lifetimes, where all blocks are brief
     most_births = 96  # beyond this, evenly spaced ones stand for the rest
+    outlier = 3.0  # times the usual error of a sample, beyond which its weight is scaled down
     turning = 0.7  # a level is a cache's if its blocks are younger than this many mean lifetimes
     level_steps = 6  # in place of `steps`, since a history's means show one step as two
     load = 0.05  # the standard error that changing load gives to bytes which are replaced

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import fmean
+from math import sqrt
+from statistics import fmean, median
 
 from poireau.analysis.growth import floor
 from poireau.analysis.growth.constants import Rules
@@ -23,6 +24,22 @@ def horizon(series: LiveSeries, first: int) -> float | None:
     return None
 
 
+def _without_outliers(series: LiveSeries, first: int, last: int, end: float, rise: Rise) -> Rise:
+    """A sample from a spell of long periods adds more noise than bytes. Scaled down to the usual
+    noise it still gives a lower bound, so the better score of the two counts."""
+    errors = [sqrt(max(each, 0)) for each in series.variances[first:last][: Rules.most_births + 1]]
+    if len(errors) > Rules.most_births or max(errors) <= Rules.outlier * (usual := median(errors)):
+        return rise
+    found = [Reading(series.times[first], 0)]
+    for index, error in enumerate(errors, first):
+        size = found[-1].bytes + series.weights[index] * (usual / error if error > usual else 1)
+        variance = found[-1].variance + min(error, usual) ** 2
+        found.append(Reading(series.times[index], size, variance, variance))
+    other = floor.measure(found, end)
+    is_better = other and other.score > rise.score
+    return other._replace(bytes_per_second=rise.bytes_per_second) if other and is_better else rise
+
+
 def survivors(series: LiveSeries, shortest: float) -> Iterator[Rise | None]:
     """The bytes born by each moment that still live. Churn and batches only shorten the horizon."""
     starts = (series.seconds - length for length in floor.lengths(series.seconds, shortest))
@@ -36,9 +53,10 @@ def survivors(series: LiveSeries, shortest: float) -> Iterator[Rise | None]:
         counts = [*range(first, last, (last - first) // Rules.most_births + 1), last]
         times = [start, *(series.times[count - 1] for count in counts[1:])]
         held = map(series.oldest, counts)
-        yield floor.measure(
+        rise = floor.measure(
             [Reading(t, b, v, v) for t, (b, v) in zip(times, held, strict=True)], end
         )
+        yield rise and _without_outliers(series, first, last, end, rise)
 
 
 def _level(series: LiveSeries, start: float, end: float) -> Reading:
