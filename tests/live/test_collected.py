@@ -49,7 +49,7 @@ def test_a_full_collection_tells_leaks_from_garbage_and_the_search_names_holders
     flags = ["-XX:+UseG1GC", "-Xms1g", "-Xmn8m", "-XX:MaxTenuringThreshold=0"]
     host = spawn(java(*flags), env=recommended("java"), **PIPES)
     assert host.stdout.readline() == "ready\n"
-    leak(host, 700)
+    leak(host, 1000)
     print(100_000, file=host.stdin, flush=True)
     before = profile("snapshot", host.pid)
     assert not growing(before)

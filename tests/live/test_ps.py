@@ -40,10 +40,9 @@ def group():
 def grower(spawn):
     def start(size=0, rate=0, workers=0, file=(), inside=None):
         command = [sys.executable, TESTS / "programs/grower.py", size, rate, workers, *file]
-        process = spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        if inside:
-            (inside / "cgroup.procs").write_text(str(process.pid))
-        print(file=process.stdin, flush=True)
+        if inside:  # before it starts, or its first pages would be charged elsewhere
+            command = ["sh", "-c", 'echo $$ > "$0"; exec "$@"', inside / "cgroup.procs", *command]
+        process = spawn(command, stdout=subprocess.PIPE)
         return [process.pid, *map(int, process.stdout.readline().split())]
 
     return start

@@ -5,7 +5,6 @@ import sys
 import time
 
 size, rate, workers = map(int, sys.argv[1:4])
-input()  # so that it can be moved to a cgroup first
 kept, pids = [b"x" * size], []
 for number in range(workers):
     if not (pid := os.fork()):
