@@ -5,9 +5,9 @@ import pytest
 from poireau.analysis import blame
 from poireau.analysis.diff import compare
 from poireau.model.estimates import Estimate
-from poireau.model.profile import BlindSpot, Finding, ProcessSummary, Profile, Site
+from poireau.model.profile import BlindSpot, Finding, Gain, ProcessSummary, Profile, Site
 from poireau.model.stacks import Frame
-from poireau.render import headline
+from poireau.render import answer, headline
 from poireau.render.text import one_screen
 from poireau.render.text.terminal import Style
 
@@ -113,3 +113,10 @@ def test_an_archive_without_lines_gives_way_to_the_code_that_calls_it(module, ex
     inner = (Frame(name, module=module) for name in ("re_compile", "regcomp"))
     own = (Frame(name, "server.c", 7, module="/bin/server") for name in ("match", "main"))
     assert blame.lead((*inner, *own)) == expected
+
+
+def test_every_container_that_grew_is_named():
+    gains = [Gain(f"shop.{name}", True, 900, 300, 4.0) for name in "ABCDE"]
+    profile = Profile(Estimate(), rss_growth_bytes_per_second=1e6, gains=gains)
+    text = " ".join(answer.explanation(profile))
+    assert all(gain.name in text for gain in gains)

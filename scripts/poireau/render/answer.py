@@ -71,14 +71,16 @@ def _gain(gain: Gain) -> str:
 
 def _without_growth(profile: Profile) -> list[str]:
     gains = sorted(profile.gains, key=lambda gain: not gain.is_container)[:_MOST_GAINS]
+    others = [gain.name for gain in profile.gains if gain.is_container][_MOST_GAINS:]
+    also = [f"Also growing: {', '.join(others)}."] * bool(others)
     cause = [profile.memory_cause] if profile.memory_cause else []
     unseen = [spot.finding for spot in hiding(profile)]
     if profile.view != "live":
         return [findings.verdict(profile), *unseen]
     if profile.growth_bytes_per_second:
-        return [*(_gain(gain) for gain in gains), *cause, *unseen]
+        return [*(_gain(gain) for gain in gains), *also, *cause, *unseen]
     if unseen:
-        return [*(_gain(gain) for gain in gains if gain.is_container), *unseen]
+        return [*(_gain(gain) for gain in gains if gain.is_container), *also, *unseen]
     verdict = findings.verdict(profile)
     if profile.is_running:  # so the opening has said it
         verdict = verdict.removeprefix(findings.NO_GROWTH).strip()
