@@ -23,7 +23,7 @@ from poireau.runtimes.go.image import Image
 from poireau.runtimes.go.program import Program
 from poireau.target.memory import ProcessMemory
 from poireau.target.tally import Tally
-from tests.support import CLI, TESTS, get, names, need, poireau, preloaded, profile, run
+from tests.support import CLI, TESTS, get, names, need, need_root, poireau, preloaded, profile, run
 from tools.support import wait_for
 
 SOURCE = TESTS / "programs/service.go"
@@ -255,6 +255,13 @@ def test_a_cgo_malloc_is_put_on_its_go_caller_beside_gos_own_heap(spawn):
         )
     else:
         assert any("Go caller" in note for note in report["notes"])
+
+
+def test_a_plain_attach_samples_the_malloc_of_a_cgo_program(spawn):
+    need_root()
+    service = Service(spawn, built("ticking", TESTS / "programs/ticking_cgo.go", cgo=True))
+    assert "For malloc: attached" in poireau("attach", service.pid).stdout
+    assert "For malloc: detached" in poireau("detach", service.pid).stdout
 
 
 def test_garbled_memory_is_read_or_refused_and_never_a_crash(spawn, monkeypatch):

@@ -11,13 +11,18 @@ from poireau.target import library, obstacles
 
 
 def _switch(
-    pid: int, own: Callable[[OwnProfile], str], of_malloc: Callable[[], str], *, is_asked: bool
+    pid: int,
+    own: Callable[[OwnProfile], str],
+    of_malloc: Callable[[], str],
+    *,
+    loads: bool,
+    must_load: bool = False,
 ) -> str:
-    """The library is not loaded into such a process unless it `is_asked` for, and can be."""
+    """If it `loads`, a process that has a libc gets the library too, for its C code."""
     if not (runtime := runtimes.profiling_itself(pid)):
         return of_malloc()
     can_load = "static" not in obstacles.in_program(f"/proc/{pid}/exe")
-    with_malloc = library.is_loaded(pid) or (is_asked and can_load)
+    with_malloc = library.is_loaded(pid) or (loads and can_load)
     try:
         with closing(runtime.open_profile(pid, StackTable())) as profile:
             if not with_malloc:
@@ -25,7 +30,7 @@ def _switch(
             try:
                 first = of_malloc()
             except PoireauError as error:
-                if not library.is_loaded(pid):
+                if must_load and not library.is_loaded(pid):
                     raise
                 first = str(error).rstrip(".")
             return f"{own(profile)}. For malloc: {first}"
@@ -36,8 +41,10 @@ def _switch(
 
 
 def attach(pid: int, of_malloc: Callable[[], str], *, has_period: bool) -> str:
-    return _switch(pid, lambda profile: profile.attach(), of_malloc, is_asked=has_period)
+    return _switch(
+        pid, lambda profile: profile.attach(), of_malloc, loads=True, must_load=has_period
+    )
 
 
 def detach(pid: int, of_malloc: Callable[[], str]) -> str:
-    return _switch(pid, lambda profile: profile.detach(), of_malloc, is_asked=False)
+    return _switch(pid, lambda profile: profile.detach(), of_malloc, loads=False)
