@@ -70,7 +70,8 @@ def test_the_growing_worker_comes_first_under_its_service(spawn, grower, puppet)
 def test_time_left_comes_from_an_ancestors_limit_without_its_page_cache(group, spawn, grower):
     name, inner = group
     (pid,) = grower(40 * MIB, 4 * MIB, inside=inner)
-    script = f'echo $$ > {inner}/cgroup.procs; head -c 60M /dev/zero > "$0"'
+    # Well over what is checked, since some kernels reclaim cache that is not in use.
+    script = f'echo $$ > {inner}/cgroup.procs; head -c 100M /dev/zero > "$0"'
     cached = Path(f"/var/tmp/heap-test-{os.getpid()}")
     try:
         run(["sh", "-c", script, cached])
