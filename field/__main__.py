@@ -21,6 +21,7 @@ from field import (
     gvisor,
     healthy,
     holders,
+    installs,
     leaks,
     limits,
     linked,
@@ -45,6 +46,7 @@ SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
     "sid": lambda: chain(
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
+    "install": installs.fresh_debian,
     "perf": perfs.watch_and_doctor,
     "memory": resident.breakdowns,
     "daemons": daemons.under_load,
