@@ -1,6 +1,9 @@
+import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -37,41 +40,45 @@ from field import (
 from field.harness import Check
 from tools.support import TrialError
 
-SECTIONS: dict[str, Callable[[], Iterable[Check]]] = {
-    "programs": sweep.over_glibc,
+_Sections = dict[str, Callable[[], Iterable[Check]]]
+# These mostly wait, and judge growth, so their programs must keep their pace. Longest first.
+_PACED: _Sections = {
+    "healthy": healthy.healthy_services,
+    "heap-services": collected.healthy_services,
+    "heap-leaks": collected.public_leaks,
+    "go": go_programs.go,
+    "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
+    "limit": limits.out_of_memory,
+    "web": holders.web_services,
+    "gunicorn": cpython.planted_leaks,
+    "daemons": daemons.under_load,
+    "linked": linked.services,
+    "systemd": systemd.drop_in,
+    "memory": resident.breakdowns,
+    "perf": perfs.watch_and_doctor,
+    "gvisor": gvisor.sandbox,
+}
+SECTIONS: _Sections = _PACED | {
+    "vm-arm64": lambda: machines.boot(machines.ARM64),
+    "vm-x86-64": lambda: machines.boot(machines.X86_64),
+    "attach": attaching.at_random_moments,
     "allocators": lambda: sweep.over_allocators("13", allocators.NEWEST),
+    "why": lost.against_leak_sanitizer,
+    "programs": sweep.over_glibc,
+    "java": engines.java,
+    "node": engines.node,
+    "python": cpython.every_version,
+    "ruby": engines.ruby,
+    "install": installs.fresh_debian,
+    "musl": musl.programs,
+    "uptime": uptime.ten_million_samples,
     "recorder": sweep.under_the_recorder,
     "extensions": lambda: extensions.on_sampled_blocks("13", allocators.NEWEST),
     "builds": lambda: builds.on_releases("11", "13"),
+    "ffi": foreign.layers,
     "sid": lambda: chain(
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
-    "install": installs.fresh_debian,
-    "perf": perfs.watch_and_doctor,
-    "memory": resident.breakdowns,
-    "daemons": daemons.under_load,
-    "systemd": systemd.drop_in,
-    "attach": attaching.at_random_moments,
-    "gvisor": gvisor.sandbox,
-    "vm-x86-64": lambda: machines.boot(machines.X86_64),
-    "vm-arm64": lambda: machines.boot(machines.ARM64),
-    "uptime": uptime.ten_million_samples,
-    "python": cpython.every_version,
-    "gunicorn": cpython.planted_leaks,
-    "java": engines.java,
-    "node": engines.node,
-    "go": go_programs.go,
-    "heap-leaks": collected.public_leaks,
-    "heap-services": collected.healthy_services,
-    "ruby": engines.ruby,
-    "ffi": foreign.layers,
-    "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
-    "web": holders.web_services,
-    "why": lost.against_leak_sanitizer,
-    "musl": musl.programs,
-    "linked": linked.services,
-    "limit": limits.out_of_memory,
-    "healthy": healthy.healthy_services,
 }
 
 
@@ -103,8 +110,26 @@ def _sections_to_run() -> tuple[list[str], str]:
     return sys.argv[1:] or list(SECTIONS), ""
 
 
+def _holds_apart(name: str) -> bool:
+    """In a process of its own, whose output comes in one piece."""
+    polite = [] if name in _PACED else ["nice", "-n", "19"]
+    command = [*polite, sys.executable, "-m", "field", name]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    print(done.stdout.decode(errors="replace").rstrip(), flush=True)
+    return done.returncode == 0
+
+
+def _run_side_by_side(names: list[str]) -> list[str]:
+    """Returns those that failed. The sections that only compute get the time that is left over."""
+    with ThreadPoolExecutor(2) as paced, ThreadPoolExecutor(os.cpu_count()) as busy:
+        runs = {n: (paced if n in _PACED else busy).submit(_holds_apart, n) for n in names}
+    return [name for name, run in runs.items() if not run.result()]
+
+
 names, left_out = _sections_to_run()
-failed = [name for name in names if _failures_of(name)]
+if len(names) == 1:
+    sys.exit(1 if _failures_of(names[0]) else 0)
+failed = _run_side_by_side(names)
 print(left_out)
 if failed:
     sys.exit(f"These sections failed: {' '.join(failed)}")

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from field.harness import CACHE
+from field.harness import CACHE, building
 from tools.support import TrialError
 
 _POM = """<project><modelVersion>4.0.0</modelVersion>
@@ -18,9 +18,10 @@ _POM = """<project><modelVersion>4.0.0</modelVersion>
 
 def fetched(name: str, command: Callable[[Path], list[str]]) -> Path:
     place = CACHE / name
-    if not (whole := place / ".whole").exists():
+    with building(name):
+        if (whole := place / ".whole").exists():
+            return place
         shutil.rmtree(place, ignore_errors=True)
-        CACHE.mkdir(parents=True, exist_ok=True)
         words = command(place)
         if not shutil.which(words[0]):
             raise TrialError(f"{name} cannot be fetched without {words[0]}")
