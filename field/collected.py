@@ -32,13 +32,8 @@ class Leak(NamedTuple):
 
 LEAKS = (
     Leak("io.netty:netty-codec-http", "4.1.51.Final", "4.1.53.Final", "tempFile", "Uploads"),
-    Leak(
-        "org.eclipse.jetty:jetty-server",
-        "9.4.55.v20240627",
-        "9.4.56.v20240826",
-        "ThreadLimitHandler",
-        "Visitors",
-    ),
+    # The same fix in 9.4.56 still leaks: it needs a servlet context, and adds a listener to that.
+    Leak("org.eclipse.jetty:jetty-server", "12.0.8", "12.0.9", "ThreadLimitHandler", "Visitors"),
     Leak(
         "org.apache.tomcat.embed:tomcat-embed-websocket", "9.0.53", "9.0.54", "Upgrade", "Sockets"
     ),
@@ -79,12 +74,14 @@ def _frames(profile: Json, finding: Json) -> list[Json]:
 def _names(profile: Json, culprit: str) -> bool:
     first = looks.growing(profile)[:1]
     frames = [frame for finding in first for frame in _frames(profile, finding)]
+    frames += [finding["inlined"] for finding in first if finding.get("inlined")]
     return any(culprit in f"{frame['function']} {frame['file']}" for frame in frames)
 
 
 def _seen(profile: Json) -> str:
     found = [
         f"{each['growth_bytes_per_second'] / 1024:,.0f} KiB/s at {looks.label(each['lead'])}"
+        + (f", through {looks.label(each['inlined'])}" if each.get("inlined") else "")
         + (f", held by {each['holder']['name']}" if "holder" in each else "")
         for each in looks.growing(profile)
     ]

@@ -44,6 +44,10 @@ static void show_status(enum collected_heap heap, enum heap_status status) {
     STORE(&entry(heap)->status, status, RELAXED);
 }
 
+static void add_to_limit(enum collected_heap heap, int64_t change) {
+    ADD(&entry(heap)->limit, change, RELAXED);
+}
+
 static uint64_t review_period(enum collected_heap heap, uint64_t nanoseconds) {
     uint64_t period = lifecycle_ready() ? sample_review_period() : 0;
     if (!period)
@@ -117,6 +121,7 @@ EXPORT const struct agent_interface *poireau_agent_interface(unsigned interface)
         .end_own_work = end_own_work,
         .count_own_bytes = count_own_bytes,
         .show_status = show_status,
+        .add_to_limit = add_to_limit,
         .review_period = review_period,
         .begin_sample = begin_sample,
         .sample_id = sample_id,

@@ -113,7 +113,8 @@ struct ledger_heap {
     // address and length of any text that it has to give, and last the same number.
     _Atomic uint64_t request;
     _Atomic uint64_t answer, answer_length, answered;
-    uint64_t unused[5];
+    _Atomic uint64_t limit; // at which its runtime gives up, summed over its parts; 0 if unknown
+    uint64_t unused[4];
 };
 
 // A collected heap's sample has this in place of an address once it has survived a full collection,

@@ -37,6 +37,7 @@ struct agent_interface {
     void (*count_own_bytes)(enum collected_heap, int64_t change);
 
     void (*show_status)(enum collected_heap, enum heap_status);
+    void (*add_to_limit)(enum collected_heap, int64_t change); // as a part of it begins or ends
     // Charges the time that sampling took to `auto`. Returns the period to use from now on, or 0
     // while the library is detached.
     uint64_t (*review_period)(enum collected_heap, uint64_t nanoseconds);

@@ -8,7 +8,8 @@
 #define FIRST_IN_CHILD (4 * MIB)
 // A collected heap's samples have deeper stacks, and its runtime keeps a record of each too.
 #define SHORTEST_COLLECTED (128 * KIB)
-#define FIRST_COLLECTED (512 * KIB)
+// Until they have cost this much they may be closer, to show what a JIT compiler will soon inline.
+#define WARM_UP_NANOSECONDS (50 * 1000 * 1000)
 #define LONGEST_RECHECK MIB
 
 enum {
@@ -36,8 +37,8 @@ static struct {
 // A collected heap is reviewed by its own clock, since a runtime may report its costs seldom. Each
 // side's share is what it used of the budget lately, up to half, and is kept from the other.
 static struct {
-    _Atomic uint64_t now, reviewed, spent, share;
-} collected = {.now = FIRST_COLLECTED};
+    _Atomic uint64_t now, reviewed, spent, ever_spent, share;
+} collected = {.now = SHORTEST_AUTO};
 
 void period_choose(uint64_t choice) {
     uint64_t first = choice == PERIOD_AUTO ? SHORTEST_AUTO : smaller(choice, LARGEST_PERIOD);
@@ -158,7 +159,8 @@ uint64_t period_review_collected(uint64_t now, uint64_t nanoseconds, uint64_t li
     spent = EXCHANGE(&collected.spent, 0, RELAXED);
     uint64_t earned = earn(now - reviewed, spent, &collected.share, &period.share);
     uint64_t fitting = refit(present, spent, earned, REVIEW_NANOSECONDS);
-    fitting = larger(fitting, larger(fitting_heap(live_bytes), SHORTEST_COLLECTED));
+    bool is_warm = ADD(&collected.ever_spent, spent, RELAXED) > WARM_UP_NANOSECONDS;
+    fitting = larger(fitting, larger(fitting_heap(live_bytes), is_warm ? SHORTEST_COLLECTED : 0));
     STORE(&collected.now, fitting, RELAXED);
     return fitting;
 }

@@ -249,6 +249,30 @@ def test_a_leak_stays_one_finding_when_v8_inlines_it(inlined_at):
     assert finding.growing_for_seconds > 0.9 * HOUR
 
 
+@pytest.mark.parametrize(
+    ("count", "start", "end", "named"),
+    [(3, 0, 18, "keep"), (60, 0, 1, None), (3, 0, HOUR, None)],
+    ids=["forerunner", "set-up", "still called"],
+)
+def test_a_callee_is_named_if_the_leak_went_through_it_at_first(count, start, end, named):
+    life = Life().stream(CALLEE, count, start, end).stream(CALLER, 600, 18, HOUR)
+    [finding] = life.look(HOUR).growing
+    assert (finding.lead.name, finding.inlined and finding.inlined.name) == ("serve", named)
+
+
+@pytest.mark.parametrize(
+    ("file", "shown"),
+    [
+        ("/app/node_modules/cache/lib/index.js", "cache/lib/index.js"),
+        ("/app/shop/__init__.py", "shop/__init__.py"),
+        ("/app/lib/shop.js", "shop.js"),
+        ("/index.js", "index.js"),
+    ],
+)
+def test_a_file_whose_name_says_nothing_is_shown_with_its_package(file, shown):
+    assert Frame("put", file, 9).label == f"put ({shown}:9)"
+
+
 def test_the_users_function_still_leads_once_it_is_inlined_in_nodes_own():
     alloc, timer = (Frame(n, f"node:{n}", 1, language="javascript") for n in ("alloc", "timer"))
     life, shown = Life(), (alloc, *script("keep"), timer)

@@ -46,7 +46,7 @@ def undecided(report):
 
 @in_java
 def test_a_full_collection_tells_leaks_from_garbage_and_the_search_names_holders(java, spawn):
-    flags = ["-XX:+UseG1GC", "-Xms1g", "-Xmn8m", "-XX:MaxTenuringThreshold=0"]
+    flags = ["-XX:+UseG1GC", "-Xms1g", "-Xmx1g", "-Xmn8m", "-XX:MaxTenuringThreshold=0"]
     host = spawn(java(*flags), env=recommended("java"), **PIPES)
     assert host.stdout.readline() == "ready\n"
     leak(host, 1000)
@@ -63,6 +63,7 @@ def test_a_full_collection_tells_leaks_from_garbage_and_the_search_names_holders
     assert (orders["kind"], orders["lead"]["line"]) == ("java", 17)
     assert thread["bytes"] == pytest.approx(2 * orders["bytes"], rel=0.2)
     assert 800_000 < size_of(after, "Keeper.cached") < 2_400_000
+    assert [heap["limit_bytes"] for heap in after["heaps"]] == [2**30]
 
 
 @in_java
@@ -124,6 +125,7 @@ def test_the_function_outlives_nodes_heap_limit(tmp_path):
     report = profile("report", tmp_path)
     assert list(growing(report)) == ["keep"]
     assert size_of(report, "keep") > 8_000_000
+    assert [heap["limit_bytes"] for heap in report["heaps"]] == [(16 + 3) * 2**20]
 
 
 @pytest.mark.parametrize(

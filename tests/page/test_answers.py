@@ -11,8 +11,9 @@ from poireau.model import retention
 from poireau.model.breakdown import Details, NamedRegion, Parts
 from poireau.model.estimates import Estimate
 from poireau.model.limits import Limit
-from poireau.model.profile import BlindSpot, FaultSummary, NamedHolder
+from poireau.model.profile import BlindSpot, FaultSummary, HeapProfile, NamedHolder
 from poireau.model.stacks import Frame
+from poireau.render import findings
 from poireau.render.export import json_profile
 from poireau.render.html import diff_page
 from poireau.render.text.full_report import MEMORY_ONLY
@@ -97,6 +98,22 @@ def test_the_answer_runs_from_the_process_to_the_next_step(show):
         "shop.SESSIONS holds 30 MiB (29 to 31). It is filled by lose_reply (app.c:7).",
         "Next: Bound or expire shop.SESSIONS.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        (160 * MIB, "the Java heap's 160 MiB limit is at most 2.0 min away"),
+        (4000 * MIB, "its 800 MiB limit is 10 min away"),
+        (None, "its 800 MiB limit is 10 min away; a heap's own limit may come sooner"),
+    ],
+)
+def test_the_nearest_limit_is_given(own, words):
+    profile = shop()
+    profile.rss_bytes, profile.limit = 200 * MIB, Limit("/shop", 800 * MIB, 200 * MIB)
+    profile.growing[0].kind = "java"
+    profile.heaps = [HeapProfile(Estimate(bytes=40 * MIB), "java", limit_bytes=own)]
+    assert findings.about_rss(profile) == [f"RSS is 200 MiB; {words}."]
 
 
 def test_each_name_has_one_figure_and_a_gap_between_them_has_a_reason(show):

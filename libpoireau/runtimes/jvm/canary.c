@@ -17,9 +17,7 @@ static const char class_file[] = "\xca\xfe\xba\xbe\0\0\0\x34" // for Java 8
 static void *create(struct interface *jni) {
     void *kind = find_class(jni, "java/security/SecureClassLoader");
     void *constructor =
-        kind ? FUNCTION(void *, jni, GET_METHOD_ID, void *, const char *,
-                        const char *)(jni, kind, "<init>", "(Ljava/lang/ClassLoader;)V")
-             : NULL;
+        kind ? find_method(jni, GET_METHOD_ID, kind, "<init>", "(Ljava/lang/ClassLoader;)V") : NULL;
     void *loader = constructor ? FUNCTION(void *, jni, NEW_OBJECT, void *, void *,
                                           ...)(jni, kind, constructor, NULL)
                                : NULL;

@@ -193,6 +193,24 @@ static void work(struct interface *jni) {
     review_period(0);
 }
 
+// Runtime.getRuntime().maxMemory()
+static void show_limit(struct interface *jni) {
+    if (!begin_locals(jni, 4))
+        return;
+    void *kind = find_class(jni, "java/lang/Runtime");
+    void *get =
+        kind ? find_method(jni, GET_STATIC_METHOD_ID, kind, "getRuntime", "()Ljava/lang/Runtime;")
+             : NULL;
+    void *most = get ? find_method(jni, GET_METHOD_ID, kind, "maxMemory", "()J") : NULL;
+    void *runtime =
+        most ? FUNCTION(void *, jni, CALL_STATIC_OBJECT_METHOD, void *, void *, ...)(jni, kind, get)
+             : NULL;
+    if (!FUNCTION(uint8_t, jni, EXCEPTION_CHECK)(jni) && runtime)
+        library->add_to_limit(HEAP_JAVA, FUNCTION(int64_t, jni, CALL_LONG_METHOD, void *, void *,
+                                                  ...)(jni, runtime, most));
+    end_locals(jni);
+}
+
 static void *run(void *unused) {
     SCOPED_OWN_WORK;
     is_own_thread = true;
@@ -209,6 +227,7 @@ static void *run(void *unused) {
         library->show_status(HEAP_JAVA, HEAP_UNSUPPORTED);
         return NULL;
     }
+    show_limit(jni);
     for (;; wait_for_work())
         if (!LOAD(&is_stopped, RELAXED))
             work(jni);

@@ -64,6 +64,9 @@ enum jni_function {
     NEW_OBJECT = 29,
     GET_OBJECT_CLASS = 32,
     GET_METHOD_ID = 34,
+    CALL_LONG_METHOD = 53,
+    GET_STATIC_METHOD_ID = 114,
+    CALL_STATIC_OBJECT_METHOD = 115,
     NEW_OBJECT_ARRAY = 173,
     SET_OBJECT_ARRAY_ELEMENT = 175,
     NEW_WEAK_GLOBAL_REF = 227,
@@ -153,6 +156,12 @@ static inline void weak_destroy(struct interface *jni, void *weak) {
 
 static inline void *find_class(struct interface *jni, const char *name) {
     return FUNCTION(void *, jni, FIND_CLASS, const char *)(jni, name);
+}
+
+static inline void *find_method(struct interface *jni, enum jni_function how, void *class,
+                                const char *name, const char *signature) {
+    return FUNCTION(void *, jni, how, void *, const char *, const char *)(jni, class, name,
+                                                                          signature);
 }
 
 // Local references that are made between these two are dropped, and so is any exception.

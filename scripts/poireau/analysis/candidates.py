@@ -11,7 +11,7 @@ from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.series import LiveSeries, Track
 from poireau.analysis.growth.trends import Verdict
 from poireau.analysis.sites import Group
-from poireau.model.stacks import Frames
+from poireau.model.stacks import Frame, Frames
 
 
 class Member(NamedTuple):
@@ -30,6 +30,7 @@ class Candidate:
     verdict: Verdict
     series: LiveSeries | None
     is_holder: bool = False  # so its members share that, and the first is the line that fills it
+    inlined: Frame | None = None
 
     @cached_property
     def lately(self) -> LiveSeries | None:

@@ -18,6 +18,7 @@ from poireau.model.profile import Finding, Level
 _DEEPEST_WRAPPER = 4
 _MOST_PIECES = 200
 _MOST_HISTORIES = 100
+_MOST_INLINED = 10
 _HISTORY_POINTS = 24
 _BETWEEN = 7 / 16  # of the time, from the first sixteenth of its second half to the last
 
@@ -129,7 +130,10 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
             if group.verdict.growing and not candidate.verdict.growing:
                 group.verdict = candidate.verdict
     candidates.sort(key=lambda candidate: (-_urgency(candidate.verdict), -candidate.held))
-    return fillers.rank(gatherer, candidates)
+    candidates = fillers.rank(gatherer, candidates)
+    for candidate in candidates[:_MOST_INLINED]:
+        candidate.inlined = inlining.callee(candidate, groups)
+    return candidates
 
 
 def _urgency(verdict: Verdict) -> float:
@@ -168,6 +172,7 @@ def describe(candidates: Sequence[Candidate], period: int) -> list[Finding]:
                 growing_for_seconds=verdict.seconds,
                 history=_history(candidate) if verdict.growing or rank < _MOST_HISTORIES else (),
                 holder=holders.of(candidate),
+                inlined=candidate.inlined,
             )
         )
     return findings

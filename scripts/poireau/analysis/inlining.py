@@ -5,7 +5,7 @@ caller's take over, until that code is discarded.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from poireau.analysis import blame
@@ -13,11 +13,14 @@ from poireau.analysis.blame import may_hide_callees, may_hide_users_code
 from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.series import LiveSeries, Track
+from poireau.analysis.sites import Group
 from poireau.model.process import Process
-from poireau.model.stacks import Frames
+from poireau.model.stacks import Frame, Frames
+from poireau.runtimes.base import Author
 
 _MOST_HEIRS = 200
 _CLEARLY_MORE = 1.2
+_LIKE_PACE = 4
 
 
 def hiding_places(frames: Frames) -> Iterator[Hashable]:
@@ -114,15 +117,42 @@ def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     return list(left.values())
 
 
+def _hidden_in(short: Frames, long: Frames) -> Frame | None:
+    """If `short` could be `long`, inlined: its innermost function or its lead, if hidden."""
+    keys, rest = [blame.lead_key(frame) for frame in short], map(blame.lead_key, long)
+    own = [f for f in long if may_hide_callees(f) and blame.author(f) < Author.STANDARD]
+    if not (own and all(key in rest for key in keys)):
+        return None
+    return next(
+        (f for f in (own[0], blame.lead_frame(long)) if blame.lead_key(f) not in keys), None
+    )
+
+
+def _was_forerunner(track: Track, later: list[float], rate: float) -> bool:
+    """Whether it allocated before those times, and at a like pace: a lazy set-up is a burst."""
+    times, weights = track.births.times, track.births.weights
+    seconds = max(later[0], times[-1]) - times[0]
+    return times[-1] <= later[len(later) // 2] and sum(weights[1:]) <= _LIKE_PACE * rate * seconds
+
+
+def callee(candidate: Candidate, groups: Iterable[Group]) -> Frame | None:
+    """The function that a leak's main stack went through at first, and is now without."""
+    main = max(candidate.groups, key=lambda group: group.verdict.bytes_per_second or 0)
+    rate = candidate.verdict.bytes_per_second or 0
+    if not (candidate.verdict.growing and any(map(may_hide_callees, main.stack.frames))):
+        return None
+    later, held = births(main.tracks), Counter[Frame]()
+    for group in groups:
+        tracks = [track for track in group.tracks if track.births.times and track.process in later]
+        is_earlier = tracks and all(_was_forerunner(t, later[t.process], rate) for t in tracks)
+        if is_earlier and (frame := _hidden_in(main.stack.frames, group.stack.frames)):
+            held[frame] += round(group.amount.bytes)
+    return max(held, key=held.__getitem__, default=None)
+
+
 def notes(candidates: Sequence[Candidate]) -> Iterator[str]:
     """About the foremost finding that grows."""
     first = next((each for each in candidates if each.verdict.growing), None)
-    if not first or not first.members[0].frames:
-        return
-    lead = first.members[0].frames[0]
-    own = (blame.lead_frame(group.stack.frames) for group in first.groups)
-    callee = next((each for each in own if blame.lead_key(each) != blame.lead_key(lead)), None)
-    if callee and may_hide_callees(lead) and blame.author(callee) <= blame.author(lead):
-        yield f"{lead.label} includes {callee.label}, which may have been inlined in it."
-    elif may_hide_callees(lead):
+    frames = first.members[0].frames if first and not first.inlined else ()
+    for lead in filter(may_hide_callees, frames[:1]):
         yield f"If {lead.label} keeps nothing itself, look at what it calls: that may be inlined."

@@ -237,7 +237,9 @@ def _add_other_heaps(
             groups = _collect(heap, selection, windows).merged(name)
             whole = total(group.amount for group in groups).estimate(profile.period_bytes or 1)
             emptied: list[Site] | None = None if profile.emptied_sites is None else []
-            profile.heaps.append(HeapProfile(whole, heap.kind, emptied_sites=emptied))
+            own = [p.heaps[heap.kind].limit for p in windows if heap.kind in p.heaps]
+            limit = None if own[1:] else own[0]
+            profile.heaps.append(HeapProfile(whole, heap.kind, [], emptied, limit))
             candidates = _add_heap(profile, heap, groups, selection, windows, name)
             if heap.is_collected and heap.has_births:
                 limits.append(collected.highest_growth(heap, candidates, windows))

@@ -76,6 +76,7 @@ class Finding:
     sites: tuple[int, ...] = ()  # indexes into the profile's
     stacks: tuple[int, ...] = ()  # likewise, into those of any other heap
     holder: NamedHolder | None = None
+    inlined: Frame | None = None  # a callee that a JIT compiler seems to have hidden since
 
     @property
     def members(self) -> tuple[int, ...]:
@@ -91,6 +92,7 @@ class HeapProfile:
     kind: str = ""
     sites: list[Site] = field(default_factory=list)
     emptied_sites: list[Site] | None = None  # as in a Profile
+    limit_bytes: int | None = None  # at which its runtime gives up; known of a single process
 
 
 @dataclass(slots=True)

@@ -63,6 +63,7 @@ class HeapState:
     settled: float | None = None  # when the last began; what was born later may be garbage
     since: float | None = None  # when an agent began to sample it
     exhausted: float | None = None  # when it was last full
+    limit: int | None = None  # at which its runtime gives up
 
     def periods(self) -> Sequence[PeriodUse]:
         """Where no record is kept, the live samples show some of them."""

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 MAX_FRAMES = 1024
 _LONG_NAME = 60
+_SAYS_NOTHING = re.compile(r"(?:index|__init__|mod|lib)\.\w+|src|lib|dist")
 _NAME_PART = re.compile(r"operator ?(?:\(\)|[<>=-]+)|->|[<>()]|\w+|.", re.DOTALL)
 
 
@@ -22,6 +23,15 @@ def _without_arguments(name: str) -> str:
         else:
             kept += part
     return kept + inside
+
+
+def _short_path(path: str) -> str:
+    """The file's name, and as many folders as it takes to tell which package's it is."""
+    parts = path.split("/")
+    start = len(parts) - 1
+    while start > 0 and parts[start - 1] and _SAYS_NOTHING.fullmatch(parts[start]):
+        start -= 1
+    return "/".join(parts[start:])
 
 
 class Frame(NamedTuple):
@@ -59,7 +69,7 @@ class Frame(NamedTuple):
     def location(self) -> str:
         """Where to look for a named function: the file and line, or else the module."""
         if self.file:
-            return os.path.basename(self.file) + (f":{self.line}" if self.line else "")
+            return _short_path(self.file) + (f":{self.line}" if self.line else "")
         return os.path.basename(self.module or "") if self.function else ""
 
     @property

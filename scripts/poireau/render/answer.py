@@ -100,6 +100,10 @@ def explanation(profile: Profile) -> list[str]:
         known = holders.sentences(finding, profile) if holders.of(finding, profile) else []
         gains = [_gain(gain) for gain in profile.gains if gain.is_container]
         found = [f"{title} {_holds(finding, profile)}", *(known[:2] or gains[:1])]
+    if finding.inlined:
+        found.append(
+            f"At first that went through {finding.inlined.label}, which may be inlined now."
+        )
     if (heap := runtimes.HEAPS.get(finding.kind, MALLOC)).is_counted:
         found.insert(0, f"{heap.title} are piling up, {finding.estimate.objects:,} so far:")
     return found + findings.about_pool(finding, profile)
@@ -120,6 +124,7 @@ def _step_for(finding: Finding, profile: Profile) -> str:
     command = runtimes.HEAPS.get(finding.kind, MALLOC).holder_command
     if pids and command and not retention:
         return f"`{command.format(pids[0])}` names what holds it."
+    title = finding.inlined.label if finding.inlined else title
     return f"Look at {title}, and at what keeps its memory."
 
 

@@ -1,5 +1,8 @@
 """The sentences that open a report, for every format that has words."""
 
+from collections.abc import Iterator
+from math import inf
+
 from poireau import runtimes
 from poireau.analysis import blame
 from poireau.analysis.growth import trends
@@ -181,6 +184,23 @@ def subject(profile: Profile) -> str:
     return process_name(eldest) + f", with {others}," * bool(processes[1:])
 
 
+def _limits_ahead(profile: Profile, growth: float) -> Iterator[tuple[float, str]]:
+    """Seconds until each, and words with a place for that time."""
+    if limit := profile.limit:
+        left = (limit.room + limit.swap_room) / growth
+        if limit.cgroup:
+            yield left, f"its {size_text(limit.limit_bytes)} limit is {{}} away"
+        elif left < _FAR_OFF:
+            yield left, "the machine would run out of memory in {}"
+    for heap in profile.heaps:
+        kind = runtimes.HEAPS.get(heap.kind, MALLOC)
+        own = sum(f.growth_bytes_per_second or 0 for f in profile.growing if f.kind == heap.kind)
+        if own and heap.limit_bytes:  # a collector needs room, and gives up before it is full
+            left = max(heap.limit_bytes - heap.estimate.bytes, 0) / own
+            size = size_text(heap.limit_bytes)
+            yield left, f"the {kind.title}'s {size} limit is at most {{}} away"
+
+
 def about_rss(profile: Profile) -> list[str]:
     """Its size, whether it was seen to grow, and how far away its limit is."""
     size, limit = profile.memory.total if profile.memory else profile.rss_bytes, profile.limit
@@ -190,15 +210,13 @@ def about_rss(profile: Profile) -> list[str]:
     if profile.rss_growth_bytes_per_second == 0 and not growth:
         watched = duration_text(profile.rss_watched_seconds or 0)
         text += f", and did not keep rising in the {watched} that it was watched"
-    if limit and growth:
-        left = (limit.room + limit.swap_room) / growth
-        heaps = (runtimes.HEAPS.get(each.kind, MALLOC) for each in profile.growing[:1])
-        is_capped = any(heap.has_own_limit for heap in heaps)
-        if limit.cgroup:
-            text += f"; its {size_text(limit.limit_bytes)} limit is {duration_text(left)} away"
-        elif left < _FAR_OFF and not is_capped:
-            text += f"; the machine would run out of memory in {duration_text(left)}"
-        text += "; the heap's own limit, which is not read, may come sooner" * is_capped
+    if growth:
+        left, nearest = min(_limits_ahead(profile, growth), default=(inf, ""))
+        text += f"; {nearest.format(duration_text(left))}" if nearest else ""
+        unknown = {heap.kind for heap in profile.heaps if not heap.limit_bytes}
+        kinds = unknown.intersection(finding.kind for finding in profile.growing[:1])
+        if any(runtimes.HEAPS.get(kind, MALLOC).has_own_limit for kind in kinds):
+            text += "; a heap's own limit may come sooner"
     elif limit and limit.cgroup:
         share = limit.used_bytes / (limit.limit_bytes or 1)
         text += f"; its cgroup uses {share:.0%} of {size_text(limit.limit_bytes)}"

@@ -245,6 +245,9 @@ enum heap_status heap_start(struct heap *heap, void *environment, void *isolate)
     enum heap_status status =
         sampler_start(&heap->sampler, isolate, heap->period ? heap->period : LONGEST_PERIOD);
     if (status == HEAP_SAMPLED) {
+        struct heap_statistics statistics = {0};
+        v8_heap_statistics(isolate, &statistics);
+        library->add_to_limit(own_heap, heap->limit = (int64_t)statistics.limit);
         heap->environment = environment;
         begin_marks(heap);
         v8_after_collections(isolate, after_collection, heap, EVERY_COLLECTION);
@@ -258,6 +261,7 @@ void heap_stop(struct heap *heap, bool keeps_samples) {
     v8_remove_callback(heap->sampler.isolate, after_collection, heap);
     if (sampler_is_ours(&heap->sampler))
         v8_stop_sampling(heap->sampler.profiler);
+    library->add_to_limit(own_heap, -heap->limit);
     if (!keeps_samples)
         end_dead_samples(heap);
     own_free(heap->tracked);

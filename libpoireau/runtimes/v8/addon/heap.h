@@ -25,6 +25,7 @@ struct heap {
     struct mark marks[MOST_MARKS]; // the first is the last reading's
     size_t mark_count;
     uint64_t period; // 0 while detached
+    int64_t limit;
     uint64_t read_at, reading_cost, settled_at, settled_bytes;
     atomic_bool is_asked_to_collect; // any thread may set it
 };

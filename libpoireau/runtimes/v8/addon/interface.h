@@ -35,7 +35,7 @@ struct profile {
 };
 
 struct heap_statistics {
-    size_t total, executable, physical, available, used, room_for_the_rest[32];
+    size_t total, executable, physical, available, used, limit, room_for_the_rest[32];
 };
 
 struct code_event {

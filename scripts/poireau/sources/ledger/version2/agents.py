@@ -18,7 +18,7 @@ _WHY_UNSAMPLED = {
     3: "another profiler has the runtime's one sampler",
 }
 _OFFSET, _MOST_HEAPS = 1024, 16
-_ENTRY = struct.Struct("<11Q40x")
+_ENTRY = struct.Struct("<12Q32x")
 _REQUEST = 7 * 8
 _LONGEST_ANSWER, _LONGEST_NAME = 64 * MIB, 512
 _MOST_OWN_BYTES = 2**40
@@ -36,6 +36,7 @@ class Entry(NamedTuple):
     answer: int
     answer_length: int
     answered: int
+    limit: int
 
     @property
     def why_unsampled(self) -> str:

@@ -139,6 +139,7 @@ class Version2:
 
     def _take_agent(self, state: HeapState, entry: agents.Entry) -> None:
         state.period, state.collections = entry.period or None, entry.collections
+        state.limit = entry.limit or None
         state.since, state.settled, state.exhausted = (
             self._time(time) if time else None
             for time in (entry.since, entry.settled, entry.exhausted)
