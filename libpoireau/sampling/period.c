@@ -9,7 +9,7 @@
 // A collected heap's samples have deeper stacks, and its runtime keeps a record of each too.
 #define SHORTEST_COLLECTED (128 * KIB)
 // Until they have cost this much they may be closer, to show what a JIT compiler will soon inline.
-#define WARM_UP_NANOSECONDS (50 * 1000 * 1000)
+#define WARM_UP_NANOSECONDS (50ull * 1000 * 1000)
 #define LONGEST_RECHECK MIB
 
 enum {
