@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import threading
 import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from field import releases
-from field.harness import CACHE, Check
+from field.harness import CACHE, Check, repeating
 from field.reports import Json, profile
 from poireau.runtimes.go.versions import version_of
 from poireau.target.elf import Elf
@@ -132,23 +131,6 @@ def _running(command: list[str | Path]) -> Iterator[int]:
             host.wait()
 
 
-@contextmanager
-def _loaded(port: int, path: str) -> Iterator[None]:
-    stop = threading.Event()
-
-    def ask() -> None:
-        while not stop.wait(0.002):
-            _get(port, path)
-
-    thread = threading.Thread(target=ask)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
 def _by_pprof(text: str) -> tuple[Counter[_Stack], Counter[_Stack]]:
     """Live and allocated bytes, from the text of /debug/pprof/heap?debug=1."""
     head, *records = re.split(r"\n(?=\d+: )", text.partition("\n# runtime.MemStats")[0])
@@ -229,7 +211,7 @@ def _healthy(name: str, subject: Subject) -> Iterator[Check]:
     program, ports = subject.program(), _free_ports()
     with _running([program, *subject.arguments.format(*ports).split()]) as pid:
         wait_for(lambda: _answers(ports[0]), name, 120)
-        with _loaded(ports[0], subject.load):
+        with repeating(0.002, lambda _: _get(ports[0], subject.load)):
             report = _judged(pid)
         seen = f"{_describe(program)}; growing {_growing(report)}; blind spots {_unjudged(report)}"
         yield Check(

@@ -1,9 +1,11 @@
 """What the sections share. A section is a function that yields one Check for each claim."""
 
 import fcntl
+import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +28,25 @@ def building(name: str) -> Iterator[Path]:
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield CACHE / f"{name}.log"
+
+
+@contextmanager
+def repeating(gap: float, *requests: Callable[[int], object]) -> Iterator[None]:
+    """Makes the requests in another thread meanwhile, giving each the number of the round."""
+    stop = threading.Event()
+
+    def load() -> None:
+        for number in itertools.takewhile(lambda _: not stop.wait(gap), itertools.count()):
+            for request in requests:
+                request(number)
+
+    thread = threading.Thread(target=load)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def checks_in(lines: Iterable[str]) -> Iterator[Check]:

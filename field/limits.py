@@ -1,19 +1,17 @@
 """A public leak runs into a real cgroup's limit, among healthy services under load."""
 
-import itertools
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from field import looks, releases, subjects
-from field.harness import Check
+from field.harness import Check, repeating
 from field.looks import DRIVERS, MIB
 from field.reports import profile
 from poireau.target import cgroup, procfs
@@ -44,24 +42,6 @@ def _limited() -> Iterator[tuple[str, Path]]:
         folder.rmdir()
 
 
-@contextmanager
-def _under_load(requests: Sequence[Callable[[int], None]]) -> Iterator[None]:
-    stop = threading.Event()
-
-    def load() -> None:
-        for number in itertools.takewhile(lambda _: not stop.wait(0.05), itertools.count()):
-            for request in requests:
-                request(number)
-
-    thread = threading.Thread(target=load)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
 def _names_the_line(pid: int, when: str) -> Check:
     lines = (DRIVERS / "packages.py").read_text().splitlines()
     place = f"packages.py:{next(n for n, line in enumerate(lines, 1) if _LINE in line)}"
@@ -89,7 +69,7 @@ def _incident() -> Iterator[Check]:
         leaky = stack.enter_context(
             looks.running([*inside, *command], settings, stdout=subprocess.DEVNULL)
         )
-        stack.enter_context(_under_load(requests))
+        stack.enter_context(repeating(0.05, *requests))
         time.sleep(15)
 
         listing = profile("ps", "--cgroup", name)
