@@ -58,9 +58,9 @@ def test_a_full_collection_tells_leaks_from_garbage_and_the_search_names_holders
     after = profile("why", host.pid, "--pause")
     leaks = {f["holder"]["name"]: f for f in growing(after).values()}
     leaks.pop("Keeper$Orders.WATCHED", None)  # its entries do grow, but it holds no key
-    assert leaks.keys() == {"Keeper$Orders.ALL", "thread worker-N"}
+    assert leaks.keys() == {"Keeper$Orders.ALL", "thread worker-N", "Keeper$Store.kept"}
     orders, thread = leaks["Keeper$Orders.ALL"], leaks["thread worker-N"]
-    assert (orders["kind"], orders["lead"]["line"]) == ("java", 17)
+    assert (orders["kind"], orders["lead"]["line"]) == ("java", 23)
     assert thread["bytes"] == pytest.approx(2 * orders["bytes"], rel=0.2)
     assert 800_000 < size_of(after, "Keeper.cached") < 2_400_000
     assert [heap["limit_bytes"] for heap in after["heaps"]] == [2**30]

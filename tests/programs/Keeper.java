@@ -11,6 +11,12 @@ public class Keeper {
         static final List<Object> ALL = new ArrayList<>();
     }
 
+    // Only a local variable leads to these two, and the field is a superclass's.
+    static class Store { int version; final List<Object> kept = new ArrayList<>(); }
+    static class Shelf extends Store implements Limits { Shop shop; }
+    static class Shop { final Shelf shelf = new Shelf(); }
+    static class Item { final Object bytes = new byte[20000]; } // too many to be holders
+
     static final ThreadLocal<List<Object>> CONTEXT = ThreadLocal.withInitial(ArrayList::new);
     static final Object[] CACHE = new Object[40], BUFFERS = new Object[10];
 
@@ -22,6 +28,8 @@ public class Keeper {
 
     public static void main(String[] words) throws Exception {
         List<Object> locals = new ArrayList<>();
+        Shop shop = new Shop();
+        shop.shelf.shop = shop;
         Thread.currentThread().setName("worker-17");
         System.out.println("ready");
         for (Scanner input = new Scanner(System.in); input.hasNextInt();) {
@@ -31,6 +39,7 @@ public class Keeper {
                 CONTEXT.get().add(kept);
                 Orders.WATCHED.put(kept, "");
                 locals.add(local());
+                shop.shelf.kept.add(new Item());
                 CACHE[n % CACHE.length] = cached();
                 BUFFERS[n % BUFFERS.length] = buffer();
             }

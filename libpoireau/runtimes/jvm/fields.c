@@ -53,15 +53,17 @@ int32_t fields_of_interfaces(struct interface *jni, void *class) {
     return count;
 }
 
-char *fields_name(struct interface *jni, void *class, int32_t number) {
-    number -= fields_of_interfaces(jni, class);
-    for (void *above = class; (above = superclass_of(jni, above));)
+char *fields_name(struct interface *jni, void **class, int32_t number) {
+    number -= fields_of_interfaces(jni, *class);
+    for (void *above = *class; (above = superclass_of(jni, above));)
         number -= count_of(above);
+    for (void *above; number < 0 && (above = superclass_of(jni, *class));)
+        number += count_of(*class = above);
     void **fields = NULL;
     char *name = NULL;
-    if (number >= 0 && number < declared_by(class, &fields))
+    if (number >= 0 && number < declared_by(*class, &fields))
         (void)JVMTI(GET_FIELD_NAME, void *, void *, char **, char **,
-                    char **)(jvmti, class, fields[number], &name, NULL, NULL);
+                    char **)(jvmti, *class, fields[number], &name, NULL, NULL);
     give_back(fields);
     return name;
 }

@@ -6,5 +6,5 @@
 
 int32_t fields_of_interfaces(struct interface *jni, void *class);
 
-// To be given back. NULL unless the class itself declares that field.
-char *fields_name(struct interface *jni, void *class, int32_t number);
+// To be given back, unless NULL. `*class` becomes its superclass, if that declares the field.
+char *fields_name(struct interface *jni, void **class, int32_t number);

@@ -1,12 +1,12 @@
 // To tag every object would take more memory than the heap. Only classes, holders and samples are
 // tagged. HotSpot walks depth first, and no holder is entered from inside another, so whatever it
 // meets belongs to the last holder that it entered.
+// A service keeps its state in singletons, such as beans and managers, as much as in classes. So
+// both are owners: the value of each of their fields is a holder.
 #include "holders.h"
 
 #include "fields.h"
-
-#include <ctype.h>
-#include <stdio.h>
+#include "holder_names.h"
 
 enum reference_kind { FIELD = 2, STATIC_FIELD = 8, JNI_GLOBAL = 21, STACK_LOCAL = 24 };
 enum {
@@ -14,6 +14,7 @@ enum {
     ABORT = 0x8000,
     STEPS_PER_LOOK = 4096,
     MOST_HOLDERS = 1 << 20,
+    MOST_SINGLETONS = 3, // of one class
     LOCALS_PER_NAME = 1024
 };
 
@@ -22,7 +23,7 @@ union tag {
     struct {
         uint32_t sample;      // counted from 1
         uint32_t holder : 31; // likewise
-        uint32_t is_class : 1;
+        uint32_t is_owner : 1;
     };
 };
 
@@ -31,22 +32,13 @@ union reference {
     union tag thread;
 };
 
-enum holder_kind { CLASS = 1, FIELD_OF_CLASS, THREAD, LOADER, NATIVE_CODE };
-
-struct holder {
-    enum holder_kind kind;
-    // For a field, its number. For a class of weak references, 1 + that of the referent.
-    int32_t field;
-    void *object; // a class, a thread or a loader
-};
-
 struct search {
     struct interface *jni, *tags;
     struct holder *holders; // the first is unused
     uint32_t holder_count, sample_count, named, current, native_code;
     uint64_t longest_pause, deadline, steps;
     uint32_t *held_by; // for each sample
-    enum { MARKING_STATICS, FROM_HOLDERS, FROM_ROOTS } pass;
+    enum { MARKING_FIELDS, FROM_HOLDERS, FROM_ROOTS } pass;
 };
 
 static uint32_t add_holder(struct search *search, struct holder holder) {
@@ -56,6 +48,10 @@ static uint32_t add_holder(struct search *search, struct holder holder) {
     return search->holder_count;
 }
 
+static bool is_late(struct search *search) {
+    return ++search->steps % STEPS_PER_LOOK == 0 && time_now() > search->deadline;
+}
+
 static void assign(struct search *search, union tag object, uint32_t holder) {
     if (object.sample && holder && !search->held_by[object.sample]) {
         search->held_by[object.sample] = holder;
@@ -63,14 +59,30 @@ static void assign(struct search *search, union tag object, uint32_t holder) {
     }
 }
 
-static int32_t mark_static(struct search *search, enum reference_kind kind,
-                           const union reference *how, union tag *object, union tag referrer) {
-    if (kind == STATIC_FIELD && referrer.is_class && !object->holder) {
-        void *class = search->holders[referrer.holder].object;
-        object->holder = add_holder(search, (struct holder){FIELD_OF_CLASS, how->field, class});
+static bool is_field_of(const struct holder *owner, enum reference_kind kind) {
+    return kind == (owner->kind == CLASS ? STATIC_FIELD : FIELD);
+}
+
+static bool lies_below(const struct search *search, uint32_t holder, uint32_t other) {
+    while (holder && holder != other)
+        holder = search->holders[holder].above;
+    return holder;
+}
+
+static int32_t mark_field(struct search *search, enum reference_kind kind,
+                          const union reference *how, union tag *object, union tag referrer) {
+    if (!referrer.is_owner || !is_field_of(&search->holders[referrer.holder], kind))
+        return !referrer.word && object->is_owner ? VISIT : 0;
+    struct holder field = {FIELD_OF_OWNER, how->field, .above = referrer.holder};
+    struct holder *value = &search->holders[object->holder];
+    if (!object->holder) {
+        object->holder = add_holder(search, field);
         assign(search, *object, object->holder);
+    } else if (value->kind == SINGLETON && !value->above &&
+               !lies_below(search, referrer.holder, object->holder)) {
+        value->above = add_holder(search, field);
     }
-    return !referrer.word && object->is_class ? VISIT : 0;
+    return 0;
 }
 
 static int32_t follow_root(struct search *search, enum reference_kind kind,
@@ -88,15 +100,15 @@ static int32_t follow_root(struct search *search, enum reference_kind kind,
 static int32_t follow(enum reference_kind kind, const union reference *how, union tag class,
                       union tag referrers_class, int64_t size, union tag *object,
                       const union tag *referrer, int32_t length, struct search *search) {
-    if (++search->steps % STEPS_PER_LOOK == 0 && time_now() > search->deadline)
+    if (is_late(search))
         return ABORT;
     if (!referrer)
         return follow_root(search, kind, how, object);
-    if (search->pass == MARKING_STATICS)
-        return mark_static(search, kind, how, object, *referrer);
-    if (referrer->is_class) {
+    if (search->pass == MARKING_FIELDS)
+        return mark_field(search, kind, how, object, *referrer);
+    if (referrer->is_owner) {
         const struct holder *value = &search->holders[object->holder];
-        return kind == STATIC_FIELD && value->kind == FIELD_OF_CLASS ? VISIT : 0;
+        return value->kind == FIELD_OF_OWNER && value->above == referrer->holder ? VISIT : 0;
     }
     if (referrer->holder)
         search->current = referrer->holder;
@@ -135,13 +147,21 @@ static bool tag_holder(struct search *search, struct holder holder) {
     union tag tag = tag_of(search, holder.object);
     if (tag.holder || !(tag.holder = add_holder(search, holder)))
         return false;
-    tag.is_class = holder.kind == CLASS;
+    tag.is_owner = holder.kind == CLASS || holder.kind == SINGLETON;
     set_tag(search, holder.object, tag);
     return true;
 }
 
 static bool extends(struct interface *jni, void *class, void *above) {
     return FUNCTION(uint8_t, jni, IS_ASSIGNABLE_FROM, void *, void *)(jni, class, above);
+}
+
+// Not an array, nor a hidden class such as a lambda's, whose fields have no useful names.
+static bool is_plain(void *class) {
+    char *signature = signature_of(class);
+    bool result = signature && signature[0] == 'L' && !strstr(signature, "$$Lambda");
+    give_back(signature);
+    return result;
 }
 
 // A soft reference does keep its object. The referent is the first field of Reference.
@@ -156,16 +176,47 @@ static void tag_classes(struct search *search, void **classes, int32_t count) {
             referent = 1 + fields_of_interfaces(jni, classes[i]);
             end_locals(jni);
         }
-        tag_holder(search, (struct holder){CLASS, referent, classes[i]});
-        void *loader = NULL;
-        if (!JVMTI(GET_CLASS_LOADER, void *, void **)(jvmti, classes[i], &loader) && loader &&
-            !tag_holder(search, (struct holder){LOADER, 0, loader}))
+        void *loader = NULL; // the JDK's own classes have none
+        (void)JVMTI(GET_CLASS_LOADER, void *, void **)(jvmti, classes[i], &loader);
+        bool may_own = loader && !referent && is_plain(classes[i]);
+        tag_holder(search, (struct holder){CLASS, referent, classes[i], .instances = may_own});
+        if (loader && !tag_holder(search, (struct holder){LOADER, 0, loader}))
             drop_local(jni, loader);
     }
 }
 
+static const union tag AMONG_THE_FIRST = {.is_owner = true};
+
+static int32_t count_instance(union tag class, int64_t size, union tag *object, int32_t length,
+                              struct search *search) {
+    uint32_t *instances = &search->holders[class.holder].instances;
+    if (*instances && (*instances)++ <= MOST_SINGLETONS && !object->word)
+        *object = AMONG_THE_FIRST;
+    return is_late(search) ? ABORT : 0;
+}
+
+// The collection that came just before has left only live ones.
+static void tag_singletons(struct search *search) {
+    const void *const callbacks[16] = {count_instance};
+    (void)FUNCTION(int, search->tags, ITERATE_THROUGH_HEAP, int32_t, void *, const void *,
+                   void *)(search->tags, 0, NULL, callbacks, search);
+    void **found = NULL;
+    int32_t count = 0;
+    if (FUNCTION(int, search->tags, GET_OBJECTS_WITH_TAGS, int32_t, const void *, int32_t *,
+                 void ***, void *)(search->tags, 1, &AMONG_THE_FIRST, &count, &found, NULL))
+        return;
+    for (int32_t i = 0; i < count; i++) {
+        void *class = class_of(search->jni, found[i]);
+        set_tag(search, found[i], (union tag){0});
+        if (search->holders[tag_of(search, class).holder].instances <= 1 + MOST_SINGLETONS)
+            tag_holder(search, (struct holder){SINGLETON, 0, found[i]});
+        drop_local(search->jni, class);
+    }
+    give_back(found);
+}
+
 // Returns an array of the holders. The walk takes the last first, so static fields have first
-// claim.
+// claim, and then singletons' fields.
 static void *tag_holders(struct search *search) {
     struct interface *jni = search->jni;
     void **all = NULL;
@@ -179,6 +230,7 @@ static void *tag_holders(struct search *search) {
         return NULL;
     tag_classes(search, all, count);
     give_back(all);
+    tag_singletons(search);
     void *object = find_class(jni, "java/lang/Object");
     void *array = object ? FUNCTION(void *, jni, NEW_OBJECT_ARRAY, uint32_t, void *,
                                     void *)(jni, search->holder_count, object, NULL)
@@ -199,52 +251,11 @@ static void tag_samples(struct search *search, const struct object *objects) {
     for (uint32_t number = 1; objects; objects = objects->next, number++) {
         void *object = FUNCTION(void *, jni, NEW_LOCAL_REF, void *)(jni, objects->weak);
         if (object) {
-            set_tag(search, object, (union tag){.sample = number});
+            union tag tag = tag_of(search, object);
+            tag.sample = number;
+            set_tag(search, object, tag);
             drop_local(jni, object);
         }
-    }
-}
-
-static void print_class(FILE *text, void *class) {
-    char *signature = signature_of(class);
-    for (const char *at = signature ? signature + 1 : ""; *at && !strchr(".;", *at); at++)
-        (void)fputc(*at == '/' ? '.' : *at == '\n' ? ' ' : *at, text);
-    give_back(signature);
-}
-
-// The threads of a pool differ only in their numbers, and count as one.
-static void print_thread(FILE *text, void *thread) {
-    struct {
-        char *name;
-        int32_t priority, is_daemon;
-        void *group, *loader;
-    } about = {0};
-    JVMTI(GET_THREAD_INFO, void *, void *)(jvmti, thread, &about);
-    for (const char *at = about.name ? about.name : ""; *at; at++)
-        if (!isdigit((uint8_t)*at))
-            (void)fputc(*at == '\n' ? ' ' : *at, text);
-        else if (!isdigit((uint8_t)at[1]))
-            (void)fputc('N', text);
-    give_back(about.name);
-}
-
-static void print_holder(FILE *text, struct interface *jni, const struct holder *holder) {
-    if (holder->kind == THREAD) {
-        (void)fputs("thread ", text);
-        print_thread(text, holder->object);
-    } else if (holder->kind == LOADER) {
-        (void)fputs("class loader ", text);
-        print_class(text, class_of(jni, holder->object));
-    } else if (holder->kind == NATIVE_CODE) {
-        (void)fputs("a JNI global reference", text);
-    } else if (holder->kind == CLASS) {
-        (void)fputs("class ", text);
-        print_class(text, holder->object);
-    } else {
-        char *name = fields_name(jni, holder->object, holder->field);
-        print_class(text, holder->object);
-        (void)fprintf(text, ".%.*s", name ? (int)strcspn(name, "\n") : 1, name ? name : "?");
-        give_back(name);
     }
 }
 
@@ -256,7 +267,7 @@ static char *describe(const struct search *search, const struct object *objects,
     for (uint32_t number = 1; objects; objects = objects->next, number++) {
         if (search->held_by[number] && begin_locals(search->jni, LOCALS_PER_NAME)) {
             (void)fprintf(text, "%llu ", (unsigned long long)library->sample_id(objects->sample));
-            print_holder(text, search->jni, &search->holders[search->held_by[number]]);
+            holder_print(text, search->jni, search->holders, search->held_by[number]);
             (void)fputc('\n', text);
             end_locals(search->jni);
         }
@@ -266,12 +277,12 @@ static char *describe(const struct search *search, const struct object *objects,
 }
 
 static char *search_heap(struct search *search, const struct object *objects, size_t *length) {
-    tag_samples(search, objects);
+    search->deadline = time_now() + search->longest_pause;
     void *holders = tag_holders(search);
     if (!holders)
         return NULL;
-    search->deadline = time_now() + search->longest_pause;
-    walk(search, MARKING_STATICS, holders);
+    tag_samples(search, objects);
+    walk(search, MARKING_FIELDS, holders);
     walk(search, FROM_HOLDERS, holders);
     // This pause can be as long again, so it is only for a heap that local variables hold much of.
     if (search->named < search->sample_count - search->sample_count / 20)

@@ -103,6 +103,7 @@ class Runtime(Component):
     has_extensions = False  # so in a native stack, its own file is seldom where to look
     evaluator: str | None = None  # a function that marks its file, even in a saved profile
     teardown = ""  # a pattern for the functions that free everything as it shuts down
+    extension_files = ""  # a pattern for its extensions, if their names tell
     foreign_call_files = ""  # a pattern for those through which it calls native code
     package_files = standard_files = r"(?!)"
 
@@ -198,6 +199,10 @@ class Runtime(Component):
         Raises OSError.
         """
         return {}
+
+    def holder_name(self, answer: str) -> str:
+        """From the name that its agent gave."""
+        return answer
 
     def load_agent(self, pid: int) -> str | None:
         """Starts sampling its heaps in a process that has the library. Says what it did."""

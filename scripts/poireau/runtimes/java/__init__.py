@@ -64,7 +64,7 @@ class Java(Runtime):
             is_collected=True,
             has_own_limit=True,
             holder_command="poireau why {} --pause",
-            seconds_to_hold=3.5e-7,
+            seconds_to_hold=4.5e-7,
         ),
     )
     collector_work = (
@@ -92,6 +92,12 @@ class Java(Runtime):
         if _STANDARD_CLASS.match(frame.name):
             return Author.STANDARD
         return Author.PACKAGE if _PACKAGE_CLASS.match(frame.name) else Author.USER
+
+    def holder_name(self, answer: str) -> str:
+        """The last field of a path; if that is a library's, after the last of the user's own."""
+        *others, last = fields = answer.split(" > ")
+        own = [each for each in fields if self.author(Frame(each)) == Author.USER]
+        return f"{own[-1]} > {last}" if others and own and own[-1] != last else last
 
     def maps_its_heap(self, frames: Frames) -> bool:
         """Of what HotSpot maps for itself, only the space for classes can leak."""

@@ -80,7 +80,8 @@ def holders(process: Process, longest_pause: float | None) -> dict[int, Retentio
                 names = agents.holders(
                     pid, process.key, number, longest_pause, longest_pause + _PATIENCE
                 )
+                runtime = next(each for each in runtimes.ALL if heap in each.heaps)
                 for each in state.live:
-                    name = names.get(each)
+                    name = runtime.holder_name(names.get(each, ""))
                     found[each] = retention.held(name, None, None) if name else _UNREACHED
     return found
