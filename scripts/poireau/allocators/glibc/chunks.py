@@ -26,9 +26,11 @@ class _Cache(NamedTuple):
     def count_words(self) -> int:
         return self.bins * self.count_bytes // 8
 
-    @property
-    def chunk_size(self) -> int:
-        return (8 * (self.count_words + self.bins) + 23) // 16 * 16
+    def fits(self, sizes: Array) -> Array:
+        """By chunks' size words. A remainder too small to split off stays with its chunk, and 2.43
+        sometimes pads its request twice: 16 bytes each."""
+        least = (8 * (self.count_words + self.bins) + 23) // 16
+        return np.asarray((sizes >> np.uint64(4)) - np.uint64(least) <= 1 + self.counts_room)
 
 
 # From glibc 2.26, 2.30 and 2.42. From 2.43 a cache can lie anywhere in a heap.
@@ -89,10 +91,10 @@ def _are_caches(cache: _Cache, words: Array, starts: Array) -> Array:
     return np.asarray(fits & agree & (lists % 16 == 0).all(axis=1))
 
 
-def _may_be_cut_cache(size: int, rest: Array) -> bool:
+def _may_be_cut_cache(size: Array, rest: Array) -> bool:
     """Whether the last chunk of a piece, of which `rest` is in it, begins as a cache does."""
     cache = _CACHES[-1]
-    if size & ~15 != cache.chunk_size or not 0 < len(rest) < cache.count_words + cache.bins:
+    if not cache.fits(size).all() or not 0 < len(rest) < cache.count_words + cache.bins:
         return False
     counts = rest[: cache.count_words].view(np.uint16)
     return bool(counts.max() < 256 and np.count_nonzero(counts) > len(counts) // 2)
@@ -134,12 +136,12 @@ class Chunks:
         free = [np.flatnonzero(sizes & np.uint64(_PREVIOUS_IN_USE) == 0) - 1]
         caches = 0
         for cache in _CACHES:
-            if len(sized := np.flatnonzero(sizes >> np.uint64(4) == cache.chunk_size // 16)):
+            if len(sized := np.flatnonzero(cache.fits(sizes))):
                 free.append(sized[_are_caches(cache, words, 2 * every[sized] + 2)])
                 caches += len(free[-1])
         if len(places) and last_end >= self._end and not last_end % PAGE:
             free.append(np.array([len(places) - 1]))  # the top, from which new chunks are cut
         unbounded = np.arange(len(torn)) + len(places)
-        if len(every) and _may_be_cut_cache(int(sizes[-1]), words[2 * every[-1] + 2 :]):
+        if len(every) and _may_be_cut_cache(sizes[-1:], words[2 * every[-1] + 2 :]):
             unbounded = np.append(unbounded, len(every) - 1)
         return Blocks(address + 16 + 16 * every, np.concatenate(free), unbounded, caches)
