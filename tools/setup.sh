@@ -51,7 +51,7 @@ test)
         debuginfod:debuginfod-find gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
         libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdlib.h qemu-user:qemu-aarch64
         musl-tools:musl-gcc curl:curl wget:wget gpg:gpg gdb:gdb postgresql-client:psql
-        dwz:dwz ruby:ruby)
+        dwz:dwz ruby:ruby 'systemtap-sdt-dev:/usr/include/*/sys/sdt.h')
     ;;
 *)
     say "the purpose must be use, test, bench or field."

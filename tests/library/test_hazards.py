@@ -6,7 +6,6 @@ linked-plugin FILE, link FLAGS, smallest-period N, and group: limits for what di
 
 import platform
 import re
-import shutil
 import signal
 import tempfile
 
@@ -151,11 +150,7 @@ def test_the_core_hosts_hold_on_aarch64(scratch):
     need(compiler, "qemu-aarch64")
     if platform.machine() != "x86_64":
         lacks("an x86-64 machine to cross-build on")
-    shutil.copytree("/usr/include/x86_64-linux-gnu/sys", scratch / "all")
-    (scratch / "include/sys").mkdir(parents=True)
-    for header in (scratch / "all").glob("sdt*.h"):
-        shutil.copy(header, scratch / "include/sys")
-    library = build_library(scratch, CC=compiler, CFLAGS=f"-I{scratch}/include")
+    library = build_library(scratch, CC=compiler)
     assert_otel_arguments(library, "aarch64")
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_PRELOAD={library}"]
     for name in CORE:
