@@ -49,6 +49,11 @@ def test_a_small_leak_shows_on_top_of_a_large_old_one():
     assert found.bytes_per_second == pytest.approx(5 * PERIOD, rel=0.01)
 
 
+def test_a_line_that_has_gained_and_freed_nothing_is_not_called_steady():
+    assert verdict([(sampled(count), Amount()) for count in (5, 5, 5, 6, 6, 6)]).growing is None
+    assert verdict([(sampled(5), Amount())] * 6).growing is False
+
+
 def test_too_few_levels_give_no_verdict():
     assert verdict(leak(polled.FEWEST_POLLS - 1, each=100)).growing is None
     assert verdict(leak(polled.FEWEST_POLLS, each=100)).growing

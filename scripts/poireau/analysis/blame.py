@@ -32,7 +32,7 @@ _WRAPPER = _any_of(
     | ngx_(?:p?[nc]?alloc|p?memalign|pfree|create_pool|create_temp_buf)
     | Tclp?_?(?:Attempt)?(?:Alloc|Realloc)
     | luaM_ | l_alloc$ | zcalloc$ | xml(?:Strn?dup|CharStrn?dup|M(?:em)?alloc)
-    | CRYPTO_(?:[mz]alloc|realloc|strn?dup|memdup)
+    | CRYPTO_(?:[mz]alloc|realloc|strn?dup|memdup) | google::protobuf::internal::ArenaString
     )""",
     *(each.wrappers for each in _PLUMBING),
 )
@@ -41,7 +41,7 @@ _POOL = _any_of(
     r"""(?x:
     AllocSet | MemoryContext(?:Alloc|Str|Create) | (?:Slab|Generation|Bump)(?:Alloc|ContextCreate)
     | (?:re)?palloc | pstrdup$ | apr_p(?:c?alloc|ool_create|str) | ngx_p[nc]?alloc | _obstack_
-    | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena
+    | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena(?!String)
     )""",
     *(each.pools for each in _PLUMBING),
 )
@@ -61,6 +61,7 @@ _RUNTIME_MODULE = re.compile(
 )
 _EVALUATORS = {runtime.evaluator for runtime in runtimes.ALL if runtime.evaluator}
 _FOREIGN_CALL = _any_of("libffi", *(runtime.foreign_call_files for runtime in runtimes.ALL))
+_EXTENSION = _any_of(*(runtime.extension_files for runtime in runtimes.ALL))
 _SHARED = re.compile(r"\.so(?:\.[\w.]+)?$")
 _DEEPEST_LEAD, _DEEPEST_POOL, _NEAR = 24, 48, 10
 _NAME_MARK, _LONGEST_NAME = re.compile(r"\boperator\b|[<>() *&]"), 8192
@@ -119,6 +120,11 @@ def author(frame: Frame) -> Author:
     return runtimes.of_language(frame.language).author(frame)
 
 
+def is_runtimes(frame: Frame) -> bool:
+    """Whether it is in a language's own library."""
+    return bool(frame.language) and author(frame) >= Author.STANDARD
+
+
 def is_creator(frame: Frame) -> bool:
     return bool(frame.language) and author(frame) == Author.CREATOR
 
@@ -129,7 +135,7 @@ def may_hide_callees(frame: Frame) -> bool:
 
 def may_hide_users_code(frames: Frames) -> bool:
     """From a lead outwards: all of the user's functions may be inlined in one of the runtime's."""
-    return bool(frames) and may_hide_callees(frames[0]) and author(frames[0]) >= Author.STANDARD
+    return bool(frames) and may_hide_callees(frames[0]) and is_runtimes(frames[0])
 
 
 def _beyond_linked_libraries(frames: Frames, index: int) -> int:
@@ -158,6 +164,10 @@ def interpreter_frames(frames: Frames) -> set[int]:
     return hidden.union(range(len(without_start(inner)), len(inner)))
 
 
+def _is_other_extension(module: str, than: str) -> bool:
+    return module != than and bool(_EXTENSION.search(module))
+
+
 def native(frames: Frames) -> Frame | None:
     """The function that allocated, if a language called into an extension or a library to do so.
 
@@ -179,6 +189,10 @@ def native(frames: Frames) -> Frame | None:
     )
     if not called:
         return None
+    # One extension that uses another, as many use numpy, answers for what it gets from it.
+    if _EXTENSION.search(outermost := called[-1].module or ""):
+        others = (n for n, f in enumerate(called) if _is_other_extension(f.module or "", outermost))
+        called = called[max(others, default=-1) + 1 :]
     best = called[_native_lead(called)]
     return called[-1] if _distance(best) else best
 

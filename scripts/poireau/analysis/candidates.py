@@ -1,5 +1,6 @@
 """Sites that share a frame to look at, judged together. Each may become a finding."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +53,12 @@ class Candidate:
 
 def tracks_of(members: Sequence[Member]) -> list[Track]:
     return [track for member in members for track in member.group.tracks]
+
+
+def kept_lately(track: Track) -> bool:
+    """Whether it holds anything from the second half that is not just in flight."""
+    times, (end, seconds) = track.births.times, track.window
+    return bisect_left(times, end - seconds / 2) < bisect_left(times, end - seconds / 32)
 
 
 def began_together(first: Verdict, second: Verdict) -> bool:

@@ -82,7 +82,7 @@ def _unsampled_malloc(processes: list[Process]) -> Iterator[BlindSpot]:
 
 def _is_judged(site: Site) -> bool:
     """A runtime's own tables fill up as its heap does, which is judged by itself."""
-    is_runtimes = any(map(runtimes.of_frame, site.frames[:2]))
+    is_runtimes = any(runtimes.of_frame(f) or f in runtimes.HEAP_FRAMES for f in site.frames[:2])
     return is_runtimes or not site.may_be_filling or bool(site.growing)
 
 

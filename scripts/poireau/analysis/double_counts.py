@@ -10,7 +10,8 @@ from poireau.analysis import sites
 from poireau.analysis.sites import Group
 from poireau.model.estimates import Amount, total
 from poireau.model.process import Process
-from poireau.model.stacks import Frames
+from poireau.model.profile import Profile
+from poireau.model.stacks import Frame, Stack
 
 _OWN_WORK = re.compile("|".join(runtime.own_work for runtime in runtimes.ALL))
 
@@ -42,13 +43,23 @@ def without_own(
     return kept, own
 
 
-def without_heaps(mappings: list[Group], processes: Iterable[Process]) -> list[Group]:
-    """Takes out the mappings that hold a heap which is itself sampled."""
+def without_heaps(
+    mappings: list[Group], processes: Iterable[Process], profile: Profile
+) -> list[Group]:
+    """Takes out the mappings that hold a heap which is itself sampled.
+
+    Of a heap that keeps no past, they are the only history. So until one of its lines is seen to
+    grow they stay, under its name.
+    """
     sampled = {kind for process in processes for kind in process.heaps}
-
-    def holds_a_heap(frames: Frames) -> bool:
-        runtime = runtimes.of_frame(frames[0]) if frames else None
-        is_sampled = runtime and any(heap.kind in sampled for heap in runtime.heaps)
-        return bool(runtime and is_sampled and runtime.maps_its_heap(frames))
-
-    return [group for group in mappings if not holds_a_heap(group.stack.frames)]
+    present = [each for each in runtimes.ALL if any(heap.kind in sampled for heap in each.heaps)]
+    growing = {finding.kind for finding in profile.growing}
+    kept = []
+    for group in mappings:
+        frames = group.stack.frames
+        own = (r for r in present if frames and (not r.files or r is runtimes.of_frame(frames[0])))
+        heaps = next((r.heaps for r in own if r.maps_its_heap(frames)), None)
+        if heaps and not any(heap.has_births or heap.kind in growing for heap in heaps):
+            group.stack, heaps = Stack((Frame(heaps[0].title),)), None
+        kept += [] if heaps else [group]
+    return kept

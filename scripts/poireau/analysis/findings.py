@@ -1,15 +1,20 @@
 """Gathers sites into findings: one frame to look at, one verdict."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from math import sqrt
 
 from poireau.analysis import blame, fillers, holders, inlining, timeline
-from poireau.analysis.candidates import Candidate, Judge, Member, began_together, tracks_of
+from poireau.analysis.candidates import (
+    Candidate,
+    Judge,
+    Member,
+    began_together,
+    kept_lately,
+    tracks_of,
+)
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.constants import Rules
-from poireau.analysis.growth.series import Track
 from poireau.analysis.growth.trends import Verdict
 from poireau.analysis.sites import Group
 from poireau.model.estimates import UNSEEN_PERIODS, total
@@ -130,7 +135,7 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
             if group.verdict.growing and not candidate.verdict.growing:
                 group.verdict = candidate.verdict
     candidates.sort(key=lambda candidate: (-_urgency(candidate.verdict), -candidate.held))
-    candidates = fillers.rank(gatherer, candidates)
+    candidates = holders.owner_first(fillers.rank(gatherer, candidates))
     for candidate in candidates[:_MOST_INLINED]:
         candidate.inlined = inlining.callee(candidate, groups)
     return candidates
@@ -183,7 +188,7 @@ def highest_growth(candidates: Sequence[Candidate], period: int, seconds: float)
     certain, net, variance = 0.0, 0.0, 0.0
     for candidate in candidates:
         growing = candidate.verdict.growing
-        if not (growing or any(map(_kept_lately, tracks_of(candidate.members)))):
+        if not (growing or any(map(kept_lately, tracks_of(candidate.members)))):
             continue
         if series := candidate.lately:
             gain, noise = series.gain(series.seconds / 2, series.seconds / 16)
@@ -194,9 +199,3 @@ def highest_growth(candidates: Sequence[Candidate], period: int, seconds: float)
     return (
         certain + max(net, 0) + 2 * sqrt(variance) + UNSEEN_PERIODS * period / (seconds * _BETWEEN)
     )
-
-
-def _kept_lately(track: Track) -> bool:
-    """Whether it holds anything from the second half that is not just in flight."""
-    times, (end, seconds) = track.births.times, track.window
-    return bisect_left(times, end - seconds / 2) < bisect_left(times, end - seconds / 32)

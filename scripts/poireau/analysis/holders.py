@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from poireau.analysis import blame, fillers, sites
-from poireau.analysis.candidates import Candidate, Judge, Member
+from poireau.analysis.candidates import Candidate, Judge, Member, kept_lately
 from poireau.analysis.growth import verdicts
 from poireau.analysis.growth.series import Births
 from poireau.analysis.growth.trends import Verdict
@@ -14,9 +14,11 @@ from poireau.model import retention
 from poireau.model.profile import NamedHolder
 from poireau.model.retention import Root
 from poireau.model.samples import Sample, column, owner
+from poireau.model.stacks import Frames
 
 _SHARED = 0.1  # of a stack's bytes, for a second holder to be given its part
 _MOST_JUDGED = 200  # holders
+_MANY = 20  # samples
 
 
 def _root(sample: Sample) -> Root | None:
@@ -108,6 +110,7 @@ def _joined(judge: Judge, members: list[Member], before: Sequence[Verdict]) -> C
     growing = [each.verdict for each in judged if each.verdict.growing] or before
     members.sort(
         key=lambda member: (
+            not any(map(kept_lately, member.group.tracks)),  # as what start-up put there
             -_table_bytes(member),
             -fillers.sure_bytes(member),
             -member.group.amount.bytes,
@@ -148,6 +151,24 @@ def regroup(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
         elif any(member.group.amount.samples for member in rest):
             left.append(judge.candidate(rest))
     return [*found.values(), *left]
+
+
+def owner_first(ranked: list[Candidate]) -> list[Candidate]:
+    """If the first is only a part of blocks that are growing too, their line leads."""
+    if not ranked[1:] or not ranked[1].verdict.growing:
+        return ranked
+    owners: Counter[Frames] = Counter()
+    for root, weight in _weighed_roots(ranked[0].groups):
+        owners.update({each.frames: round(weight) for each in root.through})
+    for each in (each for each in ranked[1:] if each.verdict.growing):
+        # A growing table, of which there is one, tells less than its entries do.
+        is_many = sum(group.amount.samples for group in each.groups) >= _MANY
+        if (
+            is_many
+            and 2 * sum(owners[group.stack.frames] for group in each.groups) > ranked[0].held
+        ):
+            return [each, *(other for other in ranked if other is not each)]
+    return ranked
 
 
 def of(candidate: Candidate) -> NamedHolder | None:

@@ -230,7 +230,7 @@ def _add_other_heaps(
     mapping = {p: w for p, w in windows.items() if w and w.seconds > 0 and _has_address_space(p)}
     weighed: Windows = {p: w for p, w in mapping.items() if p.rss.breakdown and not p.is_over}
     profile.is_address_space = selection.view == "live" and bool(mapping and not weighed)
-    for heap in runtimes.HEAPS.values():
+    for heap in sorted(runtimes.HEAPS.values(), key=lambda heap: heap.is_address_space):
         if heap is MALLOC or not any(heap.kind in process.heaps for process in windows):
             continue
         if not heap.is_address_space and selection.view != "peak":
@@ -246,7 +246,7 @@ def _add_other_heaps(
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
-            groups = double_counts.without_heaps(groups, windows)
+            groups = double_counts.without_heaps(groups, windows, profile)
             _add_heap(profile, heap, groups, sums, windows, name)
     return limits
 

@@ -37,4 +37,5 @@ THREADS = Heap(
     " in the stacks of unjoined threads",
     ("stacks", ""),
     is_address_space=True,
+    step="Join or detach each thread that it starts.",
 )

@@ -1,13 +1,15 @@
 """The answer, from the outside in: which process, which line, what holds it, and what to do."""
 
 from poireau import runtimes
-from poireau.analysis import blind_spots, coverage
+from poireau.analysis import blame, blind_spots, coverage
+from poireau.analysis.growth import trends
 from poireau.model.heaps import MALLOC
 from poireau.model.profile import BlindSpot, Finding, Gain, Profile, Site
 from poireau.render import findings, headline, holders
-from poireau.units import counted, duration_text
+from poireau.units import counted, duration_text, size_text
 
-_MOST_GAINS = 3
+_MOST_GAINS, _MOST_SUSPECTS = 3, 2
+_MAY_GROW = (trends.GROWING, trends.UNCLEAR, trends.UNKNOWN)
 
 
 def hiding(profile: Profile) -> list[BlindSpot]:
@@ -17,7 +19,7 @@ def hiding(profile: Profile) -> list[BlindSpot]:
 def _state(profile: Profile, subject: str) -> str:
     if profile.view != "live":
         return f"{subject}: {findings.totals(profile)[0].lower()}{findings.totals(profile)[1:]}"
-    if rate := profile.growth_bytes_per_second:
+    if (rate := profile.growth_bytes_per_second) and not findings.may_be_garbage(profile):
         verb = "is" if profile.is_running else "was"
         return f"{subject} {verb} growing by {findings.rate(rate, profile)}."
     if spots := hiding(profile):
@@ -87,6 +89,30 @@ def _without_growth(profile: Profile) -> list[str]:
     return [verdict, *cause]
 
 
+def _suspects(finding: Finding, profile: Profile) -> list[Finding]:
+    """For growth that shows none of the user's code: the largest of theirs in the same heap."""
+    heap = runtimes.HEAP_FRAMES.get(finding.lead)
+    if not heap and not blame.is_runtimes(finding.lead):
+        return []
+    kin = (each for each in profile.findings if each.kind == (heap or finding).kind)
+    found = [
+        each
+        for each in kin
+        if not blame.is_runtimes(each.lead) and (heap or each.verdict in _MAY_GROW)
+    ]
+    return sorted(found, key=lambda each: -each.estimate.bytes)[:_MOST_SUSPECTS]
+
+
+def _about_suspects(finding: Finding, profile: Profile) -> list[str]:
+    found = _suspects(finding, profile)
+    names = ", ".join(f"{findings.title(f)} with {size_text(f.estimate.bytes)}" for f in found)
+    if finding.lead in runtimes.HEAP_FRAMES:
+        return ["No line in it shows growth yet.", *[f"The largest: {names}."] * bool(found)]
+    return [f"None of your code is on that stack. These may be growing with it: {names}."] * bool(
+        found
+    )
+
+
 def explanation(profile: Profile) -> list[str]:
     """The line and what holds its memory; or else as much as is known."""
     if not profile.growing:
@@ -104,6 +130,8 @@ def explanation(profile: Profile) -> list[str]:
         found.append(
             f"At first that went through {finding.inlined.label}, which may be inlined now."
         )
+    elif not holder:
+        found += _about_suspects(finding, profile)
     if (heap := runtimes.HEAPS.get(finding.kind, MALLOC)).is_counted:
         found.insert(0, f"{heap.title} are piling up, {finding.estimate.objects:,} so far:")
     return found + findings.about_pool(finding, profile)
@@ -111,11 +139,13 @@ def explanation(profile: Profile) -> list[str]:
 
 def _step_for(finding: Finding, profile: Profile) -> str:
     title, retention = findings.title(finding), holders.of(finding, profile)
+    if finding.holder and finding.holder.name.startswith("thread "):
+        return f"Bound or expire what {finding.holder.name} keeps, in a local or a ThreadLocal."
     if finding.holder:
         return f"Bound or expire {finding.holder.name}."
     if retention and 2 * retention.lost > retention.samples:
         return f"Free what {title} allocates."
-    if root := holders.chief_root(retention):
+    if (root := holders.chief_root(retention)) and root.kind != "mapping":
         return f"Bound or expire what {root.name} keeps."
     if step := runtimes.HEAPS.get(finding.kind, MALLOC).step:
         return step
@@ -124,7 +154,12 @@ def _step_for(finding: Finding, profile: Profile) -> str:
     command = runtimes.HEAPS.get(finding.kind, MALLOC).holder_command
     if pids and command and not retention:
         return f"`{command.format(pids[0])}` names what holds it."
-    title = finding.inlined.label if finding.inlined else title
+    if finding.inlined:
+        title = finding.inlined.label
+    elif suspects := _suspects(finding, profile):
+        title = findings.title(suspects[0])
+    elif finding.lead in runtimes.HEAP_FRAMES:
+        return next((spot.step for spot in hiding(profile) if spot.step), "")
     return f"Look at {title}, and at what keeps its memory."
 
 

@@ -23,6 +23,7 @@ from poireau.units import counted, duration_text, interval_text, rate_text, size
 _TOTALS = {"live": "Live heap", "peak": "Heap at its peak", "allocated": "Allocated in all"}
 NO_GROWTH = "No site is growing."
 _FAR_OFF = 7 * 86400
+_UNJUDGED_HEAP = ("unsettled", "few_collections", "sampling_off")
 _STATES = {"killed": "killed or crashed", "recorded": ""}
 
 
@@ -107,13 +108,18 @@ def _doubt(profile: Profile) -> str | None:
         )
     if 2 * sum(f.estimate.bytes for f in ranked if f.growing is None) > held:
         opening = "No growth can be seen." if bound else "Cannot tell yet whether anything grows."
-        return f"{opening}{bound} The largest: {_holds(largest)}."
+        return f"{opening}{bound} {_largest(profile)}"
     return None
 
 
+def _largest(profile: Profile) -> str:
+    """For certain, so that one heavy sample does not win."""
+    found = max(profile.findings, key=lambda each: (each.estimate.bytes_low, each.estimate.bytes))
+    return f"The largest: {_holds(found)}."
+
+
 def _no_growth(profile: Profile) -> str:
-    largest = max(profile.findings, key=lambda finding: finding.estimate.bytes)
-    return _doubt(profile) or f"{NO_GROWTH}{_bound(profile)} The largest: {_holds(largest)}."
+    return _doubt(profile) or f"{NO_GROWTH}{_bound(profile)} {_largest(profile)}"
 
 
 def is_cleared(profile: Profile) -> bool:
@@ -201,16 +207,25 @@ def _limits_ahead(profile: Profile, growth: float) -> Iterator[tuple[float, str]
             yield left, f"the {kind.title}'s {size} limit is at most {{}} away"
 
 
+def may_be_garbage(profile: Profile) -> bool:
+    """Whether a rise in RSS may be only what waits for a full collection."""
+    return not profile.growing and any(spot.kind == "unsettled" for spot in profile.blind_spots)
+
+
 def about_rss(profile: Profile) -> list[str]:
     """Its size, whether it was seen to grow, and how far away its limit is."""
     size, limit = profile.memory.total if profile.memory else profile.rss_bytes, profile.limit
     if not size:
         return []
     text, growth = f"RSS is {size_text(size)}", profile.growth_bytes_per_second
-    if profile.rss_growth_bytes_per_second == 0 and not growth:
+    # A collected heap takes its memory in steps, which a short watch misses.
+    is_stepwise = any(spot.kind in _UNJUDGED_HEAP for spot in profile.blind_spots)
+    if profile.rss_growth_bytes_per_second == 0 and not growth and not is_stepwise:
         watched = duration_text(profile.rss_watched_seconds or 0)
         text += f", and did not keep rising in the {watched} that it was watched"
-    if growth:
+    if growth and may_be_garbage(profile):
+        text += f", and is rising by {rate(growth, profile)}, which may be garbage"
+    elif growth:
         left, nearest = min(_limits_ahead(profile, growth), default=(inf, ""))
         text += f"; {nearest.format(duration_text(left))}" if nearest else ""
         unknown = {heap.kind for heap in profile.heaps if not heap.limit_bytes}

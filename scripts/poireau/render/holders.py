@@ -121,9 +121,11 @@ def _about(title: str, sentence: str) -> str:
 
 
 def _foremost(ranked: list[Finding], profile: Profile) -> list[str]:
-    for finding in ranked:
+    for finding in ranked[:1]:
         if finding.holder and finding.holder.is_filled_by_lead:
             return [f"{findings.title(finding)} fills {described(finding.holder)}."]
+        if finding.holder and not finding.sites:
+            return [f"{described(finding.holder)} holds what {findings.title(finding)} allocates."]
         if (holding := of(finding, profile)) and (found := _sentences(holding)):
             return [_about(findings.title(finding), found[0])]
     return []
@@ -143,7 +145,9 @@ def summary(profile: Profile) -> str:
     if not any(sizes.values()):
         return next((text for each in profile.growing[:1] for text in _pointer(each, profile)), "")
     shares = ", ".join(f"{size_text(size)} {part}" for part, size in sizes.items() if size)
-    text = f"By the pointers to it, the heap is about {shares}."
+    whose = "malloc's" if profile.heaps else "the"
+    text = f"By the pointers to it, {whose} heap is about {shares}."
     if sizes["lost"] >= _MUCH * sum(sizes.values()):
         return " ".join([text, *_foremost([*profile.growing], profile), _largest_loss(profile)])
-    return " ".join([text, *_foremost([*profile.growing, *profile.findings], profile)])
+    ranked = profile.growing or sorted(profile.findings, key=lambda f: -f.estimate.bytes_low)
+    return " ".join([text, *_foremost(ranked, profile)])

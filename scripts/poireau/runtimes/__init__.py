@@ -19,6 +19,8 @@ ALL: tuple[Runtime, ...] = (Python(), Java(), Node(), Go(), Ruby(), Php())
 
 BY_NAME = {runtime.name: runtime for runtime in ALL}
 HEAPS = {h.kind: h for h in (MALLOC, MAPPINGS, THREADS, *(h for r in ALL for h in r.heaps))}
+# Each stands for the stacks that map a heap.
+HEAP_FRAMES = {Frame(heap.title): heap for runtime in ALL for heap in runtime.heaps}
 detect = Detector(ALL)
 _BY_LANGUAGE, _UNKNOWN = (
     {runtime.language: runtime for runtime in ALL if runtime.language},

@@ -86,7 +86,9 @@ class Profiler:
                 "offsets. "
                 "Point --debug-dir at a copy."
             )
-        hints = settings.hints_from_stacks(profile.sites)
+        hints = settings.hints_from_stacks(
+            [s for each in profile.sites_by_kind.values() for s in each]
+        )
         profile.notes += [hint for hint in hints if hint not in profile.notes]
         profile.notes += (note for each in runtimes.ALL for note in each.notes_on(profile.sites))
         profile = filters.ignore(profile, self.ignored)

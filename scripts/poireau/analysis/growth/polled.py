@@ -72,7 +72,8 @@ def _judge_one(polls: Polls, stacks: list[Stack], comparisons: int) -> Verdict:
         since = max(reading.time for reading in readings if reading.time < rise.start)
         return Verdict(trends.GROWING, True, rise.bytes_per_second, readings[-1].time - since)
     noise = floor.slowest_visible(readings) * polls.seconds / floor.needed_score(1)
-    if gain > Rules.doubtful_score * noise:
+    has_freed = any(polls.kept[-1].held.get(each, _NOTHING).freed_variance for each in stacks)
+    if gain > Rules.doubtful_score * noise * (has_freed or polls.heap.is_counted):
         return Verdict(trends.UNCLEAR)
     return Verdict(trends.STEADY, False, 0.0)
 

@@ -1,5 +1,6 @@
 """The report that fits one screen: the answer, a table of findings, RSS, and the next step."""
 
+import re
 from typing import NamedTuple
 
 from poireau import runtimes
@@ -15,6 +16,7 @@ from poireau.units import duration_text, size_text
 
 LINES, COLUMNS = 40, 100
 _RESTART_HINTS = {runtime.restart_hint for runtime in runtimes.ALL}
+_LAST_BRACKETS = re.compile(r"(?:<\.\.\.>)? ?\([^()]*\)(?: const)?$")
 _LEAST_SHARE = 0.01  # of the largest row
 
 
@@ -37,13 +39,20 @@ def _rows(profile: Profile) -> list[Finding]:
     return [each for each in sure if each.estimate.bytes >= _LEAST_SHARE * sure[0].estimate.bytes]
 
 
+def _ending(name: str, width: int) -> str:
+    """In a narrow column, the last part of a name says most, and what is in brackets least."""
+    if len(name) > width:
+        name = _LAST_BRACKETS.sub("", name) or name
+    return name if len(name) <= width else f"...{name[-max(width - 3, 3) :]}"
+
+
 def _title(finding: Finding, width: int) -> str:
     """A long name gives way, and never its file and line."""
     title, location = printable(findings.title(finding)), printable(finding.lead.location)
     if len(title) <= width or not location:
         return shortened(title, width)
-    location = f" ({shortened(location, max(width - 16, 12))})"
-    return shortened(printable(finding.lead.brief), width - len(location)) + location
+    location = f" ({shortened(location, max(width - 12, 12))})"
+    return _ending(printable(finding.lead.brief), width - len(location)) + location
 
 
 def _holder(finding: Finding, profile: Profile) -> str:
@@ -66,7 +75,7 @@ def _cells(finding: Finding, profile: Profile) -> dict[str, str]:
         "in": "" if heap is MALLOC else heap.kind,
         "verdict": (finding.verdict or "") * is_told,
         "look at": "-",
-        "held by": shortened(printable(_holder(finding, profile)), 28),
+        "held by": _ending(printable(_holder(finding, profile)), 28),
     }
 
 

@@ -78,6 +78,11 @@ class Go(Runtime):
             if frames
         }
 
+    def maps_its_heap(self, frames: Frames) -> bool:
+        """Under cgo it maps through libc, from a stack with no caller, which may be stripped."""
+        is_alone = len(frames) == 1 and frames[0].runtime == self.name
+        return is_alone or frames[0].function == "x_cgo_mmap"
+
     def notes_on(self, sites: Sequence[Site]) -> list[str]:
         notable = (site for n, site in enumerate(sites) if site.frames and (site.growing or not n))
         if all(site.frames[-1].function != _INTO_C for site in notable):

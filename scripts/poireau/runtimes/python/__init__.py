@@ -38,6 +38,7 @@ class Python(Runtime):
     has_extensions = True
     evaluator = "_PyEval_EvalFrameDefault"
     teardown = r"Py_FinalizeEx|Py_Finalize|finalize_modules"
+    extension_files = r"\.(?:cpython-[\w-]+|abi3)\.so$"
     foreign_call_files = r"_ctypes\.|_cffi_backend\."
     package_files = r"/(?:site|dist)-packages/|\.egg/"
     standard_files = r"/lib(?:64)?/python3\.\d+/|^<frozen "

@@ -34,7 +34,7 @@ def hidden_by(runtime: str) -> Origin:
 
 
 EPOLL = Origin(KERNEL, "an epoll set")
-DEAD_STACK = doubt("only the unused part of a thread's stack points to them")
+DEAD_STACK = doubt("only the unused part of a thread's stack leads to them, so they may be lost")
 FREED_SLOT = doubt("only a block that seems to have been freed points to them")
 DISGUISED = doubt("only what may be a tagged or unaligned pointer reaches them")
 UNKNOWN_CACHE = doubt(
