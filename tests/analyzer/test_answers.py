@@ -9,7 +9,7 @@ from poireau.analysis.candidates import Candidate, Member
 from poireau.analysis.growth import trends
 from poireau.analysis.sites import Group
 from poireau.model.estimates import Amount
-from poireau.model.profile import BlindSpot, Finding, ProcessSummary, Profile
+from poireau.model.profile import BlindSpot, Finding, ProcessSummary, Profile, Site
 from poireau.model.retention import Holder, Root
 from poireau.model.stacks import Frame, Stack
 from poireau.render import answer
@@ -128,3 +128,12 @@ def test_a_narrow_column_keeps_the_functions_own_name():
     lead = Frame("outer::" * 20 + "make_order(int, char const*)", "shop.cc", 7)
     profile = profile_of(finding(lead, MIB, "malloc", trends.GROWING))
     assert b"outer::make_order (shop.cc:7)\n" in one_screen.render(profile, Style())
+
+
+@pytest.mark.parametrize(("module", "is_pool"), [("libruby.so.3.1", True), ("libdb.so", False)])
+def test_what_ruby_maps_for_itself_is_a_pool(module, is_pool):
+    line = Frame("wait", "/srv/timers.rb", 34, language="ruby")
+    found = finding(line, MIB, "mapping", trends.GROWING)
+    found.stacks, frames = (0,), (Frame(module=f"/lib/{module}", address=9), line)
+    profile = profile_of(found, mappings=[Site(frames, found.estimate)])
+    assert ("Ruby's pages of objects" in " ".join(answer.explanation(profile))) == is_pool

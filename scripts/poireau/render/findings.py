@@ -7,7 +7,7 @@ from poireau import runtimes
 from poireau.analysis import blame
 from poireau.analysis.growth import trends
 from poireau.model.estimates import Estimate
-from poireau.model.heaps import MALLOC
+from poireau.model.heaps import MALLOC, MAPPINGS
 from poireau.model.profile import (
     FaultSummary,
     Finding,
@@ -239,13 +239,14 @@ def about_rss(profile: Profile) -> list[str]:
 
 
 def about_pool(finding: Finding, profile: Profile) -> list[str]:
-    sites = profile.sites_of(finding.kind)
-    if not (
-        pool := next(filter(None, (blame.pool(sites[n].frames) for n in finding.members[:1])), None)
-    ):
+    frames = next((profile.sites_of(finding.kind)[n].frames for n in finding.members), ())
+    name = pool.brief if (pool := blame.pool(frames)) else None
+    if finding.kind == MAPPINGS.kind and frames and (runtime := runtimes.of_frame(frames[0])):
+        name = name or runtime.mapped_pool
+    if not name:
         return []
     return [
-        f"This memory is for a pool ({pool.brief}), whose pieces are charged to whoever needed one "
+        f"This memory is for a pool ({name}), whose pieces are charged to whoever needed one "
         "next, so the leak may be at another of its users."
     ]
 

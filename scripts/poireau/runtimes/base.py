@@ -113,6 +113,7 @@ class Runtime(Component):
     own_work = r"(?!)"  # a pattern for its native functions that allocate only for our agent
     collector_work = r"(?!)"  # and for those whose tables grow with its collected heap
     pools: str | None = None  # whose blocks they are, if it has an allocator of its own
+    mapped_pool: str | None = None  # what its own code maps memory for, if that is not sampled
     digit_bits = 0  # of its integers, if it keeps addresses in them
     hides_pointers: str | None = None  # a clause that says how
     recycled_sizes: Collection[int] = ()  # of the objects that it reuses through free lists

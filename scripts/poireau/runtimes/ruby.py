@@ -23,6 +23,7 @@ class Ruby(Runtime):
     proofs = (r"libpoireau_ruby\.so",)
     teardown = r"ruby_cleanup|rb_ec_cleanup|ruby_vm_destruct|rb_(?:gc|objspace)_call_finalizer\w*"
     language_number = 3
+    mapped_pool = "Ruby's pages of objects, or its fibers' stacks"
     package_files, standard_files = r"/gems/", r"/lib(?:64)?/ruby/|^<internal:"
 
     def is_in(self, elf: Elf) -> bool:
