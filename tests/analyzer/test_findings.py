@@ -3,14 +3,19 @@
 import random
 import re
 from math import expm1
+from types import SimpleNamespace
 
 import pytest
 
 from poireau.analysis import blame, filters
 from poireau.analysis.diff import compare
 from poireau.analysis.grouping import Selection
+from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.series import Births, LiveSeries, Track, Window
 from poireau.analysis.summary import summarize
-from poireau.model.events import Birth, Release
+from poireau.model.estimates import Amount
+from poireau.model.events import Birth, Release, Turnover
+from poireau.model.history import Span
 from poireau.model.process import Source
 from poireau.model.stacks import Frame
 from poireau.model.store import Store
@@ -300,3 +305,37 @@ def test_a_javascript_caller_takes_nothing_that_it_did_not_take_over():
     assert sorted(leads(leaking().stream(CALLER, 300, 0, HOUR).look(HOUR))) == ["keep", "serve"]
     cache = Life().stream(CALLEE, 300, 0, 60).stream(CALLER, 300, HOUR / 2, HOUR).look(HOUR)
     assert [round(finding.estimate.bytes / MIB) for finding in cache.growing] == [300]
+
+
+def test_a_caller_does_not_sweep_up_a_warm_up_of_lone_samples():
+    life = Life().stream(CALLER, 2, 0, 10)
+    for n in range(30):
+        life.stream(script(f"compiled_{n}", "serve", "loop"), 1, n * HOUR / 30, (n + 1) * HOUR / 30)
+    assert not life.look(HOUR).growing
+
+
+def test_a_new_stack_of_a_line_that_churns_is_no_leak_before_its_first_collection():
+    def growing(language):
+        before, after = script("send", "serve", "loop"), script("send", "loop")
+        before, after = ([f._replace(language=language) for f in each] for each in (before, after))
+        life = Life().stream(tuple(before), 1500, 0, HOUR - 60, lifetime=60)
+        return life.stream(tuple(after), 50, HOUR - 60, HOUR, lifetime=200).look(HOUR).growing
+
+    assert not growing("javascript")
+    assert growing("python")
+
+
+@pytest.mark.parametrize(("oldest", "word"), [(190, "unclear"), (36, "steady")])
+def test_late_news_of_deaths_does_not_make_old_survivors_a_cache(oldest, word):
+    times = [190 - oldest * n / 380 for n in range(380, 0, -1)]
+    freed = Amount()
+    freed.add_similar(1000, 64 * 1000, PERIOD)
+    track = Track(
+        Store().process(1, 1, "host", PERIOD, "running"),
+        Window(190, 190),
+        Births(times, [PERIOD] * 380, [PERIOD**2] * 380),
+        Turnover(freed, 1000 * 36),
+        [SimpleNamespace(freed=[0] * 20 + [freed.bytes], spans=lambda: [Span(0, 0, 0, 0)])],
+        is_collected=True,
+    )
+    assert verdicts.judge(LiveSeries([track])).word == word

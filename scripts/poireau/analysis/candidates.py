@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from poireau.analysis import blame
 from poireau.analysis.growth import verdicts
+from poireau.analysis.growth.constants import Rules
 from poireau.analysis.growth.series import LiveSeries, Track
 from poireau.analysis.growth.trends import Verdict
 from poireau.analysis.sites import Group
@@ -75,6 +76,18 @@ def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> boo
     return gain + 2 * sqrt(variance) > rate * seconds / 4
 
 
+def _may_be_one_tooth(candidate: Candidate, seconds: float) -> bool:
+    """A JIT compiler gives a line new stacks. One that has not yet seen a collection only rises."""
+    if not any(map(blame.may_hide_callees, candidate.members[0].frames[:1])):
+        return False
+    freed = sum(group.turnover.freed.samples for group in candidate.groups)
+    lifetimes = sum(group.turnover.lifetime for group in candidate.groups)
+    is_brief = (
+        candidate.series is not None and seconds < Rules.brief_life * candidate.series.seconds
+    )
+    return is_brief and seconds * freed < Rules.longest_lifetime * lifetimes
+
+
 class Judge:
     def __init__(self, comparisons: int) -> None:
         self.comparisons = comparisons
@@ -94,6 +107,9 @@ class Judge:
         surer = (verdicts.judge(each, 100 * self.comparisons) for each in all_series)
         if alone := [each for each in surer if each.growing]:
             rate = sum(each.bytes_per_second or 0 for each in alone)
-            if _gains(candidate.lately, rate, alone[0].seconds):
+            seconds = alone[0].seconds or 0
+            if _gains(candidate.lately, rate, seconds) and not _may_be_one_tooth(
+                candidate, seconds
+            ):
                 candidate.verdict = alone[0]._replace(bytes_per_second=rate)
         return candidate

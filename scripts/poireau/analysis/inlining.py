@@ -11,7 +11,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from poireau.analysis import blame
 from poireau.analysis.blame import may_hide_callees, may_hide_users_code
 from poireau.analysis.candidates import Candidate, Judge, Member, tracks_of
-from poireau.analysis.growth import verdicts
+from poireau.analysis.growth import trends, verdicts
+from poireau.analysis.growth.constants import Rules
 from poireau.analysis.growth.series import LiveSeries, Track
 from poireau.analysis.sites import Group
 from poireau.model.process import Process
@@ -77,6 +78,14 @@ def discount_inlined_churn(
     return candidate if verdict.growing else Candidate(candidate.members, verdict, candidate.series)
 
 
+def _may_have_handed_over(group: Group, heir: Candidate) -> bool:
+    """A cache's young blocks, or a few of any kind, seem to take turns with anything."""
+    if group.verdict.word == trends.STEADY and group.turnover.freed.samples:
+        return False
+    fewest = min(group.amount.samples, sum(each.amount.samples for each in heir.groups))
+    return bool(heir.verdict.growing) or fewest >= Rules.fewest_samples
+
+
 def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     """Gives a caller the callees whose growth it has taken over. It leads, if the user's."""
     callees: defaultdict[Hashable, list[tuple[int, Member, int]]] = defaultdict(list)
@@ -98,6 +107,7 @@ def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
             for n, member, index in callees[places[heir]]
             if n != heir
             and n in left
+            and _may_have_handed_over(member.group, left[heir])
             and any(member.group is group for group in left[n].groups)
             and alternate(member.group.tracks, times)
         ]

@@ -45,6 +45,7 @@ class Rules:
     fewest_samples = 8
     exact = 0.1  # a relative error under which fewer samples will do
     doubtful_score, doubtful_lateness = 2.0, 1.5
+    outliving = 2.0  # mean lifetimes; a cache's blocks are on average no older than one
     young = 0.05  # of the uptime
     bins, early_bins = 10, 2
     most = 0.8

@@ -82,6 +82,13 @@ def _turns_over(series: LiveSeries) -> bool:
     return age * turnover.freed.samples < Rules.turning * turnover.lifetime
 
 
+def outlives_garbage(series: LiveSeries) -> bool:
+    """A collector tells of deaths late, so they can hide survivors that are far older."""
+    age, turnover = series.seconds - fmean(series.times), series.turnover
+    is_collected = any(track.is_collected for track in series.tracks)
+    return is_collected and age * turnover.freed.samples > Rules.outliving * turnover.lifetime
+
+
 def levels(series: LiveSeries, shortest: float) -> Iterator[Rise | None]:
     """The history's level. It sees a backlog, whose blocks are all freed, but ever later."""
     if _turns_over(series):

@@ -48,6 +48,8 @@ def _describe(series: LiveSeries, shortest: float) -> Verdict:
     edges = [0, *(series.index(seconds * n / Rules.bins) for n in range(1, Rules.bins)), count]
     shares = [series.bytes_of(*pair) / series.held for pair in pairwise(edges)]
     if not readings.horizon(series, 0) or shares[-1] > 1 - Rules.most:
+        if readings.outlives_garbage(series):
+            return Verdict(UNCLEAR)
         word = trends.STEADY
     elif sum(shares[: Rules.early_bins]) >= Rules.most:
         word = trends.START_UP
