@@ -69,6 +69,7 @@ def cache(bins, kind, empty, used):
         pytest.param(cache(64, "u2", 0, 3) + bytes(16), True, id="2.30, with a remainder"),
         pytest.param(cache(76, "u2", 16, 13) + bytes(16), True, id="2.43, padded twice"),
         pytest.param(cache(76, "u2", 16, 13) + bytes(32), True, id="2.43, both"),
+        pytest.param(bytes(648) + b"\x10" * 8, False, id="zeros, and then a pointer"),
         pytest.param(cache(76, "u2", 0, 0), False, id="mostly empty"),
         pytest.param(np.arange(16, 1536, 16, np.uint64).tobytes(), False, id="pointers"),
         pytest.param(cache(96, "u2", 16, 13), False, id="no release"),

@@ -26,11 +26,15 @@ class _Cache(NamedTuple):
     def count_words(self) -> int:
         return self.bins * self.count_bytes // 8
 
+    @property
+    def least(self) -> int:
+        """Its chunk's size, in units of 16 bytes."""
+        return (8 * (self.count_words + self.bins) + 23) // 16
+
     def fits(self, sizes: Array) -> Array:
         """By chunks' size words. A remainder too small to split off stays with its chunk, and 2.43
         sometimes pads its request twice: 16 bytes each."""
-        least = (8 * (self.count_words + self.bins) + 23) // 16
-        return np.asarray((sizes >> np.uint64(4)) - np.uint64(least) <= 1 + self.counts_room)
+        return np.asarray((sizes >> np.uint64(4)) - np.uint64(self.least) <= 1 + self.counts_room)
 
 
 # From glibc 2.26, 2.30 and 2.42. From 2.43 a cache can lie anywhere in a heap.
@@ -88,7 +92,9 @@ def _are_caches(cache: _Cache, words: Array, starts: Array) -> Array:
         agree = (wrong <= _TORN_BINS) & (most[:, 0] > 0) & ((lists == 0).sum(axis=1) > _TORN_BINS)
     else:
         agree = (((counts == 0) == (lists == 0)) & (counts < 256)).all(axis=1)
-    return np.asarray(fits & agree & (lists % 16 == 0).all(axis=1))
+    # Any block can begin with zeros, and what follows them in a longer one may be pointers.
+    is_telling = (words[starts - 1] >> np.uint64(4) == cache.least) | rows.any(axis=1)
+    return np.asarray(fits & agree & is_telling & (lists % 16 == 0).all(axis=1))
 
 
 def _may_be_cut_cache(size: Array, rest: Array) -> bool:
