@@ -28,7 +28,7 @@ _NEW_USER = """useradd --create-home --shell /bin/bash oncall && chown -R oncall
 _OTHER_WAYS = {
     "a wheel": "/mnt/dist/*.whl",
     "an sdist": "/mnt/dist/*.tar.gz",
-    "a git URL": "git+file:///mnt/checkout",
+    "a git URL": "git+file://localhost/mnt/checkout",  # pipx wants a host
 }
 
 
