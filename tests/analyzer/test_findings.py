@@ -339,3 +339,10 @@ def test_late_news_of_deaths_does_not_make_old_survivors_a_cache(oldest, word):
         is_collected=True,
     )
     assert verdicts.judge(LiveSeries([track])).word == word
+
+
+def test_the_innermost_callee_is_named_though_it_comes_back_for_a_moment():
+    inner = script("store", "keep", "serve", "loop")
+    life = Life().stream(inner, 4, 0, 24).stream(CALLEE, 8, 24, 72).stream(CALLER, 600, 72, HOUR)
+    [finding] = life.stream(inner, 1, HOUR - 2, HOUR - 1).look(HOUR).growing
+    assert finding.inlined.name == "store"

@@ -4,7 +4,7 @@ Some runtimes name only the function that was compiled. So the callee's stacks s
 caller's take over, until that code is discarded.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -21,7 +21,7 @@ from poireau.runtimes.base import Author
 
 _MOST_HEIRS = 200
 _CLEARLY_MORE = 1.2
-_LIKE_PACE = 4
+_LIKE_PACE = _FAIR_SHARE = 4
 
 
 def hiding_places(frames: Frames) -> Iterator[Hashable]:
@@ -139,25 +139,36 @@ def _hidden_in(short: Frames, long: Frames) -> Frame | None:
 
 
 def _was_forerunner(track: Track, later: list[float], rate: float) -> bool:
-    """Whether it allocated before those times, and at a like pace: a lazy set-up is a burst."""
+    """Whether it allocated before those times, and at a like pace: a lazy set-up is a burst.
+
+    It may be back for a moment whenever compiled code is discarded, as after a collection.
+    """
     times, weights = track.births.times, track.births.weights
-    seconds = max(later[0], times[-1]) - times[0]
-    return times[-1] <= later[len(later) // 2] and sum(weights[1:]) <= _LIKE_PACE * rate * seconds
+    count = bisect_right(times, later[len(later) // 2])
+    if count < len(times) and 2 * bisect_right(times, later[len(later) // 8]) <= len(times):
+        return False
+    seconds = max(later[0], times[count - 1]) - times[0]
+    return sum(weights[1:count]) <= _LIKE_PACE * rate * seconds
 
 
 def callee(candidate: Candidate, groups: Iterable[Group]) -> Frame | None:
     """The function that a leak's main stack went through at first, and is now without."""
-    main = max(candidate.groups, key=lambda group: group.verdict.bytes_per_second or 0)
     rate = candidate.verdict.bytes_per_second or 0
+    main = max(candidate.groups, key=lambda group: group.verdict.bytes_per_second or 0)
+    if 2 * (main.verdict.bytes_per_second or 0) < rate:
+        main = max(candidate.groups, key=lambda group: group.amount.bytes)
     if not (candidate.verdict.growing and any(map(may_hide_callees, main.stack.frames))):
         return None
-    later, held = births(main.tracks), Counter[Frame]()
+    later, held, outer = births(main.tracks), Counter[Frame](), defaultdict[Frame, set[Frame]](set)
     for group in groups:
         tracks = [track for track in group.tracks if track.births.times and track.process in later]
         is_earlier = tracks and all(_was_forerunner(t, later[t.process], rate) for t in tracks)
         if is_earlier and (frame := _hidden_in(main.stack.frames, group.stack.frames)):
             held[frame] += round(group.amount.bytes)
-    return max(held, key=held.__getitem__, default=None)
+            outer[frame].update(group.stack.frames)
+    # Inlining goes by stages, so what was charged to a caller may have been its callee's too.
+    likely = (frame for frame in held if _FAIR_SHARE * held[frame] >= max(held.values()))
+    return max(likely, key=lambda frame: sum(held[each] for each in outer[frame]), default=None)
 
 
 def notes(candidates: Sequence[Candidate]) -> Iterator[str]:
