@@ -9,7 +9,7 @@ from field.sandbox import SHARED, sandbox
 from tools.glibc import OLDEST, needed_by
 from tools.support import ROOT
 
-_SOURCES = ("libpoireau",)
+_SOURCES = ("libpoireau", "scripts/poireau/runtimes/python")  # the two share a table
 
 
 def on_releases(*releases: str) -> Iterator[Check]:

@@ -128,7 +128,8 @@ def _serve(name: str) -> Check:
         (ledgers := folder / "ledgers").mkdir()
         settings = looks.recommended(service.runtime) | service.environment
         settings["POIREAU_LEDGER_DIR"] = str(ledgers)
-        options = {"cwd": folder, "stdout": subprocess.DEVNULL, **_QUIET}
+        log = stack.enter_context(open(folder / "output", "w+"))
+        options = {"cwd": folder, "stdout": log, "stderr": log}
         host = stack.enter_context(
             looks.running([*service.command, str(port)], settings, **options)
         )
@@ -145,6 +146,9 @@ def _serve(name: str) -> Check:
         for number in range(_LOOKS + 1):
             due = began + _WARM_UP_SECONDS + number * _SECONDS_BETWEEN_LOOKS
             time.sleep(max(due - time.monotonic(), 0))
+            if (status := host.poll()) is not None:
+                log.seek(0)
+                raise TrialError(f"{name} ended with status {status}: {log.read()[-2000:]}")
             if load.poll() is not None:
                 raise TrialError(f"{name} gave a wrong reply")
             is_last = number == _LOOKS
