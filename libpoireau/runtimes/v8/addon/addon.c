@@ -1,5 +1,6 @@
 // libpoireau-v8.so: a Node addon that gives libpoireau.so the JavaScript frames of a native sample,
 // and samples of the JavaScript heap. It is loaded in the main thread, and again in each worker.
+#include "../../../base/old_glibc.h"
 #include "code.h"
 #include "heap.h"
 
@@ -99,8 +100,8 @@ static bool is_known_v8(void) {
     char *minor = NULL;
     if (!(true V8_FUNCTIONS(IS_PRESENT)))
         return false;
-    long release = 100 * strtol(v8_version(), &minor, 10);
-    release += *minor ? strtol(minor + 1, NULL, 10) : 0;
+    uint64_t release = 100 * old_strtoull(v8_version(), &minor, 10);
+    release += *minor ? old_strtoull(minor + 1, NULL, 10) : 0;
     STORE(&v8_release, (int)release, RELAXED);
     return release >= OLDEST_V8 && release <= NEWEST_V8;
 }

@@ -99,7 +99,7 @@ static bool parse(char *text, struct language_frame *frame) {
     if (!space && !(space = strstr(name, " /")) && !(space = strrchr(name, ' ')))
         return false;
     *space = 0;
-    *frame = names_frame(name, space + 1, (int)strtol(line, NULL, 10));
+    *frame = names_frame(name, space + 1, (int)old_strtoull(line, NULL, 10));
     return frame->file.length;
 }
 

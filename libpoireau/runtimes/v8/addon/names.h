@@ -1,6 +1,7 @@
 // Puts a function's name and its script's in the form that reports use.
 #pragma once
 
+#include "../../../base/old_glibc.h"
 #include "interface.h"
 
 #include <ctype.h>
@@ -13,7 +14,7 @@ static inline struct language_frame names_frame(const char *function, char *scri
         for (const char *from = script + strlen(scheme); *from; from++, to++) {
             *to = *from;
             if (*from == '%' && isxdigit((uint8_t)from[1]) && isxdigit((uint8_t)from[2])) {
-                *to = (char)strtol((char[]){from[1], from[2], 0}, NULL, 16);
+                *to = (char)old_strtoull((char[]){from[1], from[2], 0}, NULL, 16);
                 from += 2;
             }
         }
