@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from poireau.analysis import blame, double_counts, holders
+from poireau.analysis import blame, collected, double_counts, holders
 from poireau.analysis.candidates import Candidate, Member
 from poireau.analysis.growth import trends
 from poireau.analysis.sites import Group
@@ -137,3 +137,12 @@ def test_what_ruby_maps_for_itself_is_a_pool(module, is_pool):
     found.stacks, frames = (0,), (Frame(module=f"/lib/{module}", address=9), line)
     profile = profile_of(found, mappings=[Site(frames, found.estimate)])
     assert ("Ruby's pages of objects" in " ".join(answer.explanation(profile))) == is_pool
+
+
+@pytest.mark.parametrize(("size", "grows"), [(3 * MIB, None), (30 * MIB, True)])
+def test_a_jvm_that_loads_its_first_classes_is_not_called_growing(size, grows):
+    frame = Frame("metaspace::Metachunk::commit()", module="/jdk/libjvm.so")
+    group = Group(Stack((frame,)), amount=amount(size))
+    found = Candidate([Member(group, 0)], trends.Verdict(trends.GROWING, True, 1.0), None)
+    collected.discount_tables([found], ())
+    assert found.verdict.growing is grows

@@ -158,6 +158,8 @@ def _gather(
     if heap is MALLOC:
         collected.discount_tables(candidates, windows)
         waiting = collected.review_native(profile, candidates)
+    elif heap.is_address_space:  # what a runtime maps beside its heap does not grow with it
+        collected.discount_tables(candidates, ())
     elif heap.is_collected and heap.has_births:
         later = None
         if any(

@@ -69,6 +69,7 @@ class Java(Runtime):
     )
     collector_work = (
         r"\b(?:G1|PS[A-Z]|Z[A-Z][a-z]|Shenandoah|HeapRegion|OtherRegionsTable|nmethod::)"
+        r"|^metaspace::"
     )
     regions: ClassVar = {
         JAVA_HEAP: "`jcmd PID GC.class_histogram` lists what it holds, and -Xmx caps it."
