@@ -72,7 +72,7 @@ def test_a_full_collection_tells_leaks_from_garbage_and_the_search_names_holders
 )
 def test_the_line_outlives_an_out_of_memory_error(java, flag, status, tmp_path):
     environment = recommended("java", POIREAU_LEDGER_DIR=str(tmp_path))
-    run(java("-Xmx16m", flag), status, env=environment, input="100000\n")
+    run(java("-Xmx24m", flag), status, env=environment, input="100000\n")
     report = profile("report", tmp_path)
     assert size_of(report, "Keeper.local") > 2_000_000
     assert "has run out of room" in str(report["notes"])
