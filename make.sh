@@ -134,7 +134,8 @@ build() {
     state() {
         "${compiler[@]}" --version 2>&1 || true
         echo "${CFLAGS:-} ${LDFLAGS:-}"
-        find "$from" make.sh -type f ! -path '*/target/*' -exec cksum {} + | sort
+        find "$from" make.sh scripts/poireau/runtimes/python/layouts.inc \
+            -type f ! -path '*/target/*' -exec cksum {} + | sort
         cksum libpoireau*.* poireau-replay poireau.h 2>&1 || true
     }
     if [ ! -e $stamp ] || [ "$(state)" != "$(cat $stamp)" ]; then

@@ -41,7 +41,7 @@ _POOL = _any_of(
     r"""(?x:
     AllocSet | MemoryContext(?:Alloc|Str|Create) | (?:Slab|Generation|Bump)(?:Alloc|ContextCreate)
     | (?:re)?palloc | pstrdup$ | apr_p(?:c?alloc|ool_create|str) | ngx_p[nc]?alloc | _obstack_
-    | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena(?!String)
+    | _?upb_Arena_ | google::protobuf::(?:internal::\w*)?Arena(?:Impl)?::
     )""",
     *(each.pools for each in _PLUMBING),
 )

@@ -78,14 +78,11 @@ def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> boo
 
 def _may_be_one_tooth(candidate: Candidate, seconds: float) -> bool:
     """A JIT compiler gives a line new stacks. One that has not yet seen a collection only rises."""
-    if not any(map(blame.may_hide_callees, candidate.members[0].frames[:1])):
+    series, lead = candidate.series, candidate.members[0].frames[:1]
+    if not (series and series.turnover.freed.samples and any(map(blame.may_hide_callees, lead))):
         return False
-    freed = sum(group.turnover.freed.samples for group in candidate.groups)
-    lifetimes = sum(group.turnover.lifetime for group in candidate.groups)
-    is_brief = (
-        candidate.series is not None and seconds < Rules.brief_life * candidate.series.seconds
-    )
-    return is_brief and seconds * freed < Rules.longest_lifetime * lifetimes
+    is_brief = seconds < Rules.brief_life * series.seconds
+    return is_brief and series.in_lifetimes(seconds) < Rules.longest_lifetime
 
 
 class Judge:

@@ -2,16 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from functools import lru_cache
 
 from poireau import runtimes
 from poireau.analysis import sites
 from poireau.analysis.sites import Group
 from poireau.model.estimates import Amount, total
+from poireau.model.heaps import Heap
 from poireau.model.process import Process
 from poireau.model.profile import Profile
-from poireau.model.stacks import Frame, Stack
+from poireau.model.stacks import Frames, Stack
+from poireau.runtimes.base import Runtime
 
 _OWN_WORK = re.compile("|".join(runtime.own_work for runtime in runtimes.ALL))
 
@@ -43,9 +45,14 @@ def without_own(
     return kept, own
 
 
+def _heaps_mapped_by(frames: Frames, present: Iterable[Runtime]) -> Sequence[Heap]:
+    own = (r for r in present if frames and (not r.files or r is runtimes.of_frame(frames[0])))
+    return next((runtime.heaps for runtime in own if runtime.maps_its_heap(frames)), ())
+
+
 def without_heaps(
-    mappings: list[Group], processes: Iterable[Process], profile: Profile
-) -> list[Group]:
+    mappings: Iterable[Group], processes: Iterable[Process], profile: Profile
+) -> Iterator[Group]:
     """Takes out the mappings that hold a heap which is itself sampled.
 
     Of a heap that keeps no past, they are the only history. So until one of its lines is seen to
@@ -54,12 +61,9 @@ def without_heaps(
     sampled = {kind for process in processes for kind in process.heaps}
     present = [each for each in runtimes.ALL if any(heap.kind in sampled for heap in each.heaps)]
     growing = {finding.kind for finding in profile.growing}
-    kept = []
     for group in mappings:
-        frames = group.stack.frames
-        own = (r for r in present if frames and (not r.files or r is runtimes.of_frame(frames[0])))
-        heaps = next((r.heaps for r in own if r.maps_its_heap(frames)), None)
-        if heaps and not any(heap.has_births or heap.kind in growing for heap in heaps):
-            group.stack, heaps = Stack((Frame(heaps[0].title),)), None
-        kept += [] if heaps else [group]
-    return kept
+        if not (heaps := _heaps_mapped_by(group.stack.frames, present)):
+            yield group
+        elif not any(heap.has_births or heap.kind in growing for heap in heaps):
+            group.stack = Stack((heaps[0].frame,))
+            yield group

@@ -153,11 +153,13 @@ def _was_forerunner(track: Track, later: list[float], rate: float) -> bool:
 
 def callee(candidate: Candidate, groups: Iterable[Group]) -> Frame | None:
     """The function that a leak's main stack went through at first, and is now without."""
+    if not candidate.verdict.growing:
+        return None
     rate = candidate.verdict.bytes_per_second or 0
     main = max(candidate.groups, key=lambda group: group.verdict.bytes_per_second or 0)
     if 2 * (main.verdict.bytes_per_second or 0) < rate:
         main = max(candidate.groups, key=lambda group: group.amount.bytes)
-    if not (candidate.verdict.growing and any(map(may_hide_callees, main.stack.frames))):
+    if not any(map(may_hide_callees, main.stack.frames)):
         return None
     later, held, outer = births(main.tracks), Counter[Frame](), defaultdict[Frame, set[Frame]](set)
     for group in groups:

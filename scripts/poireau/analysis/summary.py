@@ -248,7 +248,7 @@ def _add_other_heaps(
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
-            groups = double_counts.without_heaps(groups, windows, profile)
+            groups = [*double_counts.without_heaps(groups, windows, profile)]
             _add_heap(profile, heap, groups, sums, windows, name)
     return limits
 

@@ -22,6 +22,11 @@ class Heap(NamedTuple):
     has_own_limit: bool = False  # at which its runtime gives up, whatever the machine has
     step: str = ""  # what to do about its growth, if not to look for a holder
 
+    @property
+    def frame(self) -> Frame:
+        """It stands for the stacks that map this heap."""
+        return Frame(self.title)
+
 
 def rooted(frames: Frames, kind: str) -> Frames:
     """Under a frame that names a runtime's heap, for formats that hold every heap in one tree."""

@@ -139,10 +139,8 @@ def explanation(profile: Profile) -> list[str]:
 
 def _step_for(finding: Finding, profile: Profile) -> str:
     title, retention = findings.title(finding), holders.of(finding, profile)
-    if finding.holder and finding.holder.name.startswith("thread "):
-        return f"Bound or expire what {finding.holder.name} keeps, in a local or a ThreadLocal."
     if finding.holder:
-        return f"Bound or expire {finding.holder.name}."
+        return runtimes.of_heap(finding.kind).step_for_holder(finding.holder.name)
     if retention and 2 * retention.lost > retention.samples:
         return f"Free what {title} allocates."
     if (root := holders.chief_root(retention)) and root.kind != "mapping":

@@ -120,15 +120,14 @@ def _about(title: str, sentence: str) -> str:
     return f"{title}: {sentence[0].lower()}{sentence[1:]}"
 
 
-def _foremost(ranked: list[Finding], profile: Profile) -> list[str]:
-    for finding in ranked[:1]:
-        if finding.holder and finding.holder.is_filled_by_lead:
-            return [f"{findings.title(finding)} fills {described(finding.holder)}."]
-        if finding.holder and not finding.sites:
-            return [f"{described(finding.holder)} holds what {findings.title(finding)} allocates."]
-        if (holding := of(finding, profile)) and (found := _sentences(holding)):
-            return [_about(findings.title(finding), found[0])]
-    return []
+def _about_finding(finding: Finding, profile: Profile) -> str:
+    title, holder = findings.title(finding), finding.holder
+    if holder and holder.is_filled_by_lead:
+        return f"{title} fills {described(holder)}."
+    if holder and not finding.sites:
+        return f"{described(holder)} holds what {title} allocates."
+    found = _sentences(of(finding, profile) or Retention())
+    return _about(title, found[0]) if found else ""
 
 
 def _largest_loss(profile: Profile) -> str:
@@ -147,7 +146,7 @@ def summary(profile: Profile) -> str:
     shares = ", ".join(f"{size_text(size)} {part}" for part, size in sizes.items() if size)
     whose = "malloc's" if profile.heaps else "the"
     text = f"By the pointers to it, {whose} heap is about {shares}."
-    if sizes["lost"] >= _MUCH * sum(sizes.values()):
-        return " ".join([text, *_foremost([*profile.growing], profile), _largest_loss(profile)])
-    ranked = profile.growing or sorted(profile.findings, key=lambda f: -f.estimate.bytes_low)
-    return " ".join([text, *_foremost(ranked, profile)])
+    loss = _largest_loss(profile) if sizes["lost"] >= _MUCH * sum(sizes.values()) else ""
+    largest = max(profile.findings, key=lambda f: f.estimate.bytes_low, default=None)
+    first = next(iter(profile.growing), None if loss else largest)
+    return " ".join(filter(None, [text, _about_finding(first, profile) if first else "", loss]))

@@ -19,8 +19,7 @@ ALL: tuple[Runtime, ...] = (Python(), Java(), Node(), Go(), Ruby(), Php())
 
 BY_NAME = {runtime.name: runtime for runtime in ALL}
 HEAPS = {h.kind: h for h in (MALLOC, MAPPINGS, THREADS, *(h for r in ALL for h in r.heaps))}
-# Each stands for the stacks that map a heap.
-HEAP_FRAMES = {Frame(heap.title): heap for runtime in ALL for heap in runtime.heaps}
+HEAP_FRAMES = {heap.frame: heap for runtime in ALL for heap in runtime.heaps}
 detect = Detector(ALL)
 _BY_LANGUAGE, _UNKNOWN = (
     {runtime.language: runtime for runtime in ALL if runtime.language},
@@ -40,6 +39,10 @@ def profiling_itself(program: int | str) -> Runtime | None:
 
 def of_language(language: str | None) -> Runtime:
     return _BY_LANGUAGE.get(language or "", _UNKNOWN)
+
+
+def of_heap(kind: str) -> Runtime:
+    return next((r for r in ALL if any(heap.kind == kind for heap in r.heaps)), _UNKNOWN)
 
 
 @lru_cache(maxsize=4096)

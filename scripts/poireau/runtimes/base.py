@@ -205,6 +205,9 @@ class Runtime(Component):
         """From the name that its agent gave."""
         return answer
 
+    def step_for_holder(self, name: str) -> str:
+        return f"Bound or expire {name}."
+
     def load_agent(self, pid: int) -> str | None:
         """Starts sampling its heaps in a process that has the library. Says what it did."""
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from math import sqrt
-from statistics import fmean, median
+from statistics import median
 
 from poireau.analysis.growth import floor
 from poireau.analysis.growth.constants import Rules
@@ -76,29 +76,24 @@ def _peak(series: LiveSeries, start: float, width: float) -> float:
 
 def _turns_over(series: LiveSeries) -> bool:
     """A full cache's blocks are half as old as its dead were. A backlog's are as old."""
-    if len(series.times) < Rules.fewest_samples:
-        return False
-    age, turnover = series.seconds - fmean(series.times), series.turnover
-    return age * turnover.freed.samples < Rules.turning * turnover.lifetime
+    has_enough = len(series.times) >= Rules.fewest_samples
+    return has_enough and series.in_lifetimes(series.mean_age) < Rules.turning
 
 
 def outlives_garbage(series: LiveSeries) -> bool:
     """A collector tells of deaths late, so they can hide survivors that are far older."""
-    age, turnover = series.seconds - fmean(series.times), series.turnover
-    is_collected = any(track.is_collected for track in series.tracks)
-    return is_collected and age * turnover.freed.samples > Rules.outliving * turnover.lifetime
+    return series.is_collected and series.in_lifetimes(series.mean_age) > Rules.outliving
 
 
 def levels(series: LiveSeries, shortest: float) -> Iterator[Rise | None]:
     """The history's level. It sees a backlog, whose blocks are all freed, but ever later."""
     if _turns_over(series):
         return
-    is_collected = any(track.is_collected for track in series.tracks)
     for length in floor.lengths(series.seconds, shortest):
         start, width = series.seconds - length, length / Rules.parts
         parts = list(pairwise(start + n * width for n in range(Rules.parts + 1)))
         first, last = (_level(series, *parts[n]) for n in (0, -1))
-        if is_collected:  # garbage piles up too, but only survivors are left at the end
+        if series.is_collected:  # garbage piles up too, but only survivors are left at the end
             last = last._replace(bytes=min(last.bytes, series.held))
         if floor.may_have_risen(first, last):
             between = (Reading(part[1], series.level.mean(*part)) for part in parts[1:-1])

@@ -5,8 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, islice, pairwise, zip_longest
-from math import exp
+from math import exp, inf
 from operator import le, mul, sub
+from statistics import fmean
 from typing import NamedTuple
 
 from poireau.analysis.growth.constants import Rules
@@ -127,6 +128,19 @@ class LiveSeries:
     def oldest(self, count: int) -> tuple[float, float]:
         """The bytes of that many survivors, and their variance."""
         return self._bytes[count], self._variances[count]
+
+    @cached_property
+    def is_collected(self) -> bool:
+        return any(track.is_collected for track in self.tracks)
+
+    def in_lifetimes(self, seconds: float) -> float:
+        """As a multiple of the freed blocks' mean lifetime. With none freed, that is 1."""
+        freed, lifetimes = self.turnover.freed.samples, self.turnover.lifetime
+        return seconds * freed / lifetimes if lifetimes else inf if freed else 1
+
+    @property
+    def mean_age(self) -> float:
+        return self.seconds - fmean(self.times)
 
     @cached_property
     def freed(self) -> list[float]:

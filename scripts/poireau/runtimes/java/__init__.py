@@ -100,6 +100,11 @@ class Java(Runtime):
         own = [each for each in fields if self.author(Frame(each)) == Author.USER]
         return f"{own[-1]} > {last}" if others and own and own[-1] != last else last
 
+    def step_for_holder(self, name: str) -> str:
+        if name.startswith("thread "):
+            return f"Bound or expire what {name} keeps, in a local or a ThreadLocal."
+        return super().step_for_holder(name)
+
     def maps_its_heap(self, frames: Frames) -> bool:
         """Of what HotSpot maps for itself, only the space for classes can leak."""
         return not any("metaspace" in frame.name.lower() for frame in frames)

@@ -80,8 +80,7 @@ def holders(process: Process, longest_pause: float | None) -> dict[int, Retentio
                 names = agents.holders(
                     pid, process.key, number, longest_pause, longest_pause + _PATIENCE
                 )
-                runtime = next(each for each in runtimes.ALL if heap in each.heaps)
-                for each in state.live:
-                    name = runtime.holder_name(names.get(each, ""))
-                    found[each] = retention.held(name, None, None) if name else _UNREACHED
+                shorten = runtimes.of_heap(heap.kind).holder_name
+                held = {n: retention.held(shorten(n), None, None) for n in set(names.values()) if n}
+                found |= {each: held.get(names.get(each, ""), _UNREACHED) for each in state.live}
     return found
