@@ -76,6 +76,10 @@ def test_the_line_outlives_an_out_of_memory_error(java, flag, status, tmp_path):
     report = profile("report", tmp_path)
     assert size_of(report, "Keeper.local") > 2_000_000
     assert "has run out of room" in str(report["notes"])
+    environment = os.environ | {"POIREAU_LEDGER_DIR": str(tmp_path)}
+    pid = report["processes"][0]["pid"]
+    assert f"Out of heap: java (pid {pid})" in poireau("ps", pid, env=environment).stdout
+    assert "has run out of room" in poireau(pid, env=environment).stdout
 
 
 @in_java

@@ -112,16 +112,18 @@ def _faults_of(process: Process, everyone: list[Process]) -> Iterator[str]:
             yield "children_without_file"
 
 
-def _about_processes(unseen: list[Unseen]) -> Iterator[BlindSpot]:
+def _about_processes(unseen: list[Unseen], processes: list[Process]) -> Iterator[BlindSpot]:
+    hints = {process.pid: hint for process in processes for hint in process.source.hints}
     by_kind = defaultdict(list)
     for each in unseen:
         by_kind[each.kind].append(each)
     for kind, message in _ABOUT_PROCESSES.items():
         if found := by_kind.get(kind):
-            sentences = (
-                each.format(who=_who(found), pid=found[0].pid) for each in message.split(". ", 1)
-            )
-            yield BlindSpot.of(kind, f"{next(sentences)}.", next(sentences))
+            pid = found[0].pid
+            what, step = (each.format(who=_who(found), pid=pid) for each in message.split(". ", 1))
+            if kind == "other_memory":  # a runtime knows best why its memory is not seen
+                step = hints.get(pid, step)
+            yield BlindSpot.of(kind, f"{what}.", step)
 
 
 def _inherited(processes: list[Process]) -> Iterator[BlindSpot]:
@@ -191,8 +193,8 @@ def find(store: Store, processes: list[Process], comm: re.Pattern[str] | None) -
     everyone = list(store.processes.values())
     unseen = [u for u in store.unseen.values() if not comm or comm.search(u.name or "")]
     unseen += (Unseen(kind, p.pid, p.name) for p in processes for kind in _faults_of(p, everyone))
-    spots = [*_about_processes(unseen), *_about_samples(store, processes), *_inherited(processes)]
-    spots += (*_freed_at_exit(processes), *_turnover(processes))
+    spots = [*_about_processes(unseen, processes), *_about_samples(store, processes)]
+    spots += (*_inherited(processes), *_freed_at_exit(processes), *_turnover(processes))
     spots += {spot.kind: spot for p in reversed(processes) for spot in p.blind_spots}.values()
     if not processes and (comm or not store.retired) and not hides_a_process(spots):
         cure = (

@@ -41,6 +41,11 @@ def is_settled(state: HeapState, window: Window | None) -> bool:
     return state.settled - start >= _LEAST_COVERED * (window.end - start)
 
 
+def settled_in(heap: Heap, windows: Windows) -> list[bool]:
+    """For each process that has the heap."""
+    return [is_settled(p.heaps[heap.kind], w) for p, w in windows.items() if heap.kind in p.heaps]
+
+
 def with_garbage(state: HeapState) -> HeapState:
     """A history has only what was settled."""
     return replace(state, settled=None, histories={})

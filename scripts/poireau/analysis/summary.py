@@ -162,11 +162,7 @@ def _gather(
         collected.discount_tables(candidates, ())
     elif heap.is_collected and heap.has_births:
         later = None
-        if any(
-            collected.is_settled(p.heaps[heap.kind], w)
-            for p, w in windows.items()
-            if heap.kind in p.heaps
-        ):
+        if any(collected.settled_in(heap, windows)):
             later = _collect(heap, selection, windows, with_garbage=True).merged(name)
             later = [g for g in later if not filters.matches(g.stack.frames, selection.ignored)]
         waiting = collected.review(heap, candidates, later)
@@ -245,6 +241,8 @@ def _add_other_heaps(
             candidates = _add_heap(profile, heap, groups, selection, windows, name)
             if heap.is_collected and heap.has_births:
                 limits.append(collected.highest_growth(heap, candidates, windows))
+                is_settled = all(collected.settled_in(heap, windows))
+                profile.heaps[-1].includes_garbage = selection.view == "live" and not is_settled
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)

@@ -49,6 +49,7 @@ class Death(NamedTuple):
     name: str | None
     time: float  # its last sign of life, in seconds since 1970
     ledger: str
+    heap_was_full: bool = False  # so it exited, and was not killed
 
 
 @dataclass(frozen=True, slots=True)

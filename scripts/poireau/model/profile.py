@@ -93,6 +93,7 @@ class HeapProfile:
     sites: list[Site] = field(default_factory=list)
     emptied_sites: list[Site] | None = None  # as in a Profile
     limit_bytes: int | None = None  # at which its runtime gives up; known of a single process
+    includes_garbage: bool = False  # for lack of a recent full collection
 
 
 @dataclass(slots=True)

@@ -89,7 +89,7 @@ def _answer(listing: Listing) -> tuple[str, str, str]:
             f"{_rate(listing.slowest_visible)}, or in rare steps, needs a longer --for."
         )
     if listing.deaths:
-        step = f"`poireau {listing.deaths[0].pid}` says what it held when it was killed."
+        step = f"`poireau {listing.deaths[0].pid}` says what it held at the end."
     elif first:
         step = f"`poireau {first[0].leader.pid}` says what the largest holds."
     else:
@@ -179,7 +179,8 @@ def render(listing: Listing, style: Style) -> bytes:
     for death in deaths:
         ago = duration_text(max(listing.time - death.time, 1))
         name = _short(death.name or "?", 30)
-        page.line(f"Killed: {name} (pid {death.pid}), last active {ago} ago.", YELLOW)
+        fate = "Out of heap" if death.heap_was_full else "Killed"
+        page.line(f"{fate}: {name} (pid {death.pid}), last active {ago} ago.", YELLOW)
     if len(deaths) < len(listing.deaths):
         page.line(f"... and {len(listing.deaths) - len(deaths)} more", DIM)
     for note in listing.notes:

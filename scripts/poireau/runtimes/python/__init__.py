@@ -59,8 +59,8 @@ class Python(Runtime):
             _OBJECTS_UNSEEN: self.restart_hint,
             _LOADED_LATER: "Python was loaded after start-up. To see its objects of up to 512 "
             "bytes too, add its libpython to the end of the LD_PRELOAD from `poireau env python`.",
-            _IS_UNKNOWN: "This Python gives native frames only. Lines need a final release of "
-            "CPython 3.9 to 3.15, other than 3.11.0, that is not free-threaded.",
+            _IS_UNKNOWN: "This Python gives native frames only. For its lines and objects, use a "
+            "final release of CPython 3.9 to 3.15, other than 3.11.0, that is not free-threaded.",
         }
         return [hint for flag, hint in known.items() if flags & flag]
 

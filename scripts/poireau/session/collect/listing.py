@@ -111,9 +111,9 @@ def _deaths(pids: Sequence[int], notes: list[str]) -> list[Death]:
             continue
         unread += sum(file.fate == "unknown" for file in files)
         found += [
-            Death(file.header.pid, file.header.name, file.time, file.path)
+            Death(file.header.pid, file.header.name, file.time, file.path, file.ran_out)
             for file in files
-            if file.fate == "killed" and file.header
+            if file.is_death and file.header
             if (file.header.pid in pids if pids else file.time > time.time() - _RECENT_SECONDS)
         ]
     if unread:

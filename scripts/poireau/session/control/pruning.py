@@ -15,7 +15,7 @@ def surplus(
 ) -> list[LedgerFile]:
     """The files to remove. Deaths are kept first, then the newest. Size never removes the last."""
     ended = [file for file in files if file.fate in ("killed", "exited")]
-    ended.sort(key=lambda file: (favours_deaths and file.fate != "killed", -file.time))
+    ended.sort(key=lambda file: (favours_deaths and not file.is_death, -file.time))
     kept, size = 0, 0
     for file in ended[:most_files]:
         size += file.disk_bytes

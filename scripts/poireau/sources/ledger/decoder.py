@@ -49,6 +49,7 @@ class Header:
     anonymous_at_start: int | None = None  # resident bytes, if it began late
     agent_bytes: int = 0
     unsampled: tuple[tuple[int, str], ...] = ()  # the numbers of heaps, each with why
+    exhausted: float | None = None  # when a runtime's heap was last full
 
 
 @dataclass(slots=True)

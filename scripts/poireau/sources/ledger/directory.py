@@ -14,6 +14,7 @@ from poireau.sources.ledger.decoder import MAGIC, Header
 
 _HIDDEN = ".poireau-"  # a ledger that is being made, or that an exec has put aside
 _LAST_EVENTS = 16
+_SECONDS_TO_GIVE_UP = 60  # an exit this soon after its heap was full is put down to that
 Fate = Literal["running", "killed", "exited", "leftover", "unknown"]
 
 
@@ -23,6 +24,17 @@ class LedgerFile(NamedTuple):
     time: float = 0.0  # its last sign of life, in seconds since 1970
     disk_bytes: int = 0
     header: Header | None = None  # of one whose writer has ended
+
+    @property
+    def ran_out(self) -> bool:
+        """Whether it exited for lack of room in a runtime's heap."""
+        if not self.header or self.header.ended is None or self.header.exhausted is None:
+            return False
+        return self.header.ended - self.header.exhausted < _SECONDS_TO_GIVE_UP
+
+    @property
+    def is_death(self) -> bool:
+        return self.fate == "killed" or self.ran_out
 
 
 def _ending(access: Access) -> tuple[Fate, float, Header]:

@@ -62,6 +62,7 @@ class Version2:
         request = raw.requested_period
         heaps = agents.entries(self._read)
         is_leaving = request == layout.REQUEST_DETACH
+        exhausted = max((entry.exhausted for entry in heaps.values()), default=0)
         return Header(
             version=raw.version,
             image=raw.image,
@@ -96,6 +97,7 @@ class Version2:
                 for number, entry in heaps.items()
                 if entry.status != agents.SAMPLED
             ),
+            exhausted=self._time(exhausted) if exhausted else None,
         )
 
     def records(self, header: Header, *, with_stacks: bool = True) -> Records:
