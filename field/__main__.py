@@ -41,14 +41,17 @@ from field.harness import Check
 from tools.support import TrialError
 
 _Sections = dict[str, Callable[[], Iterable[Check]]]
+# These are brief, and their leaks' pace follows the CPU that they get.
+_ALONE: _Sections = {
+    "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
+    "limit": limits.out_of_memory,
+}
 # These mostly wait, and judge growth, so their programs must keep their pace. Longest first.
 _PACED: _Sections = {
     "healthy": healthy.healthy_services,
     "heap-services": collected.healthy_services,
     "heap-leaks": collected.public_leaks,
     "go": go_programs.go,
-    "leaks": lambda: chain(leaks.real_leaks(), holders.public_leaks()),
-    "limit": limits.out_of_memory,
     "web": holders.web_services,
     "gunicorn": cpython.planted_leaks,
     "daemons": daemons.under_load,
@@ -58,7 +61,7 @@ _PACED: _Sections = {
     "perf": perfs.watch_and_doctor,
     "gvisor": gvisor.sandbox,
 }
-SECTIONS: _Sections = _PACED | {
+_BUSY: _Sections = {
     "vm-arm64": lambda: machines.boot(machines.ARM64),
     "vm-x86-64": lambda: machines.boot(machines.X86_64),
     "attach": attaching.at_random_moments,
@@ -80,6 +83,7 @@ SECTIONS: _Sections = _PACED | {
         builds.on_releases("sid"), extensions.on_sampled_blocks("sid"), sweep.over_allocators("sid")
     ),
 }
+SECTIONS = _ALONE | _PACED | _BUSY
 
 
 def _failures_of(name: str) -> int:
@@ -112,7 +116,7 @@ def _sections_to_run() -> tuple[list[str], str]:
 
 def _holds_apart(name: str) -> bool:
     """In a process of its own, whose output comes in one piece."""
-    polite = [] if name in _PACED else ["nice", "-n", "19"]
+    polite = ["nice", "-n", "19"] if name in _BUSY else []
     command = [*polite, sys.executable, "-m", "field", name]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     print(done.stdout.decode(errors="replace").rstrip(), flush=True)
@@ -121,9 +125,11 @@ def _holds_apart(name: str) -> bool:
 
 def _run_side_by_side(names: list[str]) -> list[str]:
     """Returns those that failed. The sections that only compute get the time that is left over."""
+    failed = [name for name in names if name in _ALONE and not _holds_apart(name)]
+    rest = [name for name in names if name not in _ALONE]
     with ThreadPoolExecutor(2) as paced, ThreadPoolExecutor(os.cpu_count()) as busy:
-        runs = {n: (paced if n in _PACED else busy).submit(_holds_apart, n) for n in names}
-    return [name for name, run in runs.items() if not run.result()]
+        runs = {n: (paced if n in _PACED else busy).submit(_holds_apart, n) for n in rest}
+    return failed + [name for name, run in runs.items() if not run.result()]
 
 
 names, left_out = _sections_to_run()

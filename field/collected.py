@@ -30,6 +30,12 @@ class Leak(NamedTuple):
     driver: str | None = None  # in Java
 
 
+class _Looks(NamedTuple):
+    plain: Json
+    paused: Json  # and so after a full collection
+    killed: Json
+
+
 LEAKS = (
     Leak("io.netty:netty-codec-http", "4.1.51.Final", "4.1.53.Final", "tempFile", "Uploads"),
     # The same fix in 9.4.56 still leaks: it needs a servlet context, and adds a listener to that.
@@ -52,16 +58,18 @@ def _host(leak: Leak, version: str) -> tuple[list[str], dict[str, str]]:
     return command, looks.recommended("node") | modules
 
 
-def _try(leak: Leak, version: str) -> tuple[Json, Json]:
-    """A look, and then one after a full collection."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        looks.running(*_host(leak, version), stdout=subprocess.PIPE, cwd=folder, **_QUIET) as host,
-    ):
+def _try(leak: Leak, version: str, ledgers: Path) -> _Looks:
+    command, settings = _host(leak, version)
+    ledgers.mkdir()
+    settings["POIREAU_LEDGER_DIR"] = str(ledgers)
+    options = _QUIET | {"stdout": subprocess.PIPE, "cwd": ledgers.parent}
+    with looks.running(command, settings, **options) as host:
         if not (host.stdout and host.stdout.readline()):
             raise TrialError(f"the driver of {leak.package} did not start")
         time.sleep(_LEAK_SECONDS)
-        return looks.look(host.pid), reports.profile("why", host.pid, "--pause")
+        plain, paused = looks.look(host.pid), reports.profile("why", host.pid, "--pause")
+        host.kill()
+    return _Looks(plain, paused, reports.profile("report", ledgers))
 
 
 def _frames(profile: Json, finding: Json) -> list[Json]:
@@ -93,30 +101,33 @@ def _waits(profile: Json) -> bool:
 
 
 def _checks(leak: Leak) -> list[Check]:
-    name = leak.package.rpartition(":")[2]
-    with ThreadPoolExecutor(2) as pool:
-        leaky, fixed = pool.map(_try, [leak] * 2, (leak.leaky, leak.fixed))
+    name, versions = leak.package.rpartition(":")[2], (leak.leaky, leak.fixed)
     checks = []
-    for version, profiles, claim, held in (
-        (leak.leaky, leaky, "is named", _names(leaky[1], leak.culprit)),
-        (leak.fixed, fixed, "is quiet", not any(map(looks.growing, fixed))),
-    ):
-        seen = f"{_seen(profiles[0])}. With --pause: {_seen(profiles[1])}"
-        for number, profile in enumerate(() if held else profiles):
-            looks.keep(f"{name}-{version}-{number}", profile)
-        checks.append(Check(f"{name} {version} {claim}", held, seen))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        leaky, fixed = pool.map(lambda each: _try(leak, each, Path(folder, each)), versions)
+        for version, profiles, claim, held in (
+            (leak.leaky, leaky, "is named", _names(leaky.paused, leak.culprit)),
+            (leak.leaky, leaky, "is named after SIGKILL", _names(leaky.killed, leak.culprit)),
+            (leak.fixed, fixed, "is quiet", not any(map(looks.growing, fixed))),
+        ):
+            seen = "{}. With --pause: {}. Killed: {}".format(*map(_seen, profiles))
+            for look, profile in zip(_Looks._fields, () if held else profiles, strict=False):
+                ledgers = Path(folder, version) if look == "killed" else None
+                looks.keep(f"{name}-{version}-{look}", profile, ledgers)
+            checks.append(Check(f"{name} {version} {claim}", held, seen))
     return checks
 
 
 def public_leaks() -> Iterator[Check]:
     with ThreadPoolExecutor(len(LEAKS)) as pool:
-        tried = list(pool.map(_checks, LEAKS))
-    yield from (quiet for _, quiet in tried)
-    found = sum(named.held for named, _ in tried)
-    seen = "".join(
-        f"\n          {'' if n.held else 'not so: '}{n.claim}: {n.seen}" for n, _ in tried
-    )
+        named, killed, quiet = zip(*pool.map(_checks, LEAKS), strict=True)
+    yield from quiet
+    found = sum(each.held for each in named)
+    seen = "".join(f"\n          {'' if n.held else 'not so: '}{n.claim}: {n.seen}" for n in named)
     yield Check(f"at least {_LEAST_FOUND} leaks are named", found >= _LEAST_FOUND, f"{found}{seen}")
+    for alive, dead in zip(named, killed, strict=True):
+        if alive.held:
+            yield Check(dead.claim, dead.held)
 
 
 def _serve(name: str) -> Check:

@@ -35,10 +35,11 @@ _VALGRIND_LEAK = re.compile(
 )
 _VALGRIND = (
     "valgrind --leak-check=full --show-leak-kinds=definite,indirect --num-callers=24 --vgdb=no "
-    "--undef-value-errors=no --read-inline-info=no --soname-synonyms=somalloc=nouserintercepts"
+    "--show-below-main=yes --undef-value-errors=no --read-inline-info=no "
+    "--soname-synonyms=somalloc=nouserintercepts"
 )
 _OPTIONS = (
-    "symbolize=0:fast_unwind_on_malloc=0:malloc_context_size=14:leak_check_at_exit=0:"
+    "symbolize=0:fast_unwind_on_malloc=0:malloc_context_size=24:leak_check_at_exit=0:"
     "stack_trace_format='@%m %o'"
 )
 
@@ -77,7 +78,7 @@ def _lost(report: Json) -> Counter[Category]:
     """In bytes."""
     found: Counter[Category] = Counter()
     for place, site in _sites(report):
-        found[place] += site["bytes"] * site["holding"]["lost"] // site["samples"]
+        found[place] += site["holding"]["lost_bytes"]
     return +found
 
 
@@ -116,7 +117,8 @@ def _valgrind_leaks(text: str, pid: int) -> Iterator[tuple[Category, int, int]]:
     files = sorted(library.mapped_files(procfs.mappings(pid)), reverse=True)
     for size, count, stack in _VALGRIND_LEAK.findall(text.replace(",", "")):
         calls = dict.fromkeys(int(address, 16) for address in re.findall(r" (0x\w+):", stack))
-        frames = ((next(file for file in files if file.start <= at), at) for at in calls)
+        mapped = (at for at in calls if at >= files[-1].start)  # argc can pass for a caller
+        frames = ((next(file for file in files if file.start <= at), at) for at in mapped)
         yield _place((file.path, at - file.start) for file, at in frames), int(size), int(count)
 
 

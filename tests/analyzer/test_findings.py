@@ -314,6 +314,16 @@ def test_a_caller_does_not_sweep_up_a_warm_up_of_lone_samples():
     assert not life.look(HOUR).growing
 
 
+@pytest.mark.parametrize(
+    ("file", "count", "growing"),
+    [("node:_http_common", 40, False), ("node:_http_common", 200, True), ("/app.js", 40, True)],
+)
+def test_the_code_that_v8_compiles_as_it_warms_up_is_no_leak(file, count, growing):
+    entry = Frame("parserOnHeadersComplete", file, 71, language="javascript")
+    life = Life().stream((entry,), count, 0, 120, size=PERIOD)
+    assert bool(life.look(120).growing) == growing
+
+
 def test_a_new_stack_of_a_line_that_churns_is_no_leak_before_its_first_collection():
     def growing(language):
         before, after = script("send", "serve", "loop"), script("send", "loop")

@@ -62,6 +62,12 @@ def test_the_headline_names_the_site_that_loses_most():
     assert "at site #2, parse: lost, since nothing reaches any" in holders.summary(profile)
 
 
+def test_what_is_lost_is_weighed_by_the_samples_sizes():
+    buffers = [retention.LOST] * 3 + [held(), retention.unknown("of x"), None]
+    profile = profile_with(retention.weighed(buffers, [256, 256, 512, 8192, 2048, 9999]))
+    assert "about 1.0 KiB lost, 8.0 KiB held, 2.0 KiB unknown" in holders.summary(profile)
+
+
 def test_the_small_print_warns_of_stale_pointers_if_anything_is_held():
     assert b"A stale pointer" in full_report.render(profile_with(held()), Style())
     assert b"A stale pointer" not in full_report.render(profile_with(retention.LOST), Style())

@@ -123,6 +123,12 @@ def test_an_unknown_version_gets_native_frames_and_a_note(tmp_path):
     assert "native frames only" in str(report["notes"])
 
 
+def test_an_unknown_versions_own_heap_is_no_reason_to_link_the_sampler_in():
+    report = profile("run", "--", build("programs/python_unknown.c", "-rdynamic"), 2)
+    steps = {spot["kind"]: spot["step"] for spot in report["blind_spots"]}
+    assert "final release of CPython" in steps["other_memory"]
+
+
 @pytest.mark.parametrize("guard", [0, 1])
 def test_shutdown_under_daemon_threads(guard):
     settings = preloaded(256, GUARD=guard, PYTHON_OBJECTS=1)

@@ -124,7 +124,8 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
         gatherer.candidate(m) for m in by_frame if any(each.group.amount.samples for each in m)
     )
     candidates = [part for whole in wholes for part in gatherer.split(whole) if part.held]
-    candidates = inlining.follow(gatherer, list(gatherer.join(candidates)))
+    candidates = [*map(inlining.discount_compiled_code, gatherer.join(candidates))]
+    candidates = inlining.follow(gatherer, candidates)
     everyone = [member for members in by_frame for member in members]
     candidates = [
         inlining.discount_inlined_churn(gatherer, candidate, everyone) for candidate in candidates

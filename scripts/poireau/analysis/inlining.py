@@ -18,10 +18,12 @@ from poireau.analysis.sites import Group
 from poireau.model.process import Process
 from poireau.model.stacks import Frame, Frames
 from poireau.runtimes.base import Author
+from poireau.units import MIB
 
 _MOST_HEIRS = 200
 _CLEARLY_MORE = 1.2
 _LIKE_PACE = _FAIR_SHARE = 4
+_COMPILED_CODE = 4 * MIB
 
 
 def hiding_places(frames: Frames) -> Iterator[Hashable]:
@@ -76,6 +78,19 @@ def discount_inlined_churn(
     tracks = tracks_of(candidate.members + kin) if kin else []
     verdict = verdicts.judge(LiveSeries(tracks), judge.comparisons) if tracks else candidate.verdict
     return candidate if verdict.growing else Candidate(candidate.members, verdict, candidate.series)
+
+
+def discount_compiled_code(candidate: Candidate) -> Candidate:
+    """Such a compiler puts its code in the heap as the next function is entered.
+
+    After a wait that is one of the runtime's own, which so gains a little all through the warm-up.
+    """
+    if not candidate.verdict.growing or candidate.held >= _COMPILED_CODE:
+        return candidate
+    frames = [frame for group in candidate.groups for frame in group.stack.frames]
+    if frames and all(may_hide_callees(frame) and blame.is_runtimes(frame) for frame in frames):
+        return Candidate(candidate.members, trends.Verdict(trends.UNCLEAR), candidate.series)
+    return candidate
 
 
 def _may_have_handed_over(group: Group, heir: Candidate) -> bool:

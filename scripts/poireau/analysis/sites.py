@@ -136,10 +136,12 @@ def describe(group: Group, period: int, windows: Windows, *, with_blocks: bool) 
     holders = group.summed_in.union(map(owner, group.shown))
     site.pids = tuple(sorted({process.pid for process in holders if process.pid}))
     found: list[retention.Retention | None] = []
+    weights: list[float] = []
     for samples in group.shown:
         if known := owner(samples).retention:
             found += map(known.get, column(samples, "id"))
-    site.holding = retention.total(found) if found else None
+            weights += column(samples, "weight")
+    site.holding = retention.weighed(found, weights) if found else None
     site.may_be_filling = group.may_be_filling
     site.oldest_seconds = _oldest(group, windows)
     freed = group.turnover.freed

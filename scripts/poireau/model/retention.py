@@ -1,7 +1,7 @@
 """Whether samples are lost, or what holds them. Field names are those of the JSON format."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -50,6 +50,10 @@ class Retention:
     reasons: tuple[Doubt, ...] = ()
     unread_bytes: int = 0  # of shared memory, which may point to the lost ones
     causes: tuple[Doubt, ...] = ()  # of losses, where a runtime can tell
+    # What a site's samples stand for. Older profiles, and sums of sites, lack these.
+    lost_bytes: int | None = None
+    held_bytes: int | None = None
+    unknown_bytes: int | None = None
 
     @property
     def held(self) -> int:
@@ -156,4 +160,21 @@ def total(parts: Iterable[Retention | None]) -> Retention | None:
         _counted(doubt for part in known for doubt in part.reasons),
         max(part.unread_bytes for part in known),
         _counted(cause for part in known for cause in part.causes),
+    )
+
+
+def weighed(parts: Sequence[Retention | None], weights: Sequence[float]) -> Retention | None:
+    """The total of single samples. They may differ in size, as a vector's old buffers do."""
+    if not (whole := total(parts)):
+        return None
+    lost = held = unknown = 0.0
+    for part, weight in zip(parts, weights, strict=True):
+        if part and part.lost:
+            lost += weight
+        elif part and part.unknown:
+            unknown += weight
+        elif part:
+            held += weight
+    return replace(
+        whole, lost_bytes=round(lost), held_bytes=round(held), unknown_bytes=round(unknown)
     )

@@ -111,9 +111,14 @@ def sentences(subject: Site | Finding, profile: Profile) -> list[str]:
 
 
 def _bytes(sites: list[Site], part: str) -> int:
-    """Each of a site's samples is taken to stand for as much as any other."""
+    """An older profile has only counts, so there each of a site's samples weighs the same."""
     known = ((site.estimate.bytes, site.holding) for site in sites if site.holding)
-    return round(sum(size * getattr(h, part) / (h.samples or 1) for size, h in known))
+    return round(
+        sum(
+            getattr(h, f"{part}_bytes") or size * getattr(h, part) / (h.samples or 1)
+            for size, h in known
+        )
+    )
 
 
 def _about(title: str, sentence: str) -> str:
