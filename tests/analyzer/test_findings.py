@@ -324,6 +324,14 @@ def test_the_code_that_v8_compiles_as_it_warms_up_is_no_leak(file, count, growin
     assert bool(life.look(120).growing) == growing
 
 
+def test_compiled_code_does_not_lend_its_age_to_what_is_in_flight():
+    entry = Frame("parserOnHeadersComplete", "node:_http_common", 71, language="javascript")
+    life = Life().stream((entry,), 30, 0, 108, size=PERIOD)
+    life.stream((*script("serve"), entry), 1000, 0, 108, lifetime=3, size=PERIOD)
+    life.stream((*script("serve", "inlined"), entry), 30, 117, 120, size=PERIOD)
+    assert not life.look(120).growing
+
+
 def test_a_new_stack_of_a_line_that_churns_is_no_leak_before_its_first_collection():
     def growing(language):
         before, after = script("send", "serve", "loop"), script("send", "loop")

@@ -124,8 +124,7 @@ def gather(groups: Sequence[Group]) -> list[Candidate]:
         gatherer.candidate(m) for m in by_frame if any(each.group.amount.samples for each in m)
     )
     candidates = [part for whole in wholes for part in gatherer.split(whole) if part.held]
-    candidates = [*map(inlining.discount_compiled_code, gatherer.join(candidates))]
-    candidates = inlining.follow(gatherer, candidates)
+    candidates = inlining.follow(gatherer, list(gatherer.join(candidates)))
     everyone = [member for members in by_frame for member in members]
     candidates = [
         inlining.discount_inlined_churn(gatherer, candidate, everyone) for candidate in candidates

@@ -7,6 +7,7 @@ caller's take over, until that code is discarded.
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from poireau.analysis import blame
 from poireau.analysis.blame import may_hide_callees, may_hide_users_code
@@ -80,17 +81,17 @@ def discount_inlined_churn(
     return candidate if verdict.growing else Candidate(candidate.members, verdict, candidate.series)
 
 
-def discount_compiled_code(candidate: Candidate) -> Candidate:
+def _may_be_compiled_code(candidate: Candidate) -> bool:
     """Such a compiler puts its code in the heap as the next function is entered.
 
     After a wait that is one of the runtime's own, which so gains a little all through the warm-up.
     """
-    if not candidate.verdict.growing or candidate.held >= _COMPILED_CODE:
-        return candidate
-    frames = [frame for group in candidate.groups for frame in group.stack.frames]
-    if frames and all(may_hide_callees(frame) and blame.is_runtimes(frame) for frame in frames):
-        return Candidate(candidate.members, trends.Verdict(trends.UNCLEAR), candidate.series)
-    return candidate
+    frames = (frame for group in candidate.groups for frame in group.stack.frames)
+    return (
+        may_hide_users_code(candidate.members[0].frames)
+        and candidate.held < _COMPILED_CODE
+        and all(may_hide_callees(frame) and blame.is_runtimes(frame) for frame in frames)
+    )
 
 
 def _may_have_handed_over(group: Group, heir: Candidate) -> bool:
@@ -110,8 +111,11 @@ def follow(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
                 callees[place].append((n, Member(group, lead), index))
     suspects = (hiding_places(candidate.members[0].frames) for candidate in candidates)
     places = [next(filter(callees.__contains__, each), None) for each in suspects]
-    heirs = [n for n, place in enumerate(places) if place]
+    compiled = {n for n, candidate in enumerate(candidates) if _may_be_compiled_code(candidate)}
+    heirs = [n for n, place in enumerate(places) if place and n not in compiled]
     left = dict(enumerate(candidates))
+    for n in (n for n in compiled if candidates[n].verdict.growing):
+        left[n] = replace(candidates[n], verdict=trends.Verdict(trends.UNCLEAR))
     heirs.sort(key=lambda n: (not candidates[n].verdict.growing, -candidates[n].held))
     for heir in (n for n in heirs[:_MOST_HEIRS] if n in left):
         own, times = left[heir].verdict, births(tracks_of(left[heir].members))
