@@ -9,8 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any, NamedTuple, TypeVar
@@ -162,6 +163,22 @@ def interleave(
         for name in reversed(list(setups)) if number % 2 else setups:
             results[name].append(setups[name]())
     return results
+
+
+def ask_in_turn(
+    commands: Mapping[str, Sequence[str]],
+    settings: Settings,
+    ask: Callable[[subprocess.Popen[str]], _Result],
+    rounds: int,
+) -> dict[str, list[_Result]]:
+    """Starts hosts that each print a line once they have built their heap."""
+    with ExitStack() as stack:
+        hosts = {
+            name: stack.enter_context(start(each, settings)) for name, each in commands.items()
+        }
+        if not all(host.stdout and host.stdout.readline() for host in hosts.values()):
+            raise SystemExit("a host did not start. This section needs 5 GiB of free memory")
+        return interleave({name: partial(ask, host) for name, host in hosts.items()}, rounds)
 
 
 def share_a_core(

@@ -4,8 +4,6 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
 from time import perf_counter
 
 from bench import harness
@@ -18,33 +16,23 @@ _SHAPES = {"records": "a dict of records", "chain": "one chain of instances"}
 _WHOLE, _PART = 10_000_000, 1_000_000
 
 
-@contextmanager
-def _host(shape: str, objects: int) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, str(ROOT / "bench/work/kept.py"), shape, str(objects)]
-    settings = harness.poireau("512K") | {"POIREAU_PYTHON_OBJECTS": "1"}
-    with harness.start(command, settings) as host:
-        yield host
-
-
-def _ask(pid: int) -> tuple[float, float]:
+def _ask(host: subprocess.Popen[str]) -> tuple[float, float]:
     """Seconds, and the analyzer's peak RSS over the heap. Only a right answer counts."""
     began = perf_counter()
-    usage = harness.run([*CLI, "why", "--format=json", str(pid)])
+    usage = harness.run([*CLI, "why", "--format=json", str(host.pid)])
     seconds, profile = perf_counter() - began, json.loads(usage.output)
     findings = (f for f in profile["findings"] if f.get("holder", {}).get("name") == "kept.KEPT")
     if sum(finding["bytes"] for finding in findings) < 0.8 * profile["bytes"]:
         raise SystemExit(f"the answer is wrong: {profile['findings'][:3]}")
-    return seconds, usage.peak_rss * MIB / (procfs.memory(pid) or (1, 1))[1]
+    return seconds, usage.peak_rss * MIB / (procfs.memory(host.pid) or (1, 1))[1]
 
 
 def rows(plan: Plan) -> Iterator[list[str]]:
+    settings = harness.poireau("512K") | {"POIREAU_PYTHON_OBJECTS": "1"}
     for shape, name in _SHAPES.items():
-        with ExitStack() as stack:
-            hosts = {str(n): stack.enter_context(_host(shape, n)) for n in (_WHOLE, _PART)}
-            if not all(host.stdout and host.stdout.readline() for host in hosts.values()):
-                raise SystemExit("this section needs 2 GiB of free memory")
-            asks = {size: partial(_ask, host.pid) for size, host in hosts.items()}
-            whole, part = harness.interleave(asks, plan.rounds or 2).values()
+        program = [sys.executable, str(ROOT / "bench/work/kept.py"), shape]
+        commands = {str(n): [*program, str(n)] for n in (_WHOLE, _PART)}
+        whole, part = harness.ask_in_turn(commands, settings, _ask, plan.rounds or 2).values()
         seconds, peaks = zip(*whole, strict=True)
         yield target(f"ten million Python objects in {name}: seconds", seconds, 20, 1)
         yield target("the analyzer's peak RSS over the heap", peaks, 0.5, 2)

@@ -2,9 +2,6 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
 from time import perf_counter
 
 from bench import harness, objects
@@ -19,16 +16,10 @@ _SHAPES = {
 _WHOLE, _PART = 2048, 512  # MiB
 
 
-@contextmanager
-def _host(shape: str, size: int) -> Iterator[subprocess.Popen[str]]:
-    with harness.start([built("pointers"), shape, str(size)], harness.poireau("512K")) as host:
-        yield host
-
-
-def _ask(pid: int) -> tuple[float, float]:
+def _ask(host: subprocess.Popen[str]) -> tuple[float, float]:
     """Seconds, and the analyzer's peak RSS in MiB. Only a right answer counts."""
     began = perf_counter()
-    usage = harness.run([*CLI, "why", "--format=json", str(pid)])
+    usage = harness.run([*CLI, "why", "--format=json", str(host.pid)])
     seconds = perf_counter() - began
     sites = {site["frames"][0]["function"]: site for site in json.loads(usage.output)["sites"]}
     kept, lost = sites["kept"], sites["lost"]
@@ -40,13 +31,10 @@ def _ask(pid: int) -> tuple[float, float]:
 
 def why(plan: Plan) -> None:
     rows: list[list[str]] = []
+    settings = harness.poireau("512K")
     for shape, name in _SHAPES.items():
-        with ExitStack() as stack:
-            hosts = {str(size): stack.enter_context(_host(shape, size)) for size in (_WHOLE, _PART)}
-            if not all(host.stdout and host.stdout.readline() for host in hosts.values()):
-                raise SystemExit("this section needs 5 GiB of free memory")
-            asks = {size: partial(_ask, host.pid) for size, host in hosts.items()}
-            whole, part = harness.interleave(asks, plan.rounds or 2).values()
+        commands = {str(size): [built("pointers"), shape, str(size)] for size in (_WHOLE, _PART)}
+        whole, part = harness.ask_in_turn(commands, settings, _ask, plan.rounds or 2).values()
         seconds, peaks = zip(*whole, strict=True)
         growth = ratios(seconds, [each * _WHOLE / _PART for each, _ in part])
         rows += (

@@ -64,7 +64,7 @@ class Java(Runtime):
             is_collected=True,
             has_own_limit=True,
             holder_command="poireau why {} --pause",
-            seconds_to_hold=4.5e-7,
+            seconds_to_hold=4.5e-7,  # see `./make.sh bench pause`
         ),
     )
     collector_work = (
