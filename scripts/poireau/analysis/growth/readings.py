@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from math import sqrt
-from statistics import median
+from statistics import fmean, median
 
 from poireau.analysis.growth import floor
 from poireau.analysis.growth.constants import Rules
@@ -75,14 +75,19 @@ def _peak(series: LiveSeries, start: float, width: float) -> float:
 
 
 def _turns_over(series: LiveSeries) -> bool:
-    """A full cache's blocks are half as old as its dead were. A backlog's are as old."""
-    has_enough = len(series.times) >= Rules.fewest_samples
-    return has_enough and series.in_lifetimes(series.mean_age) < Rules.turning
+    """A full cache's blocks are half as old as its dead were. A backlog's are as old.
+
+    The median is not moved by a few blocks from the start-up.
+    """
+    if len(series.times) < Rules.fewest_samples:
+        return False
+    return series.in_lifetimes(series.seconds - median(series.times)) < Rules.turning
 
 
 def outlives_garbage(series: LiveSeries) -> bool:
     """A collector tells of deaths late, so they can hide survivors that are far older."""
-    return series.is_collected and series.in_lifetimes(series.mean_age) > Rules.outliving
+    age = series.seconds - fmean(series.times)
+    return series.is_collected and series.in_lifetimes(age) > Rules.outliving
 
 
 def levels(series: LiveSeries, shortest: float) -> Iterator[Rise | None]:

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import accumulate, islice, pairwise, zip_longest
 from math import exp, inf
 from operator import le, mul, sub
-from statistics import fmean
 from typing import NamedTuple
 
 from poireau.analysis.growth.constants import Rules
@@ -137,10 +136,6 @@ class LiveSeries:
         """As a multiple of the freed blocks' mean lifetime. With none freed, that is 1."""
         freed, lifetimes = self.turnover.freed.samples, self.turnover.lifetime
         return seconds * freed / lifetimes if lifetimes else inf if freed else 1
-
-    @property
-    def mean_age(self) -> float:
-        return self.seconds - fmean(self.times)
 
     @cached_property
     def freed(self) -> list[float]:
