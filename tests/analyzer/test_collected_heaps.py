@@ -59,11 +59,13 @@ def test_with_no_recent_collection_there_are_only_candidates(toy, last_collectio
     assert report["growth_bytes_per_second_high"] is None
 
 
-@pytest.mark.parametrize(("last_collection", "status"), [(0, 2), (100, 1)])
-def test_garbage_is_not_proof_that_a_limit_is_exceeded(toy, tmp_path, last_collection, status):
+@pytest.mark.parametrize(("last_collection", "status"), [(0, 2), (40, 2), (100, 1)])
+def test_what_may_be_garbage_neither_fails_a_limit_nor_passes_it(
+    toy, tmp_path, last_collection, status
+):
     [heap] = toy(100, last_collection, 100)["heaps"]
-    assert heap["includes_garbage"] == (status == 2)
-    said = poireau("report", tmp_path, "--fail-above", "5M", status=status).stderr
+    assert heap["includes_garbage"] == (last_collection == 0)
+    said = poireau("report", tmp_path, "--fail-above", "8M", status=status).stderr
     assert "is above the limit" in said
     assert ("may be garbage" in said) == (status == 2)
 

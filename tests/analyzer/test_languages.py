@@ -28,6 +28,11 @@ def test_a_java_class_is_judged_by_its_package():
     assert blame.lead(tuple(Frame(name, "A.java", 1, language="java") for name in names)) == 3
 
 
+def test_a_shaded_package_is_not_the_users_own():
+    names = "com.github.app.Request.body", "app.jakarta.servlet.Servlet.service", "a.javax.B.run"
+    assert blame.lead(tuple(Frame(name, "A.java", 1, language="java") for name in names)) == 0
+
+
 def test_an_extension_is_named_beside_the_line_and_the_interpreter_is_not():
     line = Frame("load", "/srv/app.py", 7, language="python")
     inner = EVALUATOR._replace(function="list_resize")

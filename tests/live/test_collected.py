@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -75,11 +76,13 @@ def test_the_line_outlives_an_out_of_memory_error(java, flag, status, tmp_path):
     run(java("-Xmx24m", flag), status, env=environment, input="100000\n")
     report = profile("report", tmp_path)
     assert size_of(report, "Keeper.local") > 2_000_000
-    assert "has run out of room" in str(report["notes"])
+    assert report["heaps"][0]["ran_out"]["time"] == pytest.approx(time.time(), abs=120)
     environment = os.environ | {"POIREAU_LEDGER_DIR": str(tmp_path)}
     pid = report["processes"][0]["pid"]
     assert f"Out of heap: java (pid {pid})" in poireau("ps", pid, env=environment).stdout
-    assert "has run out of room" in poireau(pid, env=environment).stdout
+    screen = poireau(pid, env=environment).stdout
+    assert screen.startswith(f"java (pid {pid}) ran out of room in the Java heap at 2")
+    assert "Next: Look at Keeper" in screen
 
 
 @in_java
@@ -119,6 +122,29 @@ def test_node_collects_on_request_and_only_the_leak_grows(where, spawn):
     assert 800_000 < size_of(report, "refresh") < 2_400_000
     assert "SamplingHeapProfiler" not in str(report["sites"])
     assert "MemoryAllocator" not in str(report["mappings"])
+
+
+def test_nodes_old_buffers_wait_for_a_full_collection(spawn):
+    need("node")
+    script = """
+        const kept = [];
+        let count = 0;
+        setInterval(function read() {
+            const data = Buffer.alloc(20000, 1);
+            if (++count > 30) kept.push(data);
+            if (count == 30) gc({ type: "minor" });
+            if (count == 300) console.log("ready");
+        }, 8);"""
+    flags = ["--expose-gc", "--no-opt", "--no-memory-reducer"]
+    host = spawn(["node", *flags, "-e", script], env=recommended("node"), **PIPES)
+    assert host.stdout.readline() == "ready\n"
+    before = profile("snapshot", host.pid)
+    assert not growing(before)
+    assert "read" in undecided(before)
+    after = profile("why", host.pid, "--pause")
+    [finding] = (each for each in after["findings"] if each["growing"] and each["kind"] == "malloc")
+    assert finding["lead"]["function"] == "read"
+    assert not after["sites"][finding["sites"][0]]["holding"]["roots"]
 
 
 def test_the_function_outlives_nodes_heap_limit(tmp_path):

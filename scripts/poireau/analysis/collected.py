@@ -6,6 +6,7 @@ Otherwise all its samples are an upper limit: they can give candidates, but neve
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
@@ -19,9 +20,8 @@ from poireau.analysis.growth.trends import RECENT, STEADY, STOPPED, UNCLEAR, Ver
 from poireau.analysis.sites import Group, Windows
 from poireau.model.heaps import Heap
 from poireau.model.process import Process
-from poireau.model.profile import BlindSpot, Profile
+from poireau.model.profile import BlindSpot, Death, HeapProfile, Profile
 from poireau.model.samples import HeapState
-from poireau.model.stacks import Frames
 from poireau.units import MIB, size_text
 
 _SETTLED = 1  # in place of an address
@@ -32,6 +32,7 @@ _PILE = 5  # samples
 _NEW = 0.02  # a line with less of its bytes settled began after the collection
 _TABLES, _SMALL_TABLES = 0.25, 8 * MIB  # of a heap at most, or this much
 _MOST_NAMED = 3
+_LATELY = 3600
 
 
 def is_settled(state: HeapState, window: Window | None) -> bool:
@@ -55,6 +56,20 @@ def as_judged(state: HeapState, window: Window | None) -> HeapState:
     if not is_settled(state, window):
         return with_garbage(state)
     return replace(state, live={s.id: s for s in state.live.values() if s.address == _SETTLED})
+
+
+def add_state(summary: HeapProfile, heap: Heap, windows: Windows) -> None:
+    """What its size leaves in doubt, and whether it has been full."""
+    summary.includes_garbage = not all(settled_in(heap, windows))
+    for process, window in windows.items():
+        if not (window and (state := process.heaps.get(heap.kind))):
+            continue
+        if is_settled(state, window):
+            later = (sample.weight for sample in state.live.values() if sample.address != _SETTLED)
+            summary.unsettled_bytes += round(sum(later))
+        if state.exhausted is not None and window.end - state.exhausted < _LATELY:
+            time = (process.started_wall or 0) + state.exhausted - (process.started or 0)
+            summary.ran_out = Death(process.pid, process.name, time)
 
 
 def _give(candidate: Candidate, verdict: Verdict) -> None:
@@ -147,10 +162,11 @@ def highest_growth(heap: Heap, candidates: Sequence[Candidate], windows: Windows
     return findings.highest_growth(candidates, period, seconds) if seconds > 0 else None
 
 
-def _owner(frames: Frames) -> Heap | None:
-    """The heap whose collector frees the native blocks of this stack."""
-    runtime = runtimes.of_language(next((f.language for f in frames if f.language), None))
-    return runtime.heaps[0] if runtime.is_freed_by_collector(frames) else None
+def _owner(candidate: Candidate) -> Heap | None:
+    """The heap whose collector may yet free these native blocks."""
+    runtime = runtimes.collector_of(candidate.groups[0].stack.frames)
+    has_freed = any(group.turnover.freed.samples for group in candidate.groups)
+    return runtime.heaps[0] if runtime and (has_freed or not runtime.frees_some_young) else None
 
 
 def _until_collection(track: Track, heap: Heap) -> Track | None:
@@ -187,12 +203,12 @@ def review_native(profile: Profile, candidates: list[Candidate]) -> list[Candida
     """The same, for blocks from malloc that are freed only when their owners are collected."""
     waiting = []
     for candidate in (each for each in candidates if each.verdict.growing):
-        if not (heap := _owner(candidate.groups[0].stack.frames)):
+        if not (heap := _owner(candidate)):
             continue
         tracks = tracks_of(candidate.members)
         if judged := [cut for track in tracks if (cut := _until_collection(track, heap))]:
             verdict = verdicts.judge(LiveSeries(judged))
-            is_open = verdict.growing is None
+            is_open = not verdict.growing and verdict.word != STEADY
             _give(candidate, Verdict(UNCLEAR) if is_open else verdict)
             waiting += [candidate] * is_open
         elif any(_has_collected(track, heap) for track in tracks):
@@ -221,9 +237,15 @@ def _next_step(processes: Iterable[Process]) -> str:
 
 
 def blind_spots(waiting: Sequence[Candidate]) -> Iterator[BlindSpot]:
-    if largest := sorted(waiting, key=lambda each: -each.held)[:_MOST_NAMED]:
-        names = ", ".join(f"{_label(each)} with {size_text(each.held)}" for each in largest)
-        step = _next_step(track.process for track in tracks_of(largest[0].members))
+    sizes: Counter[str] = Counter()
+    for each in waiting:  # a line may have both objects and their buffers
+        sizes[_label(each)] += round(each.held)
+    if sizes:
+        names = ", ".join(
+            f"{n} with {size_text(size)}" for n, size in sizes.most_common(_MOST_NAMED)
+        )
+        largest = max(waiting, key=lambda each: each.held)
+        step = _next_step(track.process for track in tracks_of(largest.members))
         yield BlindSpot.of(
             "unsettled",
             f"Cannot tell yet: what has piled up since the last full collection may be garbage or "

@@ -33,9 +33,6 @@ def about_peak(profile: Profile) -> list[str]:
 def _about_agents(process: Process) -> Iterator[str]:
     for kind, why in process.source.unsampled:
         yield f"The {runtimes.HEAPS[kind].title} is not sampled, because {why}."
-    for kind, state in process.heaps.items():
-        if state.exhausted is not None:
-            yield f"The {runtimes.HEAPS[kind].title} of process {process.pid} has run out of room."
 
 
 def caveats(store: Store, processes: list[Process]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 from poireau import runtimes
 from poireau.analysis import (
@@ -146,18 +147,21 @@ def _rank(profile: Profile, finding: Finding) -> int:
     return len(profile.findings)
 
 
-def _gather(
-    profile: Profile,
-    heap: Heap,
-    groups: list[Group],
-    selection: Selection,
-    windows: Windows,
-    name: Namer,
-) -> list[Candidate]:
-    candidates, waiting = findings.gather(groups), []
+class _Work(NamedTuple):
+    """What all the heaps of one profile share."""
+
+    profile: Profile
+    windows: Windows
+    name: Namer
+    waiting: list[Candidate]  # for a full collection
+
+
+def _gather(work: _Work, heap: Heap, groups: list[Group], selection: Selection) -> list[Candidate]:
+    profile, windows, name, waiting = work
+    candidates = findings.gather(groups)
     if heap is MALLOC:
         collected.discount_tables(candidates, windows)
-        waiting = collected.review_native(profile, candidates)
+        waiting += collected.review_native(profile, candidates)
     elif heap.is_address_space:  # what a runtime maps beside its heap does not grow with it
         collected.discount_tables(candidates, ())
     elif heap.is_collected and heap.has_births:
@@ -165,28 +169,23 @@ def _gather(
         if any(collected.settled_in(heap, windows)):
             later = _collect(heap, selection, windows, with_garbage=True).merged(name)
             later = [g for g in later if not filters.matches(g.stack.frames, selection.ignored)]
-        waiting = collected.review(heap, candidates, later)
+        waiting += collected.review(heap, candidates, later)
     profile.notes += inlining.notes(candidates)
-    profile.blind_spots += collected.blind_spots(waiting)
     return sorted(candidates, key=lambda candidate: not candidate.verdict.growing)
 
 
 def _add_heap(
-    profile: Profile,
-    heap: Heap,
-    groups: list[Group],
-    selection: Selection,
-    windows: Windows,
-    name: Namer,
+    work: _Work, heap: Heap, groups: list[Group], selection: Selection
 ) -> list[Candidate]:
     """Lists its sites, and in the live view its findings."""
+    profile, windows = work.profile, work.windows
     is_live, listed = selection.view == "live", profile.sites_of(heap.kind)
     period = max(
         (p.heaps[heap.kind].period or 0 for p in windows if heap.kind in p.heaps), default=0
     )
     period = period or profile.period_bytes or 1
     kept = [g for g in groups if not filters.matches(g.stack.frames, selection.ignored)]
-    candidates = _gather(profile, heap, kept, selection, windows, name) if is_live else []
+    candidates = _gather(work, heap, kept, selection) if is_live else []
     indexes = {}
     emptied = next((h.emptied_sites for h in profile.sampled_heaps if h.kind == heap.kind), None)
     with_blocks = selection.with_blocks or selection.view == "peak"
@@ -220,10 +219,9 @@ def _add_heap(
     return candidates
 
 
-def _add_other_heaps(
-    profile: Profile, selection: Selection, windows: Windows, name: Namer
-) -> list[float | None]:
+def _add_other_heaps(work: _Work, selection: Selection) -> list[float | None]:
     """Resident bytes and address space are never mixed. Returns the limits of their growth."""
+    profile, windows, name, _ = work
     limits = []
     mapping = {p: w for p, w in windows.items() if w and w.seconds > 0 and _has_address_space(p)}
     weighed: Windows = {p: w for p, w in mapping.items() if p.rss.breakdown and not p.is_over}
@@ -238,16 +236,16 @@ def _add_other_heaps(
             own = [p.heaps[heap.kind].limit for p in windows if heap.kind in p.heaps]
             limit = None if own[1:] else own[0]
             profile.heaps.append(HeapProfile(whole, heap.kind, [], emptied, limit))
-            candidates = _add_heap(profile, heap, groups, selection, windows, name)
+            candidates = _add_heap(work, heap, groups, selection)
             if heap.is_collected and heap.has_births:
                 limits.append(collected.highest_growth(heap, candidates, windows))
-                is_settled = all(collected.settled_in(heap, windows))
-                profile.heaps[-1].includes_garbage = selection.view == "live" and not is_settled
+                if selection.view == "live":
+                    collected.add_state(profile.heaps[-1], heap, windows)
         elif heap.is_address_space and selection.view == "live":
             sums = Selection(ignored=selection.ignored, with_blocks=False)
             groups = _collect(heap, sums, weighed or dict(mapping)).merged(name)
             groups = [*double_counts.without_heaps(groups, windows, profile)]
-            _add_heap(profile, heap, groups, sums, windows, name)
+            _add_heap(work, heap, groups, sums)
     return limits
 
 
@@ -341,8 +339,10 @@ def summarize(store: Store, selection: Selection, name: Namer) -> Profile:
         faults=incidents.faults(store, chosen, name),
     )
     profile.emptied_sites = [] if selection.with_emptied and selection.view == "live" else None
-    candidates = _add_heap(profile, MALLOC, merged, selection, windows, name)
-    limits = _add_other_heaps(profile, selection, windows, name)
+    work = _Work(profile, windows, name, [])
+    candidates = _add_heap(work, MALLOC, merged, selection)
+    limits = _add_other_heaps(work, selection)
+    profile.blind_spots += collected.blind_spots(work.waiting)
     if selection.with_levels:
         _add_past(profile, store, lives, merged)
     if selection.view == "live":

@@ -85,6 +85,13 @@ class Finding:
 
 
 @dataclass(slots=True)
+class Death:
+    pid: int | None = None
+    name: str | None = None
+    time: float | None = None  # its last sign of life, in seconds since 1970
+
+
+@dataclass(slots=True)
 class HeapProfile:
     """A runtime's own heap."""
 
@@ -94,6 +101,8 @@ class HeapProfile:
     emptied_sites: list[Site] | None = None  # as in a Profile
     limit_bytes: int | None = None  # at which its runtime gives up; known of a single process
     includes_garbage: bool = False  # for lack of a recent full collection
+    unsettled_bytes: int = 0  # left out, since they were allocated after the last one
+    ran_out: Death | None = None  # in which process, and when, if it has lately been full
 
 
 @dataclass(slots=True)
@@ -166,13 +175,6 @@ class BlindSpot:
     @property
     def finding(self) -> str:
         return self.message.removesuffix(self.step).strip()
-
-
-@dataclass(slots=True)
-class Death:
-    pid: int | None = None
-    name: str | None = None
-    time: float | None = None  # its last sign of life, in seconds since 1970
 
 
 class HistoryPoint(NamedTuple):

@@ -26,7 +26,11 @@ def _state(profile: Profile, subject: str) -> str:
         is_early = all(spot.kind == coverage.TOO_EARLY for spot in spots)
         return f"{subject}: {'too early to tell' if is_early else 'cannot rule out a leak'}."
     if not profile.is_running:
-        return f"{subject} held {findings.amount(profile.estimate)} at the end."
+        own = [
+            f"{findings.amount(h.estimate)} in the {findings.heap_title(h)}" for h in profile.heaps
+        ]
+        held = " and ".join([*own, findings.amount(profile.estimate) + " from malloc" * bool(own)])
+        return f"{subject} held {held} at the end."
     return f"{subject} is {'not' if findings.is_cleared(profile) else 'not clearly'} growing."
 
 
@@ -113,11 +117,18 @@ def _about_suspects(finding: Finding, profile: Profile) -> list[str]:
     )
 
 
+def _culprit(profile: Profile) -> Finding | None:
+    """What grows; or the largest in a heap that has no room left to grow in."""
+    full = {heap.kind for heap in profile.heaps if heap.ran_out}
+    inside = (finding for finding in profile.findings if finding.kind in full)
+    return next(iter(profile.growing), max(inside, key=lambda f: f.estimate.bytes, default=None))
+
+
 def explanation(profile: Profile) -> list[str]:
     """The line and what holds its memory; or else as much as is known."""
-    if not profile.growing:
+    if not (finding := _culprit(profile)):
         return [*filter(None, [*_without_growth(profile), holders.summary(profile)])]
-    finding, title = profile.growing[0], findings.title(profile.growing[0])
+    title = findings.title(finding)
     if holder := finding.holder:
         verb = "It is filled" if holder.is_filled_by_lead else "Most of that was allocated"
         name = holders.described(holder) + "," * bool(holder.type)
@@ -163,8 +174,8 @@ def _step_for(finding: Finding, profile: Profile) -> str:
 
 def next_step(profile: Profile) -> str:
     """One step that has not been taken, and that can work. Empty if there is none."""
-    if profile.growing:
-        return _step_for(profile.growing[0], profile)
+    if finding := _culprit(profile):
+        return _step_for(finding, profile)
     if containers := [gain for gain in profile.gains if gain.is_container]:
         step = next((spot.step for spot in hiding(profile) if spot.step), "")
         return f"Look at what fills {containers[0].name}. {step}".strip()

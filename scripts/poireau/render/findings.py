@@ -96,9 +96,10 @@ def _doubt(profile: Profile) -> str | None:
     ranked = sorted(profile.findings, key=lambda finding: -finding.estimate.bytes)
     largest, bound, held = ranked[0], _bound(profile), sum(f.estimate.bytes for f in ranked)
     if largest.verdict == trends.STOPPED:
+        may_run = not {each.state for each in profile.processes} <= {"killed", "exited", "ended"}
         return (
-            f"No site is growing now, but {_holds(largest)} and was growing earlier. "
-            "If the load has stopped, look again under load."
+            f"No site is growing now, but {_holds(largest)} and was growing earlier."
+            + " If the load has stopped, look again under load." * may_run
         )
     doubts = (f for f in ranked if f.verdict in (trends.UNCLEAR, trends.LEVELLING, trends.RECENT))
     if (doubt := next(doubts, None)) and 50 * doubt.estimate.bytes > held:

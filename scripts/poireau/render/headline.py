@@ -1,5 +1,7 @@
 """What a report says first: who died, the verdict, and what that verdict could not see."""
 
+from collections.abc import Iterator
+
 from poireau.analysis import blind_spots, coverage
 from poireau.model.profile import Death, Profile
 from poireau.render import findings
@@ -12,10 +14,25 @@ def _deaths(profile: Profile) -> list[Death]:
     return profile.deaths or [Death(process.pid, process.name) for process in killed]
 
 
+def _full_heaps(profile: Profile) -> Iterator[str]:
+    for heap in profile.heaps:
+        if who := heap.ran_out:
+            when = "" if who.time is None else f" at {moment_text(who.time)}"
+            yield f"{_name(who)} ran out of room in the {findings.heap_title(heap)}{when}."
+
+
+def _name(who: Death) -> str:
+    return f"{who.name or 'A process'}{f' (pid {who.pid})' if who.pid else ''}"
+
+
 def ending(profile: Profile) -> list[str]:
+    return [*_full_heaps(profile), *_end(profile)]
+
+
+def _end(profile: Profile) -> list[str]:
     if deaths := _deaths(profile):
-        pid, name, when = deaths[0].pid, deaths[0].name, deaths[0].time
-        sentence = f"{name or 'A process'}{f' (pid {pid})' if pid else ''} was killed or crashed"
+        pid, when = deaths[0].pid, deaths[0].time
+        sentence = f"{_name(deaths[0])} was killed or crashed"
         if when is not None:
             sentence += f", last seen alive at {moment_text(when)}"
         others = counted(len(deaths) - 1, "other process", "other processes")

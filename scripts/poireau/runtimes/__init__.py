@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from poireau.model.heaps import MALLOC, MAPPINGS, THREADS
-from poireau.model.stacks import Frame
+from poireau.model.stacks import Frame, Frames
 from poireau.runtimes.base import Runtime
 from poireau.runtimes.go import Go
 from poireau.runtimes.java import Java
@@ -39,6 +39,12 @@ def profiling_itself(program: int | str) -> Runtime | None:
 
 def of_language(language: str | None) -> Runtime:
     return _BY_LANGUAGE.get(language or "", _UNKNOWN)
+
+
+def collector_of(frames: Frames) -> Runtime | None:
+    """The runtime whose objects own this stack's blocks from malloc, as they own its buffers."""
+    runtime = of_language(next((frame.language for frame in frames if frame.language), None))
+    return runtime if runtime.is_freed_by_collector(frames) else None
 
 
 def of_heap(kind: str) -> Runtime:

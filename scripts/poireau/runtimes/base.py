@@ -112,6 +112,7 @@ class Runtime(Component):
     regions: ClassVar[Mapping[str, str]] = {}  # its parts of RSS, each with what to do about it
     own_work = r"(?!)"  # a pattern for its native functions that allocate only for our agent
     collector_work = r"(?!)"  # and for those whose tables grow with its collected heap
+    frees_some_young = False  # of any line's dropped buffers, with no full collection
     pools: str | None = None  # whose blocks they are, if it has an allocator of its own
     mapped_pool: str | None = None  # what its own code maps memory for, if that is not sampled
     digit_bits = 0  # of its integers, if it keeps addresses in them

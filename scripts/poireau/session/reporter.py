@@ -132,17 +132,18 @@ class Reporter(Profiler):
     def _judge_size(self, profile: Profile, most: int) -> None:
         heaps = sum(heap.estimate.bytes for heap in profile.heaps)
         size = profile.estimate.bytes - profile.ignored_bytes + heaps
-        doubtful = sum(heap.estimate.bytes for heap in profile.heaps if heap.includes_garbage)
+        least = size - sum(heap.estimate.bytes for heap in profile.heaps if heap.includes_garbage)
+        highest = size + sum(heap.unsettled_bytes for heap in profile.heaps)
         spots = [spot for spot in profile.blind_spots if spot.kind != coverage.TOO_EARLY]
-        status = status_for(size - doubtful > most, spots)
-        text = f"{size_text(size)} is above the limit of {size_text(most)}"
-        if status == GROWTH_STATUS:
-            say(f"{text}.")
-        elif size > most:
+        status = status_for(least > most, spots)
+        if least > most:
+            say(f"{size_text(size)} is above the limit of {size_text(most)}.")
+        elif highest > most:
             status = BLIND_STATUS
             say(
-                f"{text}, but {size_text(doubtful)} of that may be garbage. Have the program run "
-                "a full collection just before it is judged."
+                f"{size_text(highest)} is above the limit of {size_text(most)}, but "
+                f"{size_text(highest - least)} of that may be garbage. Have the program run a full "
+                "collection just before it is judged."
             )
         if self.status != GROWTH_STATUS:
             self.status = status or self.status

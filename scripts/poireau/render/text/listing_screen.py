@@ -182,7 +182,7 @@ def render(listing: Listing, style: Style) -> bytes:
         fate = "Out of heap" if death.heap_was_full else "Killed"
         page.line(f"{fate}: {name} (pid {death.pid}), last active {ago} ago.", YELLOW)
     if len(deaths) < len(listing.deaths):
-        page.line(f"... and {len(listing.deaths) - len(deaths)} more", DIM)
+        page.line(f"... and {len(listing.deaths) - len(deaths)} more; --format json has all", DIM)
     for note in listing.notes:
         page.prose(note, DIM)
     page.gap()

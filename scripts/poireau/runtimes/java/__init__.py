@@ -19,8 +19,9 @@ from poireau.units import GIB
 JAVA_HEAP = "the Java heap"
 _COMPRESSED_POINTERS = 32 * GIB
 _STANDARD_CLASS = re.compile(r"(?:java|javax|jdk|sun|com\.sun|kotlin|scala)\.")
+# A jar may have them under a prefix of its own.
 _PACKAGE_CLASS = re.compile(
-    r"(?:jakarta|io\.(?:netty|grpc|vertx)|com\.(?:google|fasterxml|github)"
+    r"\b(?:jakarta|javax|io\.(?:netty|grpc|vertx)|com\.(?:google|fasterxml|github)"
     r"|org\.(?:apache|eclipse|springframework|hibernate|rocksdb|xerial|lwjgl))\."
 )
 _FREES_ITS_BUFFERS = re.compile(r"io\.netty\.|sun\.nio\.ch\.Util\.")
@@ -92,7 +93,7 @@ class Java(Runtime):
             return Author.LAUNCHER
         if _STANDARD_CLASS.match(frame.name):
             return Author.STANDARD
-        return Author.PACKAGE if _PACKAGE_CLASS.match(frame.name) else Author.USER
+        return Author.PACKAGE if _PACKAGE_CLASS.search(frame.name) else Author.USER
 
     def holder_name(self, answer: str) -> str:
         """The last field of a path; if that is a library's, after the last of the user's own."""

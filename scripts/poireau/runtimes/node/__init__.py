@@ -18,6 +18,7 @@ from poireau.units import GIB
 
 V8_HEAP, WEBASSEMBLY = "V8's heap", "WebAssembly memory"
 _MAPS_HEAP = re.compile(r"v8::internal::(?:MemoryAllocator|CodeRange|\w*Space)::")
+_MAKES_BUFFER = re.compile(r"v8::internal::(?:BackingStore|JSArrayBuffer)::|v8::ArrayBuffer::New")
 
 
 class Node(Runtime):
@@ -58,7 +59,7 @@ class Node(Runtime):
         r"v8::internal::(?:Scaveng|StringTable|MarkCompact|Sweeper|MemoryAllocator|\w*Space::)"
     )
     own_work = r"v8::internal::SamplingHeapProfiler::"
-    runs_as_generated_code = hides_inlined_callees = has_extensions = True
+    runs_as_generated_code = hides_inlined_callees = has_extensions = frees_some_young = True
     package_files, standard_files = r"/node_modules/", r"^node:"
     regions: ClassVar = {
         V8_HEAP: "Take a heap snapshot (node --heapsnapshot-signal), or cap it with "
@@ -75,6 +76,9 @@ class Node(Runtime):
     def maps_its_heap(self, frames: Frames) -> bool:
         names = [frame.name for frame in frames if not frame.language]
         return any(map(_MAPS_HEAP.match, names))
+
+    def is_freed_by_collector(self, frames: Frames) -> bool:
+        return any(_MAKES_BUFFER.match(frame.name) for frame in frames)
 
     def open_code_map(self, process: Process, directories: Sequence[str]) -> int | None:
         """Only the settings of older releases make one."""

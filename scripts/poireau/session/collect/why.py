@@ -38,6 +38,7 @@ _MUCH, _FEW = 0.05, 3  # of the heap, and of one stack's samples
 _TOO_FEW = retention.unknown(
     "they belong to no object, and are too few to be worth a scan for pointers (--pause makes one)"
 )
+_IN_A_BUFFER = retention.unknown("objects in the runtime's own heap have them as their buffers")
 
 
 def _read_again(process: Process) -> Process:
@@ -108,8 +109,10 @@ def _retentions(
         root = Root(name, 1, origin.kind, module and os.path.basename(module), through, rival)
         return Retention(roots=(root,))
 
-    found = {}
-    for sample in samples:
+    # The roots that lead into a collected heap say nothing of which object owns a buffer.
+    buffers = {stack for stack, named in stacks.items() if runtimes.collector_of(named.frames)}
+    found = {sample.id: _IN_A_BUFFER for sample in samples if sample.stack in buffers}
+    for sample in (each for each in samples if each.stack not in buffers):
         if path := paths[sample.id]:
             others = [each for each in path.through if each.stack is not sample.stack]
             path = Path(path.origin, tuple(others), path.rival)
