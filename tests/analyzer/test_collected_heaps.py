@@ -43,12 +43,13 @@ def test_the_stored_ledger_has_the_sizes_of_its_last_collection():
     assert report["growth_bytes_per_second_high"] >= rate
 
 
-@pytest.mark.parametrize("word", [1, 2, 4, 6])
+@pytest.mark.parametrize("word", [1, 2, 4, 5, 6])
 def test_a_damaged_entry_gives_a_report(word, tmp_path):
     data = bytearray(gzip.decompress(STORED.read_bytes()))
     struct.pack_into("<Q", data, 1024 + 3 * 128 + 8 * word, 2**64 - 1)
     (path := tmp_path / "damaged").write_bytes(data)
     assert profile("report", path)["processes"]
+    assert "Toy.leak" in poireau("report", path).stdout
 
 
 @pytest.mark.parametrize("last_collection", [0, 20])

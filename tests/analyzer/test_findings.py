@@ -206,6 +206,14 @@ def test_a_cache_that_moves_to_another_stack_is_not_growing():
     assert not any(site.growing for site in profile.sites)
 
 
+def test_a_finding_that_one_small_stack_proves_has_the_rate_of_all():
+    life = Life().stream(own("put", "rare"), 100, 0, HOUR)
+    life.stream(own("put", "usual"), 900, 0, HOUR)
+    life.stream(own("put", "usual"), 300, 0, HOUR / 4, lifetime=0.7 * HOUR)
+    [finding] = life.look(HOUR).growing
+    assert 600 * MIB < finding.growth_bytes_per_second * HOUR < 1200 * MIB
+
+
 def test_the_bound_covers_a_leak_too_slow_to_find_and_is_tight_for_none():
     def look(seed, leaked):
         life = Life(seed).stream(own("table"), 300, 0, 10)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 from poireau.analysis import blame
@@ -67,13 +67,14 @@ def began_together(first: Verdict, second: Verdict) -> bool:
     return one <= 2 * other and other <= 2 * one
 
 
-def _gains(series: LiveSeries | None, rate: float, seconds: float | None) -> bool:
-    """False if one stack only takes over what the others give up, as after a JIT compiles."""
+def _pace(series: LiveSeries | None, seconds: float) -> tuple[float, float]:
+    """The 95% limits of its gain a second, over that time up to now."""
     if not series or not seconds:
-        return True
+        return 0, inf
     seconds = min(seconds, series.seconds)
     gain, variance = series.gain(series.seconds - seconds, seconds / 4)
-    return gain + 2 * sqrt(variance) > rate * seconds / 4
+    between, error = 3 * seconds / 4, 2 * sqrt(variance)
+    return (gain - error) / between, (gain + error) / between
 
 
 def _may_be_one_tooth(candidate: Candidate, seconds: float) -> bool:
@@ -105,8 +106,9 @@ class Judge:
         if alone := [each for each in surer if each.growing]:
             rate = sum(each.bytes_per_second or 0 for each in alone)
             seconds = alone[0].seconds or 0
-            if _gains(candidate.lately, rate, seconds) and not _may_be_one_tooth(
-                candidate, seconds
-            ):
-                candidate.verdict = alone[0]._replace(bytes_per_second=rate)
+            # They may only take over what the others give up, as after a JIT compiles. Or the
+            # others may gain far more, under frees that hide it.
+            low, high = _pace(candidate.lately, seconds)
+            if 3 * high > rate and not _may_be_one_tooth(candidate, seconds):
+                candidate.verdict = alone[0]._replace(bytes_per_second=max(rate, low))
         return candidate
